@@ -1,0 +1,39 @@
+import js from '@eslint/js';
+import globals from 'globals';
+import ts from 'typescript-eslint';
+
+// Imports point one way: each folder of src/ may import only the folders listed for it.
+const mayImport = {
+  ssh: [],
+  pod: [],
+  kube: [],
+  jobs: ['ssh'],
+  plan: ['jobs', 'ssh', 'pod'],
+  controller: ['plan', 'jobs', 'ssh', 'kube'],
+  webhook: ['controller', 'plan', 'jobs', 'ssh', 'kube'],
+  manifest: ['plan', 'jobs', 'ssh'],
+  inspect: ['plan', 'jobs', 'ssh', 'kube'],
+};
+const folders = [...Object.keys(mayImport), 'cli'];
+
+export default ts.config(
+  { ignores: ['dist', 'build'] },
+  js.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  { files: ['test/**'], languageOptions: { globals: globals.jest } },
+  {
+    files: ['src/**/*.ts'],
+    extends: [ts.configs.recommendedTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: { '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }] },
+  },
+  Object.entries(mayImport).map(([folder, allowed]) => ({
+    files: [`src/${folder}/**`],
+    rules: {
+      'no-restricted-imports': [
+        'error',
+        { patterns: folders.filter((other) => !allowed.includes(other)).map((other) => `../${other}/*`) },
+      ],
+    },
+  })),
+);

@@ -1,0 +1,8 @@
+export default {
+  roots: ['test'],
+  testEnvironment: 'node',
+  testTimeout: 180_000,
+  extensionsToTreatAsEsm: ['.ts'],
+  moduleNameMapper: { '^(\\.{1,2}/.*)\\.js$': '$1' },
+  transform: { '\\.ts$': ['ts-jest', { useESM: true, tsconfig: { module: 'ESNext', moduleResolution: 'Bundler' } }] },
+};

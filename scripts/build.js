@@ -1,0 +1,25 @@
+// Bundles the program into dist/. Each command is a chunk of its own, so `render` never loads the Kubernetes client.
+import { chmodSync, copyFileSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { build } from 'esbuild';
+
+rmSync('dist', { recursive: true, force: true });
+await build({
+  entryPoints: { jobssh: 'src/cli/main.ts' },
+  outdir: 'dist',
+  bundle: true,
+  splitting: true,
+  minifyWhitespace: true,
+  minifySyntax: true,
+  format: 'esm',
+  platform: 'node',
+  target: 'node20',
+  define: { JOBSSH_VERSION: JSON.stringify(JSON.parse(readFileSync('package.json', 'utf8')).version) },
+  // The CommonJS libraries in the bundle call require().
+  banner: { js: "import{createRequire as $require}from'node:module';const require=$require(import.meta.url);" },
+  logLevel: 'warning',
+});
+for (const file of readdirSync('src/pod').filter((name) => name.endsWith('.sh'))) {
+  copyFileSync(`src/pod/${file}`, `dist/${file}`);
+}
+writeFileSync('dist/package.json', '{ "type": "module" }\n');
+chmodSync('dist/jobssh.js', 0o755);
