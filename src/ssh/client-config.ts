@@ -1,0 +1,139 @@
+import { addressPatterns } from './addresses.js';
+import type { KeyFile } from './keys.js';
+import { ISSUED_DIR, KEYS_DIR, LIVE_DIR } from './paths.js';
+import { HOST_ALIAS } from './trust.js';
+
+/** One replica. Its name is a DNS label. */
+export interface Peer {
+  name: string;
+  /** What follows the name in its DNS name. */
+  domain: string;
+  /** Another name that it answers to. */
+  alias?: string;
+}
+
+/** All names of the form `<prefix><number>-<number>`, whether or not such a replica exists yet. */
+export interface Family {
+  prefix: string;
+  /** How many numbers follow the prefix. With none, the prefix is the one name. */
+  numbers: number;
+  /** Unset if it differs between the members; a pod's DNS search path then finds its neighbours. */
+  domain?: string;
+  /** Patterns for what can follow the name in its longer DNS forms. */
+  suffixes: string[];
+}
+
+export interface ClientOptions {
+  peers: Peer[];
+  families: Family[];
+  /** CIDR ranges in which every address counts as a peer. */
+  networks: string[];
+  /** One port for all peers, or `portStanzas`' text. */
+  port: number | { stanzas: string };
+  keyFile: KeyFile;
+  identity: 'key' | 'certificate' | 'renewed certificate';
+  /** The algorithms of the keys in known_hosts; unset if hosts are not checked. */
+  hostKeyAlgorithms?: string[];
+}
+
+const DIGITS = [...'0123456789'];
+const ENDS_IN_DIGIT = DIGITS.map((digit) => `*${digit}`).join(',');
+// The host's name goes to a shell in single quotes, so a name with a quote in it is never a peer.
+const NO_QUOTE = "!*'*";
+const BEFORE_LOGIN = `test -x ${LIVE_DIR}/before-login && exec ${LIVE_DIR}/before-login '%h' %p`;
+
+/** An ssh_config for OpenSSH 7.4 and later. Every setting is limited to peers, so other hosts keep the image's. */
+export function clientConfig(options: ClientOptions): string {
+  const { peers, families, networks, port } = options;
+  const lines = ["# Made by jobssh for this job's pods. Other hosts keep their own settings."];
+  for (const { name, alias, domain } of peers) {
+    lines.push(`Host ${alias ? `${name} ${alias}` : name}`, `  HostName ${name}.${domain}`);
+  }
+  for (const family of families) {
+    if (family.domain && family.numbers > 0)
+      lines.push(`Match ${shortNames(family)}`, `  HostName %h.${family.domain}`);
+  }
+  // This file is fixed once it is mounted, so the ports of replicas that come much later are read from the live volume.
+  if (typeof port !== 'number') lines.push(port.stanzas.trimEnd(), 'Host *', `  Include ${LIVE_DIR}/ports`);
+
+  const settings = peerSettings(options);
+  const conditions = [
+    ...families.map(longNames),
+    ...families.filter((family) => !family.domain).map(shortNames),
+    ...addresses(networks),
+  ];
+  for (const condition of conditions) {
+    // The hook comes after the settings, so that its %p is the peer's port.
+    lines.push(`Match ${condition}`, ...settings, `Match ${condition} exec "${BEFORE_LOGIN}"`);
+    if (options.identity === 'renewed certificate') lines.push(`  Include ${ISSUED_DIR}/identity`);
+  }
+  // Lines that are appended to this file apply to every host.
+  return [...lines, 'Host *', ''].join('\n');
+}
+
+/** For `port: auto`: each peer's own port, under all its names. */
+export function portStanzas(peers: (Peer & { port: number })[]): string {
+  return peers
+    .map(({ name, alias, domain, port }) => {
+      const long = `${name}.${domain.replace(/\.svc$/, '')}`;
+      return `Host ${[name, alias, long, `${long}.*`].filter(Boolean).join(' ')}\n  Port ${port}\n`;
+    })
+    .join('');
+}
+
+function peerSettings({ port, keyFile, identity, hostKeyAlgorithms }: ClientOptions): string[] {
+  const hostChecking = hostKeyAlgorithms
+    ? [
+        'StrictHostKeyChecking yes',
+        `UserKnownHostsFile ${KEYS_DIR}/known_hosts`,
+        `HostKeyAlias ${HOST_ALIAS}`,
+        // Otherwise ssh asks for the image's own Ed25519 key and reports a changed host.
+        `HostKeyAlgorithms ${hostKeyAlgorithms.join(',')}`,
+      ]
+    : ['StrictHostKeyChecking no', 'UserKnownHostsFile /dev/null', 'LogLevel ERROR'];
+  return [
+    ...(typeof port === 'number' ? [`Port ${port}`] : []),
+    ...(identity === 'renewed certificate' ? [] : [`IdentityFile ${KEYS_DIR}/${keyFile}`]),
+    ...(identity === 'certificate' ? [`CertificateFile ${KEYS_DIR}/${keyFile}-cert.pub`] : []),
+    'IdentitiesOnly yes',
+    'AddKeysToAgent no',
+    'PreferredAuthentications publickey',
+    'BatchMode yes',
+    ...hostChecking,
+    'GlobalKnownHostsFile /dev/null',
+    'CheckHostIP no',
+    'UpdateHostKeys no',
+  ].map((setting) => `  ${setting}`);
+}
+
+function startsWithNumber({ prefix }: Family): string {
+  return DIGITS.map((digit) => `${prefix}${digit}*`).join(',');
+}
+
+/** Tight enough to leave out `a-worker-db`, `a-worker-1x` and another job's `a-worker-1-worker-0`. */
+function shortNames(family: Family): string {
+  const dashes = (count: number): string => `${family.prefix}*${'-*'.repeat(count)}`;
+  const enoughNumbers = family.numbers > 1 ? ` originalhost ${dashes(family.numbers - 1)}` : '';
+  const starts = `${startsWithNumber(family)},!${dashes(family.numbers)},!*.*,${NO_QUOTE}`;
+  return `originalhost "${starts}" originalhost ${ENDS_IN_DIGIT}${enoughNumbers}`;
+}
+
+/** `Match host` sees the name after HostName, so this covers the short names too. */
+function longNames(family: Family): string {
+  if (family.numbers === 0) return `host ${family.suffixes.map((suffix) => `${family.prefix}.${suffix}`).join(',')}`;
+  const ends = family.suffixes.map((suffix) => `*.${suffix}`).join(',');
+  return `host "${startsWithNumber(family)},${NO_QUOTE}" host ${ends}`;
+}
+
+function addresses(networks: string[]): string[] {
+  const patterns = networks.flatMap(addressPatterns);
+  const ipv4 = patterns.filter((pattern) => !pattern.includes(':'));
+  const ipv6 = patterns.filter((pattern) => pattern.includes(':'));
+  const conditions: string[] = [];
+  // No top-level domain ends in a digit, which keeps 10.example.co.uk out. Older clients read 1024 bytes of a line.
+  for (let start = 0; start < ipv4.length; start += 40) {
+    const some = ipv4.slice(start, start + 40).join(',');
+    conditions.push(`originalhost "${some},${NO_QUOTE}" originalhost ${ENDS_IN_DIGIT}`);
+  }
+  return ipv6.length > 0 ? [...conditions, `originalhost "${ipv6.join(',')},${NO_QUOTE}"`] : conditions;
+}

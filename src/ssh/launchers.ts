@@ -1,0 +1,35 @@
+import { LIVE_DIR } from './paths.js';
+
+export const LAUNCHER_NAMES = ['openmpi', 'mpich', 'intel-mpi', 'deepspeed'] as const;
+export type LauncherName = (typeof LAUNCHER_NAMES)[number];
+
+export interface Launcher {
+  line: (host: string, slots: number) => string;
+  /** Each group is one setting. If the author sets any variable of a group, jobssh sets none of it. */
+  variables: Record<string, string>[];
+  /** Where the launcher reads its hostfile, if no variable can tell it. */
+  hostfilePath?: string;
+}
+
+const HOSTFILE = `${LIVE_DIR}/hostfile`;
+const withSlots: Launcher['line'] = (host, slots) => `${host} slots=${slots}`;
+const withColon: Launcher['line'] = (host, slots) => `${host}:${slots}`;
+
+const LAUNCHERS: Record<LauncherName, Launcher> = {
+  openmpi: {
+    line: withSlots,
+    variables: [
+      // Version 4, then version 5.
+      { OMPI_MCA_orte_default_hostfile: HOSTFILE, PRTE_MCA_prte_default_hostfile: HOSTFILE },
+      { OMPI_ALLOW_RUN_AS_ROOT: '1' },
+      { OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: '1' },
+    ],
+  },
+  mpich: { line: withColon, variables: [{ HYDRA_HOST_FILE: HOSTFILE }] },
+  'intel-mpi': { line: withColon, variables: [{ I_MPI_HYDRA_HOST_FILE: HOSTFILE }, { I_MPI_HYDRA_BOOTSTRAP: 'ssh' }] },
+  deepspeed: { line: withSlots, variables: [{ PDSH_RCMD_TYPE: 'ssh' }], hostfilePath: '/job/hostfile' },
+};
+
+export function launcherFor(name: LauncherName | undefined): Launcher {
+  return name ? LAUNCHERS[name] : { line: withSlots, variables: [] };
+}

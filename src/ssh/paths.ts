@@ -1,0 +1,11 @@
+/** The whole Secret volume. It follows the Secret, but its mode (1777) is one that sshd refuses. */
+export const LIVE_DIR = '/etc/jobssh';
+
+/** The files that ssh and sshd check for owner and mode. They are fixed for a container's life. */
+export const KEYS_DIR = '/etc/jobssh-keys';
+
+/** Where before-login keeps a private copy of a key that is replaced while the job runs. */
+export const ISSUED_DIR = '/etc/jobssh-issued';
+
+/** The host key's file name, both in the Secret and in /etc/ssh, where a stock sshd looks for it. */
+export const HOST_KEY = 'ssh_host_ecdsa_key';
