@@ -1,0 +1,88 @@
+import { countHosts, type Hosts } from './hosts.js';
+import type { Dns, JobObject, JobSpec, Kind, TaskSpec } from './kind.js';
+import { DEFAULTS_ANNOTATION } from './labels.js';
+import { Refusal } from './refusal.js';
+import { containersOf } from './schema.js';
+import { DEFAULT_SETTINGS, readAnnotations, type Annotations, type Settings } from './settings.js';
+import { validate } from './validate.js';
+
+export interface Task {
+  name: string;
+  hosts?: Hosts;
+  dns: Dns;
+  /** The template's containers that get the keys, init containers too. */
+  containers: string[];
+  gpus: number;
+  usesEnvFrom: boolean;
+}
+
+/** Which job something belongs to. */
+export interface JobRef {
+  kind: Kind;
+  namespace: string;
+  name: string;
+}
+
+/** What jobssh keeps of a job. Its size does not depend on the number of replicas. */
+export interface Job extends JobRef, Pick<JobSpec, 'phase' | 'groups'> {
+  uid: string;
+  settings: Settings;
+  tasks: Task[];
+}
+
+export function jobKey({ kind, namespace, name }: JobRef): string {
+  return `${kind.id}/${namespace}/${name}`;
+}
+
+export function countReplicas(job: Job): number {
+  return job.tasks.reduce((sum, task) => sum + countHosts(task.hosts), 0);
+}
+
+/** At admission a job with `generateName` has no name yet; this one is as long as the real one will be. */
+export function nameOf({ metadata }: JobObject): string {
+  return metadata?.name || `${(metadata?.generateName ?? '').slice(0, 58)}xxxxx`;
+}
+
+/** Reads an enabled job. Throws a Refusal if it cannot be served. */
+export function readJob(kind: Kind, object: JobObject): { job: Job; spec: JobSpec } {
+  const { namespace = 'default', uid = '', annotations } = object.metadata ?? {};
+  const name = nameOf(object);
+  const spec = kind.read(object, name);
+  const own = readAnnotations(annotations);
+  const settings = { ...DEFAULT_SETTINGS, ...applicableDefaults(annotations, own, spec), ...own };
+  const tasks = spec.tasks.map((task) => toTask(task, settings));
+  const job: Job = { kind, namespace, name, uid, settings, tasks, phase: spec.phase, groups: spec.groups };
+  validate(job, spec, own);
+  return { job, spec };
+}
+
+/** The cluster's defaults, less those that name nothing in this job or contradict the author's own choice. */
+function applicableDefaults(all: Annotations | undefined, own: Partial<Settings>, spec: JobSpec): Partial<Settings> {
+  const defaults = readAnnotations(recordedDefaults(all));
+  if (own.keyType || own.keyScope === 'replica' || own.keyLifetime) delete defaults.privateKeySecret;
+  const present = new Set(spec.tasks.flatMap(({ template }) => containersOf(template).map(({ name }) => name)));
+  if (!defaults.containers?.some((name) => present.has(name))) delete defaults.containers;
+  if (!spec.tasks.some(({ name }) => defaults.hostfileTasks?.includes(name))) delete defaults.hostfileTasks;
+  return defaults;
+}
+
+function recordedDefaults(annotations: Annotations | undefined): Annotations {
+  try {
+    const entries = Object.entries(JSON.parse(annotations?.[DEFAULTS_ANNOTATION] ?? '{}') as object);
+    return Object.fromEntries(entries.map(([name, value]) => [name, String(value)]));
+  } catch {
+    throw new Refusal(`the annotation ${DEFAULTS_ANNOTATION} is not a JSON object; remove it`);
+  }
+}
+
+const ACCELERATOR = /\/(gpu|mig-.+|gaudi)$|^gpu\.intel\.com\/(i915|xe)$/;
+
+function toTask({ name, hosts, dns, template }: TaskSpec, settings: Settings): Task {
+  const chosen = containersOf(template).filter((container) => settings.containers?.includes(container.name) ?? true);
+  const gpus = template.spec.containers
+    .flatMap(({ resources }) => Object.entries({ ...resources?.requests, ...resources?.limits }))
+    .filter(([resource, amount]) => ACCELERATOR.test(resource) && /^\d{1,4}$/.test(String(amount)))
+    .reduce((sum, [, amount]) => sum + Number(amount), 0);
+  const usesEnvFrom = chosen.some((container) => (container.envFrom?.length ?? 0) > 0);
+  return { name, hosts, dns, containers: chosen.map((container) => container.name), gpus, usesEnvFrom };
+}

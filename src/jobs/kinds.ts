@@ -1,0 +1,29 @@
+import { batchJob } from './batch-job.js';
+import { jobSet } from './jobset.js';
+import type { JobObject, Kind } from './kind.js';
+import { kubeflowKinds } from './kubeflow.js';
+import { leaderWorkerSet } from './leaderworkerset.js';
+import { statefulSet } from './statefulset.js';
+import { volcanoJob } from './volcano.js';
+
+/** The chart's kinds.json is generated from this list by `npm run manifests`. */
+export const KINDS: Kind[] = [batchJob, volcanoJob, statefulSet, jobSet, leaderWorkerSet, ...kubeflowKinds];
+
+export function kindById(id: string | undefined): Kind | undefined {
+  return KINDS.find((kind) => kind.id === id);
+}
+
+export function kindOf({ apiVersion, kind }: JobObject): Kind | undefined {
+  return KINDS.find((each) => each.kind === kind && apiVersion === `${each.group}/${each.version}`);
+}
+
+/** The kinds that a word on the command line can mean, as kubectl reads it: `sts`, `Job`, `jobs.batch.volcano.sh`. */
+export function kindsCalled(word: string): Kind[] {
+  const [name = '', ...rest] = word.toLowerCase().split('.');
+  const group = rest.join('.');
+  return KINDS.filter(
+    (kind) =>
+      [kind.id, kind.kind.toLowerCase(), kind.plural, ...(kind.shortNames ?? [])].includes(name) &&
+      ['', kind.group, `${kind.version}.${kind.group}`].includes(group),
+  );
+}

@@ -1,0 +1,55 @@
+import * as z from 'zod/mini';
+import { numbered, numbersIn } from './hosts.js';
+import { controllerOf, type Kind, type TaskSpec } from './kind.js';
+import { conditions, count, hasCondition, maybe, parse, podTemplate } from './schema.js';
+
+const TYPE_LABEL = 'training.kubeflow.org/replica-type';
+
+const common = z.object({
+  spec: z.object({ runPolicy: maybe(z.object({ suspend: maybe(z.boolean()) })) }),
+  status: maybe(z.object({ conditions })),
+});
+
+/** Kubeflow's v1 training kinds differ only in the name of the field that holds their replica specs. */
+function trainingKind(kind: string, field: string): Kind {
+  const replicaSpecs = z.record(z.string(), z.object({ replicas: count, template: podTemplate }));
+  const schema = z.object({ spec: z.object({ [field]: replicaSpecs }) });
+  return {
+    id: kind.toLowerCase(),
+    group: 'kubeflow.org',
+    version: 'v1',
+    kind,
+    plural: `${kind.toLowerCase()}s`,
+    read(object, name) {
+      const { spec, status } = parse(common, object);
+      const specs = Object.entries(parse(schema, object).spec[field] ?? {});
+      // A map has no order, and the first host of a hostfile gets rank 0.
+      const rank = (type: string): string => `${/^(chief|master)$/i.test(type) ? 0 : 1}${type.toLowerCase()}`;
+      const tasks = specs
+        .sort(([a], [b]) => (rank(a) < rank(b) ? -1 : 1))
+        .map(([type, { replicas, template }]): TaskSpec => ({
+          name: type.toLowerCase(),
+          path: ['spec', field, type, 'template'],
+          template,
+          hosts: numbered(`${name}-${type.toLowerCase()}-`, replicas ?? 1),
+          dns: { by: 'pod' },
+        }));
+      const finished = hasCondition(status?.conditions, 'Succeeded', 'Failed');
+      return { tasks, phase: finished ? 'finished' : spec.runPolicy?.suspend ? 'waiting' : 'running' };
+    },
+    jobOf: controllerOf,
+    replicaOf(pod, tasks) {
+      const task = tasks.find(({ name }) => name === pod.metadata?.labels?.[TYPE_LABEL]?.toLowerCase());
+      return task && { task, numbers: numbersIn(task.hosts, pod.metadata?.name) };
+    },
+  };
+}
+
+// MPIJob is not among them: its v1 operator uses kubectl exec, and its v2 operator brings SSH keys of its own.
+export const kubeflowKinds = [
+  trainingKind('PyTorchJob', 'pytorchReplicaSpecs'),
+  trainingKind('TFJob', 'tfReplicaSpecs'),
+  trainingKind('XGBoostJob', 'xgbReplicaSpecs'),
+  trainingKind('PaddleJob', 'paddleReplicaSpecs'),
+  trainingKind('JAXJob', 'jaxReplicaSpecs'),
+];

@@ -1,0 +1,12 @@
+/** The prefix of the annotations that authors write. */
+export const PREFIX = 'jobssh.dev/';
+
+/** On an enabled job, its pod templates, its pods, and all that jobssh makes for it. */
+export const KIND_LABEL = 'jobssh.dev/job-kind';
+/** On a job's pods and on all that jobssh makes for it. */
+export const NAME_LABEL = 'jobssh.dev/job-name';
+/** Likewise. It is the job's UID, or that of the orphaned StatefulSet whose pods and keys the job took over. */
+export const ID_LABEL = 'jobssh.dev/job-id';
+
+/** On a job: the cluster's defaults when it was enabled, so that new defaults never change a running job. */
+export const DEFAULTS_ANNOTATION = 'applied.jobssh.dev/defaults';

@@ -1,0 +1,33 @@
+import * as z from 'zod/mini';
+import { numbered, numbersIn } from './hosts.js';
+import { controllerOf, subdomainOrOurs, type Kind } from './kind.js';
+import { count, maybe, parse, podTemplate, text } from './schema.js';
+
+const schema = z.object({
+  spec: z.object({
+    replicas: count,
+    serviceName: text,
+    ordinals: maybe(z.object({ start: count })),
+    template: podTemplate,
+  }),
+});
+
+export const statefulSet: Kind = {
+  id: 'statefulset',
+  group: 'apps',
+  version: 'v1',
+  kind: 'StatefulSet',
+  plural: 'statefulsets',
+  shortNames: ['sts'],
+  longLived: true,
+  read(object, name) {
+    const { replicas, serviceName, ordinals, template } = parse(schema, object).spec;
+    const hosts = numbered(`${name}-`, { start: ordinals?.start ?? 0, count: replicas ?? 1 });
+    return {
+      tasks: [{ name: 'worker', path: ['spec', 'template'], template, hosts, dns: subdomainOrOurs(serviceName) }],
+      phase: 'running',
+    };
+  },
+  jobOf: controllerOf,
+  replicaOf: (pod, [task]) => task && { task, numbers: numbersIn(task.hosts, pod.metadata?.name) },
+};

@@ -1,0 +1,104 @@
+import { countHosts, lastHost } from './hosts.js';
+import type { Job } from './job.js';
+import type { JobSpec, TaskSpec } from './kind.js';
+import { isDnsLabel, isDnsName } from './names.js';
+import { Refusal, quote } from './refusal.js';
+import { containersOf } from './schema.js';
+import type { Settings } from './settings.js';
+
+/** With the longest names, a hostfile and a config of these sizes still fit a Secret's 1 MiB. */
+export const LIMITS = { replicas: 11_000, tasks: 64, replicaKeys: 1024, autoPorts: 1000, groupSize: 2000 };
+
+/** Throws a Refusal for a job that cannot be served. `own` holds the settings that the author wrote. */
+export function validate(job: Job, spec: JobSpec, own: Partial<Settings>): void {
+  if (spec.conflict) throw new Refusal(spec.conflict);
+  checkSizes(job, spec);
+  spec.tasks.forEach(checkNames);
+  if (job.name.length > 63 || !isDnsName(job.name)) {
+    throw new Refusal(`the job's name ${quote(job.name)} must be up to 63 lower-case letters, digits, '-' and '.'`);
+  }
+  if (!isDnsLabel(job.namespace)) throw new Refusal(`the namespace ${quote(job.namespace)} is not a valid name`);
+  checkNamed('containers', own.containers, containerNames(spec));
+  const tasks = spec.tasks.map(({ name }) => name);
+  checkNamed('hostfile-tasks', own.hostfileTasks, tasks);
+  checkCombinations(job);
+  for (const task of spec.tasks) checkMounts(task);
+}
+
+function containerNames({ tasks }: JobSpec): string[] {
+  return tasks.flatMap(({ template }) => containersOf(template).map(({ name }) => name));
+}
+
+function checkSizes({ settings }: Job, { tasks, groups }: JobSpec): void {
+  const check = (count: number, limit: number, what: string, under = ''): void => {
+    if (count > limit)
+      throw new Refusal(`the job has ${count} ${what} but the limit${under} is ${limit}; split the job`);
+  };
+  const replicas = tasks.reduce((sum, task) => sum + countHosts(task.hosts), 0);
+  if (tasks.length === 0) throw new Refusal('the job has no pod template; add a task to it');
+  check(tasks.length, LIMITS.tasks, 'tasks');
+  check(replicas, LIMITS.replicas, 'replicas');
+  if (settings.keyScope === 'replica') check(replicas, LIMITS.replicaKeys, 'replicas', ' with key-scope: replica');
+  if (settings.port === 'auto') check(replicas, LIMITS.autoPorts, 'replicas', ' with port: auto');
+  for (const { hosts } of groups ? tasks : []) check(hosts?.ranges[1]?.count ?? 1, LIMITS.groupSize, 'workers a group');
+}
+
+function checkNames({ name, hosts, dns }: TaskSpec): void {
+  const rule = "lower-case letters, digits and '-'";
+  if (!isDnsLabel(name)) throw new Refusal(`the task name ${quote(name)} must be up to 63 ${rule}`);
+  if (dns.by === 'subdomain' && !isDnsLabel(dns.subdomain)) {
+    throw new Refusal(`the subdomain ${quote(dns.subdomain)} of task ${name} must be up to 63 ${rule}`);
+  }
+  if (!hosts) return;
+  const host = lastHost(hosts);
+  if (host.length > 63) {
+    throw new Refusal(
+      `the host name ${quote(host)} has ${host.length} characters but 63 is the limit; shorten the job's name`,
+    );
+  }
+  if (!isDnsLabel(host)) throw new Refusal(`the host name ${quote(host)} of task ${name} must be made of ${rule}`);
+}
+
+function checkNamed(annotation: string, named: string[] | undefined, present: string[]): void {
+  const missing = named?.find((name) => !present.includes(name));
+  if (missing === undefined) return;
+  const known = [...new Set(present)].slice(0, 20).map(quote).join(', ');
+  throw new Refusal(`jobssh.dev/${annotation} names ${quote(missing)}, which the job does not have; it has ${known}`);
+}
+
+function checkCombinations({ settings, tasks, name }: Job): void {
+  const { privateKeySecret, keyScope, keyLifetime, port } = settings;
+  if (privateKeySecret && (keyScope === 'replica' || keyLifetime)) {
+    const other = keyLifetime ? 'key-lifetime replaces the key' : 'key-scope: replica makes a key for each replica';
+    throw new Refusal(
+      `jobssh.dev/private-key-secret fixes one key for the job, but jobssh.dev/${other}; remove one of them`,
+    );
+  }
+  if (privateKeySecret === (settings.secretName ?? `${name}-ssh`)) {
+    throw new Refusal(
+      `jobssh.dev/private-key-secret names ${privateKeySecret}, the Secret that jobssh would make; set jobssh.dev/secret-name to another name`,
+    );
+  }
+  const unnamed = tasks.find((task) => !task.hosts);
+  if (unnamed && (keyScope === 'replica' || port === 'auto')) {
+    const option = port === 'auto' ? 'port: auto' : 'key-scope: replica';
+    throw new Refusal(
+      `jobssh.dev/${option} needs pods with stable names; set completionMode: Indexed for task ${unnamed.name}`,
+    );
+  }
+}
+
+function checkMounts({ template }: TaskSpec): void {
+  const mounts = containersOf(template).flatMap((container) => container.volumeMounts ?? []);
+  const taken = mounts.find(({ mountPath }) => /^\/etc\/jobssh(-keys|-issued)?(\/|$)/.test(mountPath));
+  if (taken) throw new Refusal(`the mount at ${quote(taken.mountPath)} is in a directory that jobssh fills; move it`);
+  const names = [...(template.spec.volumes ?? []), ...containersOf(template)].map(({ name }) => name);
+  const reserved = names.find(isReservedName);
+  if (reserved)
+    throw new Refusal(`the name ${quote(reserved)} is one that jobssh gives its own volumes and containers; rename it`);
+}
+
+/** The names of the volumes and init containers that jobssh adds to a pod. */
+export function isReservedName(name: string): boolean {
+  return /^jobssh-(files|source|prepared|issued|prepare-\d+)$/.test(name);
+}

@@ -1,0 +1,61 @@
+import * as z from 'zod/mini';
+import { numbered, numbersIn } from './hosts.js';
+import { controllerOf, subdomainOrOurs, type Kind, type TaskSpec } from './kind.js';
+import { count, maybe, parse, podTemplate, text } from './schema.js';
+
+const TASK_LABEL = 'volcano.sh/task-spec';
+
+const schema = z.object({
+  spec: z.object({
+    plugins: maybe(z.record(z.string(), z.unknown())),
+    tasks: z.array(z.object({ name: text, replicas: count, template: podTemplate })),
+  }),
+  status: maybe(z.object({ state: maybe(z.object({ phase: text })) })),
+});
+
+export const volcanoJob: Kind = {
+  id: 'vcjob',
+  group: 'batch.volcano.sh',
+  version: 'v1alpha1',
+  kind: 'Job',
+  plural: 'jobs',
+  shortNames: ['vj'],
+  read(object, name) {
+    const { spec, status } = parse(schema, object);
+    const plugins = Object.keys(spec.plugins ?? {});
+    const tasks = spec.tasks.map(({ name: given, replicas, template }, position): TaskSpec => {
+      const task = given || `default${position}`;
+      const { hostname, subdomain } = template.spec;
+      return {
+        name: task,
+        path: ['spec', 'tasks', position, 'template'],
+        template,
+        hosts: hostname && replicas ? { prefix: hostname, ranges: [] } : numbered(`${name}-${task}-`, replicas ?? 0),
+        dns: subdomainOrOurs(subdomain || (hasServicePlugin(plugins) ? name : undefined)),
+      };
+    });
+    // The mpi plugin brings the ssh plugin, which overwrites and deletes <job>-ssh by name.
+    const rival = ['mpi', 'ssh'].find((plugin) => plugins.includes(plugin));
+    const shared = spec.tasks.filter(({ replicas, template }) => template.spec.hostname && (replicas ?? 0) > 1);
+    return {
+      tasks,
+      // An aborted job can be resumed.
+      phase: ['Completed', 'Failed', 'Terminated'].includes(status?.state?.phase ?? '') ? 'finished' : 'running',
+      conflict:
+        rival &&
+        `Volcano's ${rival} plugin would overwrite jobssh's keys; remove spec.plugins.${rival} (jobssh migrate shows how)`,
+      warnings:
+        shared.length > 0 ? ["a template's hostname gives all its replicas one name; remove it to reach each"] : [],
+    };
+  },
+  jobOf: controllerOf,
+  replicaOf(pod, tasks) {
+    const task = tasks.find(({ name }) => name === pod.metadata?.labels?.[TASK_LABEL]);
+    return task && { task, numbers: numbersIn(task.hosts, pod.metadata?.name) };
+  },
+};
+
+/** Volcano's webhook adds svc to a job with one of the framework plugins, and may run after ours. */
+function hasServicePlugin(plugins: string[]): boolean {
+  return ['svc', 'tensorflow', 'pytorch', 'ray'].some((plugin) => plugins.includes(plugin));
+}
