@@ -1,0 +1,20 @@
+import { PRIVATE_NETWORKS } from '../ssh/addresses.js';
+import type { Annotations } from '../jobs/settings.js';
+
+/** What the operator has told jobssh about the cluster. */
+export interface Cluster {
+  domain: string;
+  /** CIDR ranges in which an address counts as a peer. */
+  podNetworks: string[];
+  /** Annotations for jobs that do not set them. */
+  defaults: Annotations;
+  /** Refuse key types that FIPS 140 modules do not offer. */
+  fips: boolean;
+}
+
+export const DEFAULT_CLUSTER: Cluster = {
+  domain: 'cluster.local',
+  podNetworks: PRIVATE_NETWORKS,
+  defaults: {},
+  fips: false,
+};

@@ -1,0 +1,35 @@
+import { listHosts, type Range } from '../jobs/hosts.js';
+import type { Job, Task } from '../jobs/job.js';
+import { launcherFor } from '../ssh/launchers.js';
+import { namedTasks } from './peers.js';
+
+function runsRanks({ settings }: Job, { name }: Task): boolean {
+  return settings.hostfileTasks?.includes(name) ?? !/^(launcher|mpimaster|.*-initializer)$/.test(name);
+}
+
+function render(job: Job, narrow: (ranges: Range[]) => Range[]): string {
+  const { line } = launcherFor(job.settings.launcher);
+  return namedTasks(job)
+    .filter((task) => runsRanks(job, task))
+    .flatMap(({ hosts, gpus }) => {
+      const slots = job.settings.slots ?? Math.min(gpus || 1, 9999);
+      return listHosts({ ...hosts, ranges: narrow(hosts.ranges) }).map((host) => `${line(host, slots)}\n`);
+    })
+    .join('');
+}
+
+/** Short names: they are what MPI compares with a pod's own host name, and 10,000 of them fit a Secret. */
+export function jobHostfile(job: Job): string {
+  const { groups } = job;
+  // Surge groups exist only during a rolling update.
+  return render(job, (ranges) =>
+    ranges.map((range, i) => (groups && i === 0 ? { ...range, count: groups.wanted } : range)),
+  );
+}
+
+export function groupHostfile(job: Job, group: number, size: number | undefined): string {
+  return render(job, ([, ...workers]) => [
+    { start: group, count: 1 },
+    ...workers.map((range) => (size === undefined ? range : { ...range, count: Math.max(size - 1, 0) })),
+  ]);
+}

@@ -1,0 +1,119 @@
+import type { V1ObjectMeta } from '@kubernetes/client-node';
+import type { Job } from '../jobs/job.js';
+import { SCRIPTS, SCRIPT_NAMES } from '../pod/scripts.js';
+import { clientConfig, portStanzas } from '../ssh/client-config.js';
+import { describeKey, fingerprint, keyFileFor, type KeyFile, type KeyPair } from '../ssh/keys.js';
+import { launcherFor } from '../ssh/launchers.js';
+import { HOST_KEY } from '../ssh/paths.js';
+import { serverConfig } from '../ssh/server-config.js';
+import { authorityLine, hostKeyAlgorithms, knownHosts } from '../ssh/trust.js';
+import type { Cluster } from './cluster.js';
+import { jobHostfile } from './hostfile.js';
+import { AUTHORITY_KEY, KEY_MATERIAL, certificateIn, digestOf, keyFileIn, pairIn, type Files } from './keys.js';
+import { ownedMetadata, secretNameOf, variablesSecretName } from './owned.js';
+import { listFamilies, listPeers, listPorts } from './peers.js';
+
+export interface PlannedSecret {
+  metadata: V1ObjectMeta & { name: string };
+  files: Files;
+}
+
+/** What `kubectl describe` shows of a Secret. */
+export const SECRET_ANNOTATIONS = {
+  format: 'jobssh.dev/format',
+  /** Of the key material, so that an edit by hand shows. */
+  keysDigest: 'jobssh.dev/keys-digest',
+  keyType: 'jobssh.dev/key-type',
+  key: 'jobssh.dev/key-fingerprint',
+  hostKey: 'jobssh.dev/host-key-fingerprint',
+  authority: 'jobssh.dev/authority-fingerprint',
+  expires: 'jobssh.dev/key-expires',
+} as const;
+
+/** The files that every job's Secret derives from the job. */
+export const DERIVED_FILES = ['authorized_keys', 'config', 'known_hosts', 'hostfile', 'sshd_config', 'settings'];
+export const PORTS_FILE = 'ports';
+
+/** Whether jobssh writes a file of this name. It leaves others in its Secrets alone. */
+export function isOwnFile(name: string): boolean {
+  return OWN_FILES.has(name) || /^(OMPI|PRTE|HYDRA|I_MPI|PDSH)_/.test(name);
+}
+const OWN_FILES = new Set([...KEY_MATERIAL, ...DERIVED_FILES, ...SCRIPT_NAMES, PORTS_FILE]);
+
+/** A Secret of keys alone: the authority's, or one replica's. */
+export function keySecret(job: Job, id: string, name: string, keys: Files): PlannedSecret {
+  const [client, host, authority] = [keyFileIn(keys), HOST_KEY, AUTHORITY_KEY].map((file) => pairIn(keys, file));
+  const certificate = certificateIn(keys);
+  const annotations = {
+    [SECRET_ANNOTATIONS.format]: '1',
+    [SECRET_ANNOTATIONS.keysDigest]: digestOf(keys),
+    ...(client && {
+      [SECRET_ANNOTATIONS.keyType]: describeKey(client.publicKey),
+      [SECRET_ANNOTATIONS.key]: fingerprint(client.publicKey),
+    }),
+    ...(host && { [SECRET_ANNOTATIONS.hostKey]: fingerprint(host.publicKey) }),
+    ...(authority && { [SECRET_ANNOTATIONS.authority]: fingerprint(authority.publicKey) }),
+    ...(certificate && job.settings.keyLifetime && { [SECRET_ANNOTATIONS.expires]: certificate.until.toISOString() }),
+  };
+  return { metadata: { ...ownedMetadata(job, id, name), annotations }, files: keys };
+}
+
+/** The client key's file name. A job with a key for each replica has none in its own Secret. */
+export function keyFileOf(job: Job, keys: Files | undefined): KeyFile {
+  return keyFileIn(keys ?? {}) ?? keyFileFor(job.settings.keyType);
+}
+
+/** The job's Secret. `keys` holds the host key, and the client key unless each replica has its own. */
+export function jobSecret(
+  job: Job,
+  id: string,
+  keys: Files,
+  authority: KeyPair | undefined,
+  cluster: Cluster,
+): PlannedSecret {
+  const { port, hostKeyChecking, keyLifetime, keyType, waitTimeout } = job.settings;
+  const keyFile = keyFileOf(job, keys);
+  const publicKeys = (...names: string[]): string[] => names.flatMap((name) => pairIn(keys, name)?.publicKey ?? []);
+  // Images made for mpi-operator serve the client key as their host key. One that is replaced cannot be trusted so.
+  const hostKeys = authority ? publicKeys(HOST_KEY) : publicKeys(HOST_KEY, keyFile);
+  const stanzas = port === 'auto' ? portStanzas(listPorts(job, id)) : '';
+  const config = clientConfig({
+    peers: listPeers(job),
+    families: listFamilies(job, cluster),
+    networks: cluster.podNetworks,
+    port: port === 'auto' ? { stanzas } : port,
+    keyFile,
+    identity: keyLifetime ? 'renewed certificate' : authority ? 'certificate' : 'key',
+    hostKeyAlgorithms: hostKeyChecking === 'strict' ? hostKeyAlgorithms(hostKeys) : undefined,
+  });
+  const { metadata } = keySecret(job, id, secretNameOf(job), keys);
+  metadata.annotations = {
+    [SECRET_ANNOTATIONS.keyType]: keyType,
+    ...(authority && { [SECRET_ANNOTATIONS.authority]: fingerprint(authority.publicKey) }),
+    ...metadata.annotations,
+  };
+  const files = {
+    ...keys,
+    authorized_keys: `${authority ? authorityLine(authority.publicKey) : publicKeys(keyFile).join('')}\n`,
+    config,
+    known_hosts: knownHosts(hostKeys),
+    hostfile: jobHostfile(job),
+    sshd_config: serverConfig(port === 'auto' ? 22 : port),
+    settings: `KEY=${keyFile}\nWAIT_SECONDS=${waitTimeout}\nRENEWED=${keyLifetime ? 'yes' : 'no'}\n`,
+    ...(port === 'auto' && { [PORTS_FILE]: stanzas }),
+    ...SCRIPTS,
+  };
+  return { metadata, files };
+}
+
+/**
+ * The launcher's variables, for containers that use envFrom. A variable in `env` would override the author's envFrom;
+ * as the first envFrom source, these give way to it.
+ */
+export function variablesSecret(job: Job, id: string): PlannedSecret | undefined {
+  if (!job.settings.launcher || !job.tasks.some((task) => task.usesEnvFrom)) return undefined;
+  const files = Object.fromEntries(
+    launcherFor(job.settings.launcher).variables.flatMap((group) => Object.entries(group)),
+  );
+  return { ...keySecret(job, id, variablesSecretName(job, id), {}), files };
+}
