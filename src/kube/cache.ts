@@ -1,0 +1,68 @@
+import type { KubeObject } from './resources.js';
+
+export interface CacheHooks<Item, Value> {
+  /** What to keep of an object. */
+  trim: (item: Item) => Value;
+  /** `listed` is true for a change that came from a list, not from a watch or a write. */
+  onChange: (before: Value | undefined, after: Value | undefined, listed: boolean) => void;
+}
+
+/** The API server's versions are increasing numbers, and stay far below 2^53. */
+export function versionOf(item: KubeObject): number {
+  return Number(item.metadata?.resourceVersion ?? 0);
+}
+
+function keyOf({ metadata }: KubeObject): string {
+  return `${metadata?.namespace ?? ''}/${metadata?.name}`;
+}
+
+/** The trimmed objects of one watch. Versions decide between the watch and our own reads and writes, which race. */
+export class Cache<Item extends KubeObject, Value> {
+  private readonly entries = new Map<string, { version: number; value: Value }>();
+  /** The watch has delivered everything up to here. */
+  version = 0;
+
+  constructor(private readonly hooks: CacheHooks<Item, Value>) {}
+
+  get(namespace: string, name: string): Value | undefined {
+    return this.entries.get(`${namespace}/${name}`)?.value;
+  }
+
+  *values(): Iterable<Value> {
+    for (const { value } of this.entries.values()) yield value;
+  }
+
+  /** Takes in the answer to our own write, unless the watch has passed it and may have seen the object go. */
+  observe(item: Item): void {
+    if (versionOf(item) > this.version) this.put(item, false);
+  }
+
+  /** Drops an object that we deleted or found missing, without waiting for the watch. */
+  forget(namespace: string, name: string, seen: Value): void {
+    if (this.get(namespace, name) === seen) this.drop(`${namespace}/${name}`, false);
+  }
+
+  put(item: Item, listed: boolean): string {
+    const key = keyOf(item);
+    const before = this.entries.get(key);
+    if (before && before.version >= versionOf(item)) return key;
+    const value = this.hooks.trim(item);
+    this.entries.set(key, { version: versionOf(item), value });
+    this.hooks.onChange(before?.value, value, listed);
+    return key;
+  }
+
+  remove(item: Item): void {
+    if ((this.entries.get(keyOf(item))?.version ?? 0) <= versionOf(item)) this.drop(keyOf(item), false);
+  }
+
+  /** After a list at `version`: drops what it lacked, except what was written since. */
+  keepOnly(keys: Set<string>, version: number): void {
+    for (const [key, entry] of this.entries) if (!keys.has(key) && entry.version <= version) this.drop(key, true);
+  }
+
+  private drop(key: string, listed: boolean): void {
+    const before = this.entries.get(key);
+    if (this.entries.delete(key)) this.hooks.onChange(before?.value, undefined, listed);
+  }
+}

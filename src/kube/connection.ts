@@ -1,0 +1,88 @@
+import http from 'node:http';
+import https from 'node:https';
+import type { KubeConfig } from '@kubernetes/client-node';
+import { ConnectionError, messageOf } from './errors.js';
+
+export interface Call {
+  method: string;
+  /** With its query. */
+  path: string;
+  headers: Record<string, string>;
+  body?: string;
+  signal: AbortSignal;
+}
+
+const CREDENTIALS_TTL_MS = 30_000;
+
+/**
+ * HTTP to the API server with the kubeconfig's credentials, over kept-alive connections. The generated API classes
+ * open a TLS connection for each call, have no time-out, and drop the fields that they do not know.
+ */
+export class Connection {
+  readonly server: URL;
+  private credentials?: { options: Promise<https.RequestOptions>; until: number };
+  private agent?: { identity: string; agent: http.Agent };
+
+  constructor(private readonly config: KubeConfig) {
+    this.server = new URL(config.getCurrentCluster()?.server ?? '');
+  }
+
+  /** Resolves when the answer's headers are there. The signal also covers reading its body. */
+  async open({ method, path, headers, body, signal }: Call): Promise<http.IncomingMessage> {
+    const options = await this.options();
+    return new Promise((resolve, reject) => {
+      const request = (this.server.protocol === 'http:' ? http : https).request(this.server, {
+        agent: options.agent,
+        auth: options.auth,
+        method,
+        path: this.server.pathname.replace(/\/$/, '') + path,
+        headers: { ...(options.headers as http.OutgoingHttpHeaders), 'User-Agent': 'jobssh', ...headers },
+        signal,
+      });
+      request.on('response', (response) => {
+        if (response.statusCode === 401) this.credentials = undefined;
+        resolve(response);
+      });
+      request.on('error', (error) => reject(this.failure(error, signal)));
+      request.end(body);
+    });
+  }
+
+  failure(error: unknown, signal: AbortSignal): ConnectionError {
+    // After a silent failure, the idle connections are probably dead too.
+    if (signal.aborted)
+      Object.values(this.agent?.agent.freeSockets ?? {}).forEach((idle) => idle?.forEach((s) => s.destroy()));
+    const cause = signal.aborted ? 'it did not answer in time' : messageOf(error);
+    return new ConnectionError(`cannot reach the API server at ${this.server.origin}: ${cause}`);
+  }
+
+  close(): void {
+    this.agent?.agent.destroy();
+  }
+
+  /** Tokens rotate and credential plugins expire, so the kubeconfig is asked again every so often. */
+  private options(): Promise<https.RequestOptions> {
+    if (!this.credentials || performance.now() > this.credentials.until) {
+      this.credentials = { options: this.authenticate(), until: performance.now() + CREDENTIALS_TTL_MS };
+    }
+    return this.credentials.options;
+  }
+
+  private async authenticate(): Promise<https.RequestOptions> {
+    const options: https.RequestOptions = { headers: {} };
+    try {
+      await this.config.applyToHTTPSOptions(options);
+    } catch (error) {
+      this.credentials = undefined;
+      throw new ConnectionError(`cannot get credentials from the kubeconfig: ${messageOf(error).trim()}`);
+    }
+    const identity = JSON.stringify([options.ca, options.cert]);
+    if (this.agent?.identity !== identity) {
+      this.agent = {
+        identity,
+        agent: Object.assign(options.agent as http.Agent, { keepAlive: true, maxFreeSockets: 64 }),
+      };
+    }
+    return { ...options, agent: this.agent.agent };
+  }
+}

@@ -1,0 +1,28 @@
+import type { V1Status } from '@kubernetes/client-node';
+
+/** An answer from the API server that is not a success. It holds the Status message alone: no request, no headers. */
+export class ApiError extends Error {
+  readonly causes: string[];
+
+  constructor(
+    readonly code: number,
+    status: V1Status | undefined,
+    readonly retryAfterMs?: number,
+  ) {
+    super(status?.message?.slice(0, 1000) ?? `the API server answered ${code}`);
+    this.causes = status?.details?.causes?.map(({ reason }) => reason ?? '') ?? [];
+  }
+}
+
+/** No answer: the connection failed or timed out. */
+export class ConnectionError extends Error {}
+
+export function hasCode(error: unknown, ...codes: number[]): error is ApiError {
+  return error instanceof ApiError && codes.includes(error.code);
+}
+
+/** Errors of Node's core are not always `instanceof Error`. */
+export function messageOf(error: unknown): string {
+  const { message, code } = (error ?? {}) as { message?: string; code?: string };
+  return message || code || String(error);
+}

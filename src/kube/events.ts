@@ -1,0 +1,89 @@
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { V1ObjectReference } from '@kubernetes/client-node';
+import type { Logger } from 'pino';
+import type { Api } from './api.js';
+import { ApiError, messageOf } from './errors.js';
+import { EVENTS, pathOf } from './resources.js';
+
+export interface Report {
+  type: 'Normal' | 'Warning';
+  reason: string;
+  message: string;
+}
+
+const MAX_PENDING = 5000;
+/** A lasting problem is reported again before its Event expires, which by default takes an hour. */
+const REPEAT_AFTER_MS = 30 * 60_000;
+
+/** Writes Events one at a time, behind the real work, and says a warning once. */
+export class Recorder {
+  private readonly pending: { about: V1ObjectReference; report: Report; at: string }[] = [];
+  private readonly warned = new Map<string, number>();
+  private sending?: Promise<void>;
+
+  constructor(
+    private readonly api: Api,
+    private readonly instance: string,
+    private readonly log: Logger,
+    /** While this is true, Events trickle. */
+    private readonly busy: () => boolean = () => false,
+  ) {}
+
+  record(about: V1ObjectReference, report: Report): void {
+    if (report.type === 'Warning' && this.isRepeat(`${about.uid} ${report.reason} ${report.message}`)) return;
+    const fields = {
+      job: `${about.kind}/${about.namespace}/${about.name}`,
+      reason: report.reason,
+      detail: report.message,
+    };
+    this.log[report.type === 'Warning' ? 'warn' : 'info'](fields, 'event');
+    if (this.pending.length >= MAX_PENDING && report.type === 'Normal') return;
+    this.pending[report.type === 'Warning' ? 'unshift' : 'push']({ about, report, at: new Date().toISOString() });
+    this.pending.length = Math.min(this.pending.length, MAX_PENDING);
+    this.sending ??= this.send().finally(() => (this.sending = undefined));
+  }
+
+  async flush(): Promise<void> {
+    await this.sending;
+  }
+
+  private isRepeat(key: string): boolean {
+    const now = performance.now();
+    for (const [old, at] of this.warned) {
+      if (now - at < REPEAT_AFTER_MS && this.warned.size < MAX_PENDING) break;
+      this.warned.delete(old);
+    }
+    if (this.warned.has(key)) return true;
+    this.warned.set(key, now);
+    return false;
+  }
+
+  private async send(): Promise<void> {
+    for (let next = this.pending.shift(); next; next = this.pending.shift()) {
+      const { about, report, at } = next;
+      const event = {
+        metadata: { name: `${about.name}.${randomBytes(8).toString('hex')}` },
+        involvedObject: about,
+        ...report,
+        count: 1,
+        firstTimestamp: at,
+        lastTimestamp: at,
+        source: { component: 'jobssh' },
+        reportingComponent: 'jobssh',
+        reportingInstance: this.instance,
+      };
+      for (let attempt = 1; attempt <= 3; attempt++) {
+        try {
+          await this.api.create(pathOf(EVENTS, about.namespace), event);
+          break;
+        } catch (error) {
+          this.log.debug({ cause: messageOf(error) }, 'cannot write an event');
+          if (error instanceof ApiError && error.code < 429) break;
+          await sleep(500);
+        }
+      }
+      if (this.busy()) await sleep(100);
+    }
+  }
+}

@@ -1,0 +1,115 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Logger } from 'pino';
+import type { Api, Query } from './api.js';
+import { Cache, versionOf, type CacheHooks } from './cache.js';
+import { ApiError, hasCode, messageOf } from './errors.js';
+import type { KubeObject } from './resources.js';
+
+/** The server ends each watch after this long, so one that lasts longer has gone silent. */
+const WATCH_SECONDS = 20;
+const SILENCE_MS = 5000;
+const ABSENT_POLL_MS = 3000;
+const MAX_BACKOFF_MS = 5000;
+/** After failing for this long, the cache no longer counts as current. */
+const STALE_MS = 10_000;
+
+/**
+ * Keeps a cache current by list and watch. The client library's informer stops for good on most errors, does not notice
+ * a silent connection, and can neither page nor trim.
+ */
+export class Informer<Item extends KubeObject, Value> {
+  readonly cache: Cache<Item, Value>;
+  /** `absent`: the API server does not serve this resource, as when a CRD is not installed. */
+  state: 'starting' | 'synced' | 'absent' = 'starting';
+  private failingSince?: number;
+
+  constructor(
+    private readonly api: Api,
+    private readonly path: string,
+    private readonly selectors: Query,
+    hooks: CacheHooks<Item, Value>,
+    private readonly log: Logger,
+  ) {
+    this.cache = new Cache(hooks);
+  }
+
+  get current(): boolean {
+    return this.state !== 'starting' && performance.now() - (this.failingSince ?? Infinity) < STALE_MS;
+  }
+
+  async run(stop: AbortSignal): Promise<void> {
+    let mustList = true;
+    let failures = 0;
+    while (!stop.aborted) {
+      const started = performance.now();
+      let pause: number;
+      try {
+        if (mustList) await this.list();
+        mustList = false;
+        await this.watch(stop);
+        failures = 0;
+        pause = 1000 - (performance.now() - started);
+      } catch (error) {
+        if (stop.aborted) return;
+        if (performance.now() - started > WATCH_SECONDS * 500) failures = 0;
+        pause = Math.min(100 * 2 ** failures++, MAX_BACKOFF_MS) * (1 + Math.random() / 4);
+        // 410 says that our version is too old, and 504 that it is too new, as after a restore of etcd.
+        mustList ||= hasCode(error, 404, 410, 504);
+        if (hasCode(error, 404)) pause = this.markAbsent();
+        else if (!hasCode(error, 410)) this.markFailing(error);
+        if (error instanceof ApiError) pause = Math.max(pause, error.retryAfterMs ?? 0);
+      }
+      if (pause > 0) await sleep(pause, undefined, { signal: stop }).catch(() => undefined);
+    }
+  }
+
+  private async list(): Promise<void> {
+    const keys = new Set<string>();
+    let version = 0;
+    for await (const page of this.api.pages<Item>(this.path, { query: this.selectors, timeoutMs: 30_000 })) {
+      version = versionOf(page);
+      for (const item of page.items) keys.add(this.cache.put(item, true));
+    }
+    this.cache.keepOnly(keys, version);
+    this.cache.version = version;
+    if (this.state !== 'synced') this.log.info({ path: this.path, objects: keys.size }, 'watching');
+    this.state = 'synced';
+    this.failingSince = undefined;
+  }
+
+  private async watch(stop: AbortSignal): Promise<void> {
+    const abort = new AbortController();
+    const end = (): void => abort.abort();
+    const silence = setTimeout(end, WATCH_SECONDS * 1000 + SILENCE_MS);
+    stop.addEventListener('abort', end);
+    // A quiet watch looks like a stalled one, so after a failure a small read must succeed first.
+    try {
+      if (this.failingSince !== undefined)
+        await this.api.call('GET', this.path, { query: { ...this.selectors, limit: 1 } });
+      this.failingSince = undefined;
+      const query = { ...this.selectors, resourceVersion: this.cache.version, timeoutSeconds: WATCH_SECONDS };
+      for await (const { type, object } of this.api.watch<Item>(this.path, query, abort.signal)) {
+        if (type === 'DELETED') this.cache.remove(object);
+        else if (type !== 'BOOKMARK') this.cache.put(object, false);
+        this.cache.version = versionOf(object);
+      }
+    } finally {
+      clearTimeout(silence);
+      stop.removeEventListener('abort', end);
+    }
+  }
+
+  private markAbsent(): number {
+    if (this.state !== 'absent') this.log.info({ path: this.path }, 'resource is not installed; waiting for it');
+    this.state = 'absent';
+    this.failingSince = undefined;
+    this.cache.keepOnly(new Set(), Infinity);
+    return ABSENT_POLL_MS;
+  }
+
+  private markFailing(error: unknown): void {
+    const level = this.failingSince === undefined ? 'warn' : 'debug';
+    this.log[level]({ path: this.path, cause: messageOf(error) }, 'watch failed; retrying');
+    this.failingSince ??= performance.now();
+  }
+}
