@@ -1,0 +1,28 @@
+import type { Logger } from 'pino';
+import type { JobRef } from '../jobs/job.js';
+import { apiVersionOf } from '../jobs/kind.js';
+import type { Api } from '../kube/api.js';
+import type { Recorder } from '../kube/events.js';
+import type { Cluster } from '../plan/cluster.js';
+import type { KeyPool } from '../ssh/key-pool.js';
+import type { Metrics } from './metrics.js';
+import { REASONS, type Reason } from './reasons.js';
+import type { Store } from './store.js';
+
+/** What the controller and the webhooks work with. */
+export interface Context {
+  api: Api;
+  store: Store;
+  keys: KeyPool;
+  recorder: Recorder;
+  metrics: Metrics;
+  cluster: Cluster;
+  log: Logger;
+  now: () => Date;
+}
+
+export function report({ recorder }: Context, job: JobRef & { uid: string }, reason: Reason, message: string): void {
+  const { kind, namespace, name, uid } = job;
+  const about = { apiVersion: apiVersionOf(kind), kind: kind.kind, namespace, name, uid };
+  recorder.record(about, { type: REASONS[reason], reason, message });
+}

@@ -1,0 +1,17 @@
+/** Every Event that jobssh puts on a job. docs/operations.md has a row for each. */
+export const REASONS = {
+  SecretCreated: 'Normal',
+  SecretUpdated: 'Normal',
+  SecretRestored: 'Normal',
+  SecretAdopted: 'Normal',
+  SecretDeleted: 'Normal',
+  ServiceCreated: 'Normal',
+  KeyRenewed: 'Normal',
+  KeysLost: 'Warning',
+  KeyRenewalLate: 'Warning',
+  JobRefused: 'Warning',
+  NotServed: 'Warning',
+  SyncFailed: 'Warning',
+} as const;
+
+export type Reason = keyof typeof REASONS;

@@ -1,0 +1,41 @@
+import type { JobObject, Kind } from '../jobs/kind.js';
+import { KIND_LABEL } from '../jobs/labels.js';
+import { Refusal } from '../jobs/refusal.js';
+import { isEnabled } from '../jobs/settings.js';
+import { pathOf } from '../kube/resources.js';
+import { isChild } from '../plan/admit-job.js';
+import { report, type Context } from './context.js';
+
+/**
+ * Puts a warning on each annotated job that never passed the job webhook, and so has no label for the watches to find.
+ * It reads metadata a page at a time and keeps none.
+ */
+export async function reportUnserved(context: Context): Promise<void> {
+  const { api, store } = context;
+  const options = { query: { labelSelector: `!${KIND_LABEL}`, limit: 250 }, metadataOnly: true };
+  for (const kind of store.kinds.filter((each) => store.serves(each))) {
+    for (const scope of store.namespaces.length > 0 ? store.namespaces : ['']) {
+      for await (const { items } of api.pages<JobObject>(pathOf(kind, scope), options)) {
+        for (const { metadata = {} } of items.filter((item) => isEnabled(item.metadata?.annotations))) {
+          const { namespace = '', name = '', uid = '' } = metadata;
+          const object = await api.get<JobObject>(pathOf(kind, namespace, name));
+          if (!object || !needsKeys(kind, object)) continue;
+          const fix = kind.longLived
+            ? 'change it in any way, which restarts its pods'
+            : 'delete it and create it again';
+          const message = `This job was made while jobssh was not admitting jobs, so its pods have no keys; ${fix}`;
+          report(context, { kind, namespace, name, uid }, 'NotServed', message);
+        }
+      }
+    }
+  }
+}
+
+function needsKeys(kind: Kind, object: JobObject): boolean {
+  try {
+    return !isChild(kind, object) && kind.read(object, '').phase !== 'finished';
+  } catch (error) {
+    if (error instanceof Refusal) return true;
+    throw error;
+  }
+}

@@ -1,0 +1,90 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { V1Pod } from '@kubernetes/client-node';
+import { checkNotTaken } from '../controller/claim.js';
+import type { Context } from '../controller/context.js';
+import type { Held, HeldJob } from '../controller/held.js';
+import { idOf, provisionSecrets } from '../controller/provision.js';
+import type { Job, JobRef } from '../jobs/job.js';
+import type { Replica } from '../jobs/kind.js';
+import { kindById } from '../jobs/kinds.js';
+import { KIND_LABEL } from '../jobs/labels.js';
+import { Refusal } from '../jobs/refusal.js';
+import { ApiError, ConnectionError } from '../kube/errors.js';
+import type { Files } from '../plan/keys.js';
+import { secretNameOf } from '../plan/owned.js';
+import { withSsh } from '../plan/pod.js';
+import { keyFileOf } from '../plan/secrets.js';
+import type { AdmissionRequest, Admitted } from './review.js';
+
+/** The leader has keys made ahead and is probably writing the Secret at this moment. */
+const WAIT_FOR_LEADER_MS = 150;
+/** Well inside the webhook's time-out. */
+const WAIT_FOR_SECRET_MS = 4000;
+
+/** Finds a labelled pod's job, makes sure of that job's Secret, and adds the mounts. */
+export async function handlePod(context: Context, request: AdmissionRequest): Promise<Admitted> {
+  const pod: V1Pod = request.object;
+  const without = (why: string): Admitted => ({ object: pod, warnings: [`this pod gets no keys: ${why}`] });
+  const kind = kindById(pod.metadata?.labels?.[KIND_LABEL]);
+  const parent = kind && context.store.kinds.includes(kind) ? kind.jobOf(pod) : undefined;
+  if (!kind || !parent) return without('it belongs to no job that jobssh serves');
+
+  const held = await findJob(context, { kind, namespace: request.namespace, name: parent.name }, parent.uid, pod);
+  // It must not get the keys of a later job of the same name, and the garbage collector is about to remove it.
+  if (!held || (parent.uid && held.uid !== parent.uid)) return without(`its ${kind.kind} no longer exists`);
+  if (held.refusal) throw new Refusal(held.refusal);
+  const { job } = held;
+  if (!job) return without(`its ${kind.kind} does not have jobssh enabled`);
+  const replica = kind.replicaOf(pod, job.tasks);
+  if (!replica || (replica.task.hosts && !replica.numbers)) return without(`it is no replica of its ${kind.kind}`);
+
+  let keys = secretOf(context, job)?.keys;
+  if (!keys && (held.deleting || job.phase === 'finished')) return without(`its ${kind.kind} has ended`);
+  if (!keys && !request.dryRun) keys = await awaitKeys(context, job);
+  const plan = { job, id: idOf(context, job), keyFile: keyFileOf(job, keys), replica, cluster: context.cluster };
+  return { object: withSsh(pod, plan) };
+}
+
+/** The cache is trusted only if it shows the very job that the pod names, with room for this replica. */
+async function findJob(
+  { store }: Context,
+  ref: JobRef,
+  uid: string | undefined,
+  pod: V1Pod,
+): Promise<HeldJob | undefined> {
+  const cached = store.job(ref);
+  const fits = cached?.job && cached.uid === uid && isInRange(ref.kind.replicaOf(pod, cached.job.tasks));
+  return fits ? cached : store.liveJob(ref);
+}
+
+function isInRange(replica: Replica | undefined): boolean {
+  const ranges = replica?.task.hosts?.ranges ?? [];
+  return replica !== undefined && ranges.every(({ start, count }, i) => (replica.numbers?.[i] ?? 0) < start + count);
+}
+
+function secretOf({ store }: Context, job: Job): Held | undefined {
+  const held = store.owned('secrets', job.namespace, secretNameOf(job));
+  return held?.ownerUid === job.uid ? held : undefined;
+}
+
+/** Undefined if the Secret is not there yet and the pod can safely wait for it. */
+async function awaitKeys(context: Context, job: Job): Promise<Files | undefined> {
+  for (let waited = 0; waited < WAIT_FOR_LEADER_MS; waited += 5) {
+    await sleep(5);
+    const keys = secretOf(context, job)?.keys;
+    if (keys) return keys;
+  }
+  try {
+    const patience = sleep(WAIT_FOR_SECRET_MS, undefined, { ref: false });
+    const provisioned = await Promise.race([provisionSecrets(context, job, true), patience]);
+    if (provisioned) return provisioned.keys;
+  } catch (error) {
+    if (!(error instanceof ApiError || error instanceof ConnectionError)) throw error;
+  }
+  // Volcano ends a job whose pods are refused for long. If the name is free, as under a full quota, the kubelet waits.
+  const holder = await context.store.liveOwned('secrets', job.namespace, secretNameOf(job));
+  checkNotTaken(job, holder);
+  if (holder?.ownerUid === job.uid && holder.keys) return holder.keys;
+  if (holder || job.settings.privateKeySecret) throw new Error(`the Secret ${secretNameOf(job)} is not ready`);
+  return undefined;
+}
