@@ -1,0 +1,47 @@
+import { PREFIX } from '../jobs/labels.js';
+import { isDnsName } from '../jobs/names.js';
+import { readAnnotations, type Annotations } from '../jobs/settings.js';
+import { DEFAULT_CLUSTER, type Cluster } from '../plan/cluster.js';
+import { addressPatterns } from '../ssh/addresses.js';
+import { UsageError } from './errors.js';
+
+/** The flags that `controller` and `render` share. */
+export interface ClusterFlags {
+  clusterDomain?: string;
+  podNetworks?: string;
+  default?: string[];
+  fips?: boolean;
+}
+
+export function splitList(text: string | undefined): string[] {
+  return (text ?? '')
+    .split(',')
+    .map((item) => item.trim())
+    .filter(Boolean);
+}
+
+export function readClusterFlags(flags: ClusterFlags): Cluster {
+  const { clusterDomain: domain = DEFAULT_CLUSTER.domain, fips = false } = flags;
+  if (!isDnsName(domain)) throw new UsageError('--cluster-domain must be a DNS name such as cluster.local');
+  const networks = splitList(flags.podNetworks);
+  check('--pod-networks', () => networks.forEach(addressPatterns));
+  const defaults: Annotations = {};
+  for (const pair of flags.default ?? []) {
+    const [name = '', ...value] = pair.split('=');
+    defaults[name.startsWith(PREFIX) ? name : PREFIX + name] = value.join('=');
+  }
+  check('--default', () => {
+    const settings = readAnnotations(defaults);
+    if (settings.enabled !== undefined) throw new Error('enabled has no default: each job must ask for jobssh');
+    if (fips && settings.keyType === 'ed25519') throw new Error('key-type=ed25519 is refused by --fips');
+  });
+  return { domain, podNetworks: networks.length > 0 ? networks : DEFAULT_CLUSTER.podNetworks, defaults, fips };
+}
+
+function check(flag: string, test: () => void): void {
+  try {
+    test();
+  } catch (error) {
+    throw new UsageError(`${flag}: ${(error as Error).message}`);
+  }
+}

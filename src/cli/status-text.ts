@@ -1,0 +1,94 @@
+import type { JobStatus } from '../inspect/job-status.js';
+import { formatDuration } from '../jobs/duration.js';
+import { problemLine } from './session.js';
+import { paint, table } from './terminal.js';
+
+/** More rows than this are left to -o wide. */
+const MOST_ROWS = 20;
+
+function age(time: string | undefined, now: Date): string {
+  return time ? formatDuration((now.getTime() - Date.parse(time)) / 1000) : '-';
+}
+
+function state({ state: word }: JobStatus): string {
+  return paint(word === 'Problem' ? 'red' : 'green', word);
+}
+
+function endOfLife(expires: string | undefined, now: Date): string {
+  if (!expires) return '';
+  const left = (Date.parse(expires) - now.getTime()) / 1000;
+  return left > 0 ? `ends ${expires} (in ${formatDuration(left)})` : `expired ${expires}`;
+}
+
+export function jobsTable(jobs: JobStatus[], options: { wide: boolean; namespaces: boolean }, now: Date): string[] {
+  const columns: [title: string, shown: boolean, cell: (job: JobStatus) => string | number | undefined][] = [
+    ['NAMESPACE', options.namespaces, (job) => job.namespace],
+    ['NAME', true, (job) => `${job.kind}/${job.name}`],
+    ['SECRET', true, ({ secret }) => (secret?.exists === false ? undefined : secret?.name)],
+    ['KEY', true, (job) => job.secret?.keyType],
+    ['PORT', true, (job) => job.port],
+    ['HOSTS', true, (job) => job.tasks.reduce((sum, task) => sum + task.replicas, 0)],
+    ['MOUNTED', true, ({ pods }) => pods && `${pods.filter((pod) => pod.mounted).length}/${pods.length}`],
+    ['AGE', true, (job) => age(job.created, now)],
+    ['FINGERPRINT', options.wide, ({ keys }) => (keys.length > 1 ? `(${keys.length} keys)` : keys[0]?.fingerprint)],
+    ['KEY-ENDS', options.wide, ({ keys }) => keys.map(({ expires }) => expires).sort()[0]],
+    ['STATE', true, state],
+  ];
+  const shown = columns.filter(([, wanted]) => wanted);
+  return table([
+    shown.map(([title]) => title),
+    ...jobs.map((job) => shown.map(([, , cell]) => String(cell(job) ?? '-'))),
+  ]);
+}
+
+export function jobDetails(job: JobStatus, wide: boolean, now: Date): string[] {
+  const { secret, keys, tasks, pods = [], events } = job;
+  const section = (title: string, rows: string[][]): string[] => {
+    const some = wide ? rows : rows.slice(0, MOST_ROWS);
+    const more = some.length < rows.length ? [`  and ${rows.length - some.length} more; -o wide lists all`] : [];
+    return rows.length > 0 ? [`${title}:`, ...table(some, '  '), ...more] : [];
+  };
+  const presence = secret?.exists
+    ? `${age(secret.created, now)} old`
+    : secret?.exists === false
+      ? 'not there'
+      : 'not seen';
+  const facts = [
+    ['Job:', `${job.kind}/${job.name} in ${job.namespace}, ${age(job.created, now)} old`],
+    ['State:', state(job)],
+    ['Secret:', secret && `${secret.name}, ${presence}`],
+    ['Key type:', secret?.keyType],
+    ['Host key:', secret?.hostKeyFingerprint],
+    ['Authority:', secret?.authorityFingerprint],
+    ['Port:', job.port?.toString()],
+  ].filter((row): row is string[] => row[1] !== undefined);
+  const hostList = (hosts: string[]): string =>
+    wide || hosts.length <= 4 ? hosts.join(', ') : `${hosts[0]} ... ${hosts.at(-1)} (${hosts.length})`;
+  // Those without the mounts go first, so that a cut list still shows them.
+  const podRows = pods.toSorted((a, b) => Number(a.mounted) - Number(b.mounted));
+  return [
+    ...table(facts),
+    ...section(
+      'Keys',
+      keys.map(({ holder, fingerprint, expires }) => [holder, fingerprint, endOfLife(expires, now)]),
+    ),
+    ...section(
+      'Hosts',
+      tasks.map(({ name, hosts }) => [name, hostList(hosts) || 'none with a stable name']),
+    ),
+    ...section(
+      'Pods',
+      podRows.map(({ name, phase, mounted }) => [name, phase, mounted ? 'keys mounted' : 'no keys']),
+    ),
+    ...section(
+      'Events',
+      events.map(({ time, type = '', reason = '', message = '' }) => [
+        `${age(time, now)} ago`,
+        type,
+        reason,
+        message.replace(/\p{Cc}/gu, ' '),
+      ]),
+    ),
+    ...job.problems.map(problemLine),
+  ];
+}

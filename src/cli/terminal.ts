@@ -1,0 +1,20 @@
+const CODES = { red: 31, green: 32, yellow: 33 };
+
+export function paint(colour: keyof typeof CODES, text: string): string {
+  const wanted = process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
+  return wanted ? `\x1b[${CODES[colour]}m${text}\x1b[0m` : text;
+}
+
+export function print(...lines: string[]): void {
+  process.stdout.write(lines.map((line) => `${line}\n`).join(''));
+}
+
+export function printError(...lines: string[]): void {
+  process.stderr.write(lines.map((line) => `${line}\n`).join(''));
+}
+
+/** Columns as kubectl aligns them. Only the last cell of a row may be coloured. */
+export function table(rows: string[][], indent = ''): string[] {
+  const widths = rows.reduce<number[]>((most, row) => row.map((cell, i) => Math.max(cell.length, most[i] ?? 0)), []);
+  return rows.map((row) => (indent + row.map((cell, i) => cell.padEnd((widths[i] ?? 0) + 3)).join('')).trimEnd());
+}

@@ -1,0 +1,128 @@
+import { CARRIERS, type Carrier } from '../jobs/carriers.js';
+import type { JobObject, Kind } from '../jobs/kind.js';
+import { KINDS, kindsCalled } from '../jobs/kinds.js';
+import { Refusal } from '../jobs/refusal.js';
+import { ownAnnotations } from '../jobs/settings.js';
+import type { Api } from '../kube/api.js';
+import { hasCode } from '../kube/errors.js';
+import { pathOf } from '../kube/resources.js';
+import { isChild } from '../plan/admit-job.js';
+
+export interface Found {
+  kind: Kind;
+  object: JobObject;
+}
+
+/** The name does not pick out one job. */
+export class BadName extends Error {}
+
+/** What a user was not allowed to read. A command says so and goes on with the rest. */
+export class Unseen {
+  readonly notes = new Set<string>();
+
+  async attempt<Value>(what: string, read: () => Promise<Value>): Promise<Value | undefined> {
+    try {
+      return await read();
+    } catch (error) {
+      if (hasCode(error, 403)) this.notes.add(`you may not read ${what}`);
+      else if (!hasCode(error, 404)) throw error;
+      return undefined;
+    }
+  }
+}
+
+export function isAnnotated(object: JobObject | undefined): boolean {
+  return Object.keys(ownAnnotations(object?.metadata?.annotations)).length > 0;
+}
+
+function isOwnJob({ kind, object }: Found): boolean {
+  try {
+    return !isChild(kind, object);
+  } catch (error) {
+    if (error instanceof Refusal) return true;
+    throw error;
+  }
+}
+
+/** Access to a kind is checked before its existence, so a refusal counts only if the kind is installed. */
+async function readKind<Value>(
+  api: Api,
+  kind: Kind | Carrier,
+  unseen: Unseen,
+  read: () => Promise<Value>,
+): Promise<Value | undefined> {
+  return unseen.attempt(`${kind.plural}.${kind.group}`, async () => {
+    try {
+      return await read();
+    } catch (error) {
+      if (hasCode(error, 403) && !(await isInstalled(api, kind))) return undefined;
+      throw error;
+    }
+  });
+}
+
+export async function isInstalled(api: Api, { group, version, plural }: Kind | Carrier): Promise<boolean> {
+  const served = await api.get<{ resources: { name: string }[] }>(`/apis/${group}/${version}`);
+  return served?.resources.some(({ name }) => name === plural) ?? false;
+}
+
+/** `[KIND/]NAME`. A CronJob or the like is returned as a carrier, so that the command can say where its annotations belong. */
+export async function findJob(
+  api: Api,
+  namespace: string,
+  argument: string,
+  unseen: Unseen,
+): Promise<Found | { carrier: Carrier; object: JobObject } | undefined> {
+  const [name = '', word, ...extra] = argument.split('/').reverse();
+  if (!name || extra.length > 0) throw new BadName(`"${argument}" is not of the form NAME or KIND/NAME`);
+  const kinds = word === undefined ? KINDS : kindsCalled(word);
+  const called = (carrier: Carrier): boolean =>
+    [carrier.kind.toLowerCase(), carrier.plural].includes(word?.toLowerCase().split('.')[0] ?? '');
+  const carriers = CARRIERS.filter((carrier) => word === undefined || called(carrier));
+  if (kinds.length + carriers.length === 0) {
+    throw new BadName(`jobssh knows no kind "${word}"; the kinds are ${KINDS.map(({ id }) => id).join(', ')}`);
+  }
+  const get = (kind: Kind | Carrier, notes: Unseen): Promise<JobObject | undefined> =>
+    readKind(api, kind, notes, () => api.get<JobObject>(pathOf(kind, namespace, name)));
+  const refusals = new Unseen();
+  const objects = await Promise.all(kinds.map((kind) => get(kind, refusals)));
+  const all = kinds.flatMap((kind, index) => (objects[index] ? [{ kind, object: objects[index] }] : []));
+  // Each narrowing applies only if it leaves something. `job/x` means batch/v1 before Volcano, as it does to kubectl.
+  const narrowings = [
+    isOwnJob,
+    ({ object }: Found) => isAnnotated(object),
+    ({ kind }: Found) => kind.id === word?.toLowerCase(),
+  ];
+  const matches = narrowings.reduce((found, keep) => (found.some(keep) ? found.filter(keep) : found), all);
+  if (matches.length > 1) {
+    throw new BadName(
+      `"${name}" is ambiguous; name one of ${matches.map(({ kind }) => `${kind.id}/${name}`).join(', ')}`,
+    );
+  }
+  if (matches[0]) return matches[0];
+  for (const carrier of carriers) {
+    const object = await get(carrier, word === undefined ? new Unseen() : refusals);
+    if (object) return { carrier, object };
+  }
+  refusals.notes.forEach((note) => unseen.notes.add(note));
+  return undefined;
+}
+
+/** Every job with an annotation of ours, served or not. With no namespace, in all of them. */
+export async function listJobs(api: Api, namespace: string | undefined, unseen: Unseen): Promise<Found[]> {
+  const lists = KINDS.map((kind) =>
+    readKind(api, kind, unseen, async () => {
+      const found: Found[] = [];
+      for await (const { items } of api.pages<JobObject>(pathOf(kind, namespace), { query: { limit: 250 } })) {
+        found.push(
+          ...items
+            .filter(isAnnotated)
+            .map((object) => ({ kind, object }))
+            .filter(isOwnJob),
+        );
+      }
+      return found;
+    }),
+  );
+  return (await Promise.all(lists)).flatMap((found) => found ?? []);
+}

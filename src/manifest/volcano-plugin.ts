@@ -1,0 +1,90 @@
+import { nameOf } from '../jobs/job.js';
+import type { JobObject } from '../jobs/kind.js';
+import { Refusal, quote } from '../jobs/refusal.js';
+import { annotationFor, readAnnotations, type Annotations } from '../jobs/settings.js';
+import { UnusableKey, readAuthorKey } from '../ssh/author-key.js';
+
+/** What takes the place of one job's `plugins.ssh`. */
+export interface Replacement {
+  annotations: Annotations;
+  /** For an inline private key. */
+  secret?: object;
+  notes: string[];
+}
+
+const FLAGS = ['ssh-key-file-path', 'ssh-port', 'ssh-private-key', 'ssh-public-key'];
+
+/** Undefined if the job does not use Volcano's ssh plugin. Throws a Refusal for what cannot be carried over. */
+export function replaceSshPlugin(job: JobObject): Replacement | undefined {
+  const plugins = (job as { spec?: { plugins?: unknown } }).spec?.plugins;
+  if (typeof plugins !== 'object' || plugins === null) return undefined;
+  if ('mpi' in plugins) {
+    throw new Refusal(
+      'the mpi plugin cannot be carried over, since it always brings the ssh plugin. Replace it with "ssh: []" and "svc: []", ' +
+        'use /etc/jobssh/hostfile in place of MPI_HOST (jobssh.dev/launcher: openmpi sets it up), and migrate again',
+    );
+  }
+  if (!('ssh' in plugins)) return undefined;
+  const notes = [
+    'hosts outside the job are now checked: the plugin turned host key checking off for every host, such as a git server',
+    "the job's own pods are now checked against a host key that jobssh mounts, and ssh waits up to 10m for a late one",
+  ];
+  const flags = readFlags(plugins.ssh, notes);
+  const annotations = { [annotationFor('enabled')]: 'true' };
+  if (flags['ssh-key-file-path']) annotations[annotationFor('sshDir')] = flags['ssh-key-file-path'];
+  if (flags['ssh-port']) annotations[annotationFor('port')] = flags['ssh-port'];
+  readAnnotations(annotations);
+  const privateKey = flags['ssh-private-key'];
+  if (!privateKey) {
+    if (flags['ssh-public-key'])
+      notes.push('--ssh-public-key is dropped: without a private key the plugin ignored it too');
+    return { annotations, notes };
+  }
+  const name = `${job.metadata?.name ?? nameOf(job).replace(/-?xxxxx$/, '')}-ssh-key`;
+  const given = flags['ssh-public-key']?.split(/\s+/, 2).join(' ');
+  if (given && given !== publicHalf(privateKey))
+    notes.push('--ssh-public-key is dropped: it is not the public half of the private key');
+  else publicHalf(privateKey);
+  notes.push(
+    `the private key is now in the Secret ${name}, which stays when the job ends; keep this file out of version control`,
+  );
+  const metadata = { name, namespace: job.metadata?.namespace };
+  const secret = {
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata,
+    type: 'kubernetes.io/ssh-auth',
+    stringData: { 'ssh-privatekey': `${privateKey}\n` },
+  };
+  return { annotations: { ...annotations, [annotationFor('privateKeySecret')]: name }, secret, notes };
+}
+
+function publicHalf(privateKey: string): string {
+  try {
+    return readAuthorKey(Buffer.from(privateKey)).publicKey;
+  } catch (error) {
+    throw error instanceof UnusableKey ? new Refusal(`--ssh-private-key ${error.message}`) : error;
+  }
+}
+
+/** `--flag=value`, `--flag value` in one item or two, and Go's `-flag`. */
+function readFlags(list: unknown, notes: string[]): Record<string, string | undefined> {
+  const words = list ?? [];
+  if (!Array.isArray(words)) throw new Refusal('spec.plugins.ssh must be a list of flags');
+  const rest = words.map((word) => String(word).trim());
+  const flags: Record<string, string> = {};
+  for (let word = rest.shift(); word !== undefined; word = rest.shift()) {
+    const [, name, inline] = /^--?([a-z][\w-]*)(?:(?:=|\s+)([\s\S]*))?$/i.exec(word) ?? [];
+    // A stray word is not shown: it could be a key.
+    if (name === undefined) notes.push('an item of spec.plugins.ssh that is not a flag is dropped');
+    else if (!FLAGS.includes(name))
+      notes.push(`the flag ${quote(`--${name}`)} is dropped: Volcano's ssh plugin has no such flag`);
+    else {
+      const value = inline ?? rest.shift();
+      if (value === undefined)
+        throw new Refusal(`--${name} in spec.plugins.ssh has no value; give it one or remove it`);
+      flags[name] = value.trim();
+    }
+  }
+  return flags;
+}
