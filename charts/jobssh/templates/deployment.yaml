@@ -1,0 +1,102 @@
+{{- if and .Values.fips (eq (get .Values.defaults "key-type") "ed25519") }}
+{{- fail "fips refuses the default key-type ed25519; use rsa or ecdsa" }}
+{{- end }}
+{{- $ids := list }}
+{{- range include "jobssh.kinds" . | fromJsonArray }}{{ $ids = append $ids .id }}{{ end -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "jobssh.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  selector:
+    matchLabels:
+      {{- include "jobssh.selectorLabels" . | nindent 6 }}
+  strategy:
+    rollingUpdate:
+      {{- /* On the host's network, a new pod needs the ports of an old one. */}}
+      maxSurge: {{ .Values.webhook.hostNetwork | ternary 0 1 }}
+      maxUnavailable: {{ .Values.webhook.hostNetwork | ternary 1 0 }}
+  template:
+    metadata:
+      labels:
+        {{- mergeOverwrite (dict) .Values.podLabels (include "jobssh.labels" . | fromYaml) | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "jobssh.name" . }}
+      enableServiceLinks: false
+      {{- include "jobssh.podSettings" . | nindent 6 }}
+      {{- if .Values.webhook.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ . }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      topologySpreadConstraints:
+        {{- if .Values.topologySpreadConstraints }}
+        {{- toYaml .Values.topologySpreadConstraints | nindent 8 }}
+        {{- else }}
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "jobssh.selectorLabels" $ | nindent 14 }}
+        {{- end }}
+        {{- end }}
+      containers:
+        - name: jobssh
+          {{- include "jobssh.containerSettings" . | nindent 10 }}
+          args:
+            - controller
+            - --namespace={{ .Release.Namespace }}
+            - --name={{ include "jobssh.name" . }}
+            - --kinds={{ join "," $ids }}
+            - --webhook-port={{ .Values.webhook.port }}
+            - --metrics-port={{ .Values.metrics.port }}
+            - --key-pool={{ .Values.keyPoolSize }}
+            - --log-level={{ .Values.logLevel }}
+            - --shutdown-delay=5s
+            {{- if .Values.certManager.enabled }}
+            - --certificate-secret={{ include "jobssh.certificateSecret" . }}
+            {{- else }}
+            - --certificate-lifetime={{ .Values.webhook.certificateLifetime }}
+            {{- end }}
+            {{- with .Values.namespaces }}
+            - --namespaces={{ join "," . }}
+            {{- end }}
+            {{- with .Values.clusterDomain }}
+            - --cluster-domain={{ . }}
+            {{- end }}
+            {{- with .Values.podNetworks }}
+            - {{ join "," . | printf "--pod-networks=%s" | quote }}
+            {{- end }}
+            {{- if .Values.fips }}
+            - --fips
+            {{- end }}
+            {{- range $name, $value := .Values.defaults }}
+            - {{ printf "--default=%s=%v" $name $value | quote }}
+            {{- end }}
+          ports:
+            - name: webhook
+              containerPort: {{ .Values.webhook.port }}
+            - name: metrics
+              containerPort: {{ .Values.metrics.port }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6

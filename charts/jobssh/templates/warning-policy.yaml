@@ -1,0 +1,70 @@
+{{- if .Values.admissionPolicy.warnings -}}
+{{- $name := include "jobssh.name" . -}}
+{{- $table := .Files.Get "kinds.json" | fromJson -}}
+# The API server gives these warnings by itself, so no kind here depends on jobssh being up.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}-warnings
+  labels:
+    {{- include "jobssh.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      {{- range concat $table.kinds $table.carriers }}
+      - {apiGroups: [{{ .group }}], apiVersions: ["*"], resources: [{{ .plural }}], operations: [CREATE, UPDATE]}
+      {{- end }}
+  variables:
+    - name: resource
+      expression: request.resource.resource + '.' + request.resource.group
+    - name: names
+      expression: "has(object.metadata.annotations) ? object.metadata.annotations.map(name, name) : []"
+    - name: annotated
+      expression: variables.names.exists(name, name.startsWith('jobssh.dev/'))
+    - name: spec
+      expression: dyn(object).spec
+    # Every place where one of these kinds keeps a pod template.
+    - name: templates
+      expression: >-
+        (has(variables.spec.template) ? [variables.spec.template] : [])
+        + (has(variables.spec.jobTemplate) ? [variables.spec.jobTemplate.spec.template] : [])
+        + variables.spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
+        + variables.spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
+        + [variables.spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), variables.spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
+  validations:
+    {{- range $table.carriers }}
+    - message: {{ .message | quote }}
+      expression: "!variables.annotated || variables.resource != '{{ .plural }}.{{ .group }}'"
+    {{- end }}
+    {{- range $table.kinds }}
+    {{- if not (get $.Values.kinds .id) }}
+    - message: jobssh.dev/ annotations have no effect, since this cluster's jobssh has the kind {{ .id }} turned off
+      expression: "!variables.annotated || variables.resource != '{{ .plural }}.{{ .group }}'"
+    {{- end }}
+    {{- end }}
+    {{- with .Values.namespaces }}
+    - message: jobssh.dev/ annotations have no effect, since this cluster's jobssh does not serve this namespace
+      expression: {{ printf "!variables.annotated || request.namespace in %s" (toJson .) | quote }}
+    {{- end }}
+    - message: {{ $table.onTemplate | quote }}
+      expression: >-
+        variables.annotated || !(
+          variables.templates.exists(template, 'jobssh.dev/enabled' in template.?metadata.?annotations.orValue({}))
+          || (request.resource.group == 'kubeflow.org' && variables.spec.exists(field, field.endsWith('ReplicaSpecs')
+            && variables.spec[field].exists(type, 'jobssh.dev/enabled' in variables.spec[field][type].?template.?metadata.?annotations.orValue({})))))
+    - message: jobssh.dev/enabled has no effect as a label; make it an annotation
+      expression: variables.annotated || !has(object.metadata.labels) || !('jobssh.dev/enabled' in object.metadata.labels)
+    - message: an annotation that starts with jobssh has no effect unless its prefix is exactly jobssh.dev/
+      expression: "!variables.names.exists(name, name.lowerAscii().startsWith('jobssh') && !name.startsWith('jobssh.dev/'))"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}-warnings
+  labels:
+    {{- include "jobssh.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}-warnings
+  validationActions: [Warn]
+{{- end }}

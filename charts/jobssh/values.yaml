@@ -1,0 +1,110 @@
+image:
+  repository: jobssh
+  # Empty means the chart's appVersion.
+  tag: ''
+  # sha256:...; takes the place of the tag.
+  digest: ''
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Every replica answers admissions; one of them reconciles.
+replicaCount: 2
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+# The job kinds to serve. RBAC and the webhook's rules follow. A kind whose CRD is not installed is waited for.
+kinds:
+  job: true
+  vcjob: true
+  statefulset: true
+  jobset: true
+  leaderworkerset: true
+  pytorchjob: true
+  tfjob: true
+  xgboostjob: true
+  paddlejob: true
+  jaxjob: true
+
+# Serve only these namespaces, which must exist, with a Role in each and no cluster-wide access to Secrets.
+namespaces: []
+
+# Defaults for the annotations, without their prefix, such as "key-type: ecdsa". A job keeps those that it started with.
+defaults: {}
+
+# Refuse Ed25519 keys, which FIPS 140-2 modules do not offer.
+fips: false
+
+# Empty means the domain in the controller's own /etc/resolv.conf.
+clusterDomain: ''
+# CIDR ranges in which an address counts as a job's peer. Empty means all private ranges.
+podNetworks: []
+
+# How many RSA keys the leader makes ahead, for bursts of jobs.
+keyPoolSize: 256
+logLevel: info
+
+webhook:
+  # A private GKE cluster's firewall lets the control plane reach 443 and 10250 only; use 10250 there.
+  port: 9443
+  # For EKS with an overlay network, whose control plane cannot reach pod addresses. Pod Security forbids it.
+  hostNetwork: false
+  # With Fail, annotated jobs and their pods are refused while jobssh is down. With Ignore they start without keys.
+  failurePolicy: Fail
+  timeoutSeconds: 15
+  # Of the certificate that jobssh issues itself. It is renewed at half of this.
+  certificateLifetime: 365d
+
+certManager:
+  # Have cert-manager issue the webhook's certificate and set the caBundle.
+  enabled: false
+  # Empty means a self-signed CA that the chart sets up.
+  issuerRef: {}
+
+admissionPolicy:
+  # Keep jobssh's service account from writing anything but its own objects.
+  enabled: true
+  # Warn at kubectl apply about annotations that can have no effect.
+  warnings: true
+
+metrics:
+  # Also serves the health and readiness probes.
+  port: 8080
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  prometheusRule:
+    enabled: false
+    labels: {}
+
+# See docs/performance.md. There is no CPU limit, so that a burst of RSA keys can use idle cores.
+resources:
+  requests:
+    cpu: 100m
+    memory: 128Mi
+  limits:
+    memory: 384Mi
+
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+priorityClassName: ''
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# Empty means: spread over nodes and zones where that is possible.
+topologySpreadConstraints: []
+
+nameOverride: ''
+fullnameOverride: ''
+commonLabels: {}
+podLabels: {}
+podAnnotations: {}

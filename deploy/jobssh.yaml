@@ -1,0 +1,560 @@
+# Generated from charts/jobssh by `npm run manifests`. Set the image with the kustomization beside it.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: jobssh-system
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: jobssh
+  namespace: jobssh-system
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: jobssh
+      app.kubernetes.io/instance: jobssh
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: jobssh
+  namespace: jobssh-system
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+---
+# jobssh fills this Secret. The chart holds it so that uninstalling removes the key.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: jobssh-webhook-tls
+  namespace: jobssh-system
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+type: Opaque
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: jobssh
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [jobssh]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch]
+  - apiGroups: [batch.volcano.sh]
+    resources: [jobs]
+    verbs: [get, list, watch]
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get, list, watch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get, list, watch]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [get, list, watch]
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs]
+    verbs: [get, list, watch]
+  - apiGroups: [kubeflow.org]
+    resources: [tfjobs]
+    verbs: [get, list, watch]
+  - apiGroups: [kubeflow.org]
+    resources: [xgboostjobs]
+    verbs: [get, list, watch]
+  - apiGroups: [kubeflow.org]
+    resources: [paddlejobs]
+    verbs: [get, list, watch]
+  - apiGroups: [kubeflow.org]
+    resources: [jaxjobs]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [secrets, services]
+    verbs: [get, list, watch, create, patch, delete]
+  # To learn whether a finished job still has live pods.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: jobssh
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobssh}
+subjects:
+  - {kind: ServiceAccount, name: jobssh, namespace: "jobssh-system"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: jobssh
+  namespace: jobssh-system
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [jobssh]
+    verbs: [get, update]
+  # RBAC cannot limit create to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [jobssh-webhook-tls]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: jobssh
+  namespace: "jobssh-system"
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobssh}
+subjects:
+  - {kind: ServiceAccount, name: jobssh, namespace: "jobssh-system"}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: jobssh
+  namespace: jobssh-system
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+    - {name: metrics, port: 8080, targetPort: metrics}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: jobssh
+  namespace: jobssh-system
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: jobssh
+      app.kubernetes.io/instance: jobssh
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: jobssh
+        app.kubernetes.io/name: jobssh
+        app.kubernetes.io/version: 0.1.0
+    spec:
+      serviceAccountName: jobssh
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: jobssh
+              app.kubernetes.io/instance: jobssh
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: jobssh
+              app.kubernetes.io/instance: jobssh
+      containers:
+        - name: jobssh
+          image: "jobssh:dev"
+          imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
+          resources:
+            limits:
+              memory: 384Mi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          args:
+            - controller
+            - --namespace=jobssh-system
+            - --name=jobssh
+            - --kinds=job,vcjob,statefulset,jobset,leaderworkerset,pytorchjob,tfjob,xgboostjob,paddlejob,jaxjob
+            - --webhook-port=9443
+            - --metrics-port=8080
+            - --key-pool=256
+            - --log-level=info
+            - --shutdown-delay=5s
+            - --certificate-lifetime=365d
+          ports:
+            - name: webhook
+              containerPort: 9443
+            - name: metrics
+              containerPort: 8080
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: jobssh
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: jobs.jobssh.dev
+    clientConfig:
+      service:
+        name: jobssh
+        namespace: jobssh-system
+        path: /jobs
+        port: 443
+    admissionReviewVersions: [v1]
+    failurePolicy: Fail
+    timeoutSeconds: 15
+    # Other webhooks may add fsGroup or containers after the first call.
+    reinvocationPolicy: IfNeeded
+    sideEffects: None
+    rules:
+      - apiGroups: [batch]
+        apiVersions: [v1]
+        resources: [jobs]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [batch.volcano.sh]
+        apiVersions: [v1alpha1]
+        resources: [jobs]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        resources: [statefulsets]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [jobset.x-k8s.io]
+        apiVersions: [v1alpha2]
+        resources: [jobsets]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [leaderworkerset.x-k8s.io]
+        apiVersions: [v1]
+        resources: [leaderworkersets]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [kubeflow.org]
+        apiVersions: [v1]
+        resources: [pytorchjobs]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [kubeflow.org]
+        apiVersions: [v1]
+        resources: [tfjobs]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [kubeflow.org]
+        apiVersions: [v1]
+        resources: [xgboostjobs]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [kubeflow.org]
+        apiVersions: [v1]
+        resources: [paddlejobs]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [kubeflow.org]
+        apiVersions: [v1]
+        resources: [jaxjobs]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    matchConditions:
+      - name: annotated
+        expression: >-
+          (has(object.metadata.annotations) && object.metadata.annotations.exists(name, name.startsWith('jobssh.dev/')))
+          || (oldObject != null && has(oldObject.metadata.annotations) && 'jobssh.dev/enabled' in oldObject.metadata.annotations)
+      # An outage must not hold up the removal of a finalizer.
+      - name: not-being-deleted
+        expression: "!has(object.metadata.deletionTimestamp)"
+  - name: pods.jobssh.dev
+    clientConfig:
+      service:
+        name: jobssh
+        namespace: jobssh-system
+        path: /pods
+        port: 443
+    admissionReviewVersions: [v1]
+    failurePolicy: Fail
+    timeoutSeconds: 15
+    # Other webhooks may add fsGroup or containers after the first call.
+    reinvocationPolicy: IfNeeded
+    sideEffects: NoneOnDryRun
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [pods]
+        operations: [CREATE]
+        scope: Namespaced
+    objectSelector:
+      matchExpressions:
+        - key: jobssh.dev/job-kind
+          operator: In
+          values:
+            - job
+            - vcjob
+            - statefulset
+            - jobset
+            - leaderworkerset
+            - pytorchjob
+            - tfjob
+            - xgboostjob
+            - paddlejob
+            - jaxjob
+---
+# RBAC cannot say "only its own Secrets". Without this, jobssh could mint a token for any service account.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobssh-guard
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [secrets, services]
+        operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+    - name: is-jobssh
+      expression: request.userInfo.username == 'system:serviceaccount:jobssh-system:jobssh'
+  variables:
+    - name: isSecret
+      expression: request.resource.resource == 'secrets'
+    - name: isCertificate
+      expression: >-
+        variables.isSecret && request.namespace == 'jobssh-system'
+        && request.name == 'jobssh-webhook-tls'
+    - name: new
+      expression: dyn(object)
+  validations:
+    - message: jobssh may change or delete only what it made
+      reason: Forbidden
+      expression: >-
+        oldObject == null || variables.isCertificate
+        || (has(oldObject.metadata.labels) && 'jobssh.dev/job-id' in oldObject.metadata.labels)
+    - message: jobssh may write only objects that carry its labels and belong to a job
+      reason: Forbidden
+      expression: >-
+        object == null || variables.isCertificate
+        || (has(object.metadata.labels) && 'jobssh.dev/job-id' in object.metadata.labels
+          && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh'
+          && has(object.metadata.ownerReferences))
+    - message: jobssh may write only Opaque Secrets, never a service account's token
+      reason: Forbidden
+      expression: >-
+        object == null || !variables.isSecret
+        || (variables.new.type == 'Opaque'
+          && !(has(object.metadata.annotations) && 'kubernetes.io/service-account.name' in object.metadata.annotations))
+    - message: jobssh may write only headless Services that select one job's pods
+      reason: Forbidden
+      expression: >-
+        object == null || variables.isSecret
+        || (variables.new.spec.type == 'ClusterIP' && variables.new.spec.?clusterIP.orValue('') == 'None'
+          && !has(variables.new.spec.externalIPs)
+          && has(variables.new.spec.selector) && 'jobssh.dev/job-id' in variables.new.spec.selector)
+---
+# jobssh must set its caBundle. It must not be able to widen its webhooks to every pod, or point them elsewhere.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobssh-guard-webhooks
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [admissionregistration.k8s.io]
+        apiVersions: [v1]
+        resources: [mutatingwebhookconfigurations]
+        operations: [UPDATE]
+  matchConditions:
+    - name: is-jobssh
+      expression: request.userInfo.username == 'system:serviceaccount:jobssh-system:jobssh'
+  variables:
+    - name: after
+      expression: >-
+        object.webhooks.map(w, [dyn(w.name), dyn(w.rules), dyn(w.objectSelector), dyn(w.namespaceSelector),
+          dyn(w.failurePolicy), dyn(w.?matchConditions), dyn(w.clientConfig.?service), dyn(w.clientConfig.?url)])
+    - name: before
+      expression: >-
+        oldObject.webhooks.map(w, [dyn(w.name), dyn(w.rules), dyn(w.objectSelector), dyn(w.namespaceSelector),
+          dyn(w.failurePolicy), dyn(w.?matchConditions), dyn(w.clientConfig.?service), dyn(w.clientConfig.?url)])
+  validations:
+    - message: jobssh may change only the caBundle of its webhooks
+      reason: Forbidden
+      expression: variables.after == variables.before
+---
+# The API server gives these warnings by itself, so no kind here depends on jobssh being up.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobssh-warnings
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: ["*"], resources: [jobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [batch.volcano.sh], apiVersions: ["*"], resources: [jobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: ["*"], resources: [statefulsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [jobset.x-k8s.io], apiVersions: ["*"], resources: [jobsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [leaderworkerset.x-k8s.io], apiVersions: ["*"], resources: [leaderworkersets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [pytorchjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [tfjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [xgboostjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [paddlejobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [jaxjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [batch], apiVersions: ["*"], resources: [cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [trainer.kubeflow.org], apiVersions: ["*"], resources: [trainjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: ["*"], resources: [deployments], operations: [CREATE, UPDATE]}
+  variables:
+    - name: resource
+      expression: request.resource.resource + '.' + request.resource.group
+    - name: names
+      expression: "has(object.metadata.annotations) ? object.metadata.annotations.map(name, name) : []"
+    - name: annotated
+      expression: variables.names.exists(name, name.startsWith('jobssh.dev/'))
+    - name: spec
+      expression: dyn(object).spec
+    # Every place where one of these kinds keeps a pod template.
+    - name: templates
+      expression: >-
+        (has(variables.spec.template) ? [variables.spec.template] : [])
+        + (has(variables.spec.jobTemplate) ? [variables.spec.jobTemplate.spec.template] : [])
+        + variables.spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
+        + variables.spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
+        + [variables.spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), variables.spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
+  validations:
+    - message: "jobssh.dev/ annotations have no effect on the metadata of a CronJob; move them to spec.jobTemplate.metadata.annotations"
+      expression: "!variables.annotated || variables.resource != 'cronjobs.batch'"
+    - message: "jobssh.dev/ annotations have no effect on the metadata of a TrainJob; move them to spec.template.metadata.annotations of its runtime, which the JobSet gets"
+      expression: "!variables.annotated || variables.resource != 'trainjobs.trainer.kubeflow.org'"
+    - message: "jobssh.dev/ annotations have no effect on the metadata of a Deployment; use a StatefulSet, whose pods have stable names"
+      expression: "!variables.annotated || variables.resource != 'deployments.apps'"
+    - message: "jobssh.dev/ annotations have no effect on a pod template; move them to the job's own metadata.annotations"
+      expression: >-
+        variables.annotated || !(
+          variables.templates.exists(template, 'jobssh.dev/enabled' in template.?metadata.?annotations.orValue({}))
+          || (request.resource.group == 'kubeflow.org' && variables.spec.exists(field, field.endsWith('ReplicaSpecs')
+            && variables.spec[field].exists(type, 'jobssh.dev/enabled' in variables.spec[field][type].?template.?metadata.?annotations.orValue({})))))
+    - message: jobssh.dev/enabled has no effect as a label; make it an annotation
+      expression: variables.annotated || !has(object.metadata.labels) || !('jobssh.dev/enabled' in object.metadata.labels)
+    - message: an annotation that starts with jobssh has no effect unless its prefix is exactly jobssh.dev/
+      expression: "!variables.names.exists(name, name.lowerAscii().startsWith('jobssh') && !name.startsWith('jobssh.dev/'))"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jobssh-guard
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: jobssh-guard
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jobssh-guard-webhooks
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: jobssh-guard-webhooks
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jobssh-warnings
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: jobssh-warnings
+  validationActions: [Warn]
