@@ -2,9 +2,11 @@
 ARG BASE=docker.io/library/node:24-slim
 
 FROM ${BASE} AS build
+# For a network that inspects TLS: the path of a CA file that is mounted into the build.
+ARG NODE_EXTRA_CA_CERTS
 WORKDIR /src
 COPY package.json package-lock.json ./
-RUN npm ci --ignore-scripts --no-audit --no-fund
+RUN npm ci --ignore-scripts --prefer-offline --no-audit --no-fund
 COPY . .
 RUN npm run build
 

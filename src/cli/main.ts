@@ -4,6 +4,9 @@ import { Command, CommanderError, Option } from 'commander';
 
 // Each command's code is loaded when it runs, so --help, render and migrate never load the Kubernetes client.
 
+// A dependency of the Kubernetes client loads a deprecated module, and the warning is of no use to a user.
+process.noDeprecation = true;
+
 const name = basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl jobssh' : 'jobssh';
 const program = new Command(name)
   .description('Passwordless, host-verified SSH between the pods of a Kubernetes job.')

@@ -1,0 +1,43 @@
+# The same under Pod Security "restricted": a uid that the image does not know, a read-only root, no capabilities.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: restricted
+  annotations:
+    jobssh.dev/enabled: 'true'
+    jobssh.dev/launcher: openmpi
+spec:
+  completionMode: Indexed
+  completions: 2
+  parallelism: 2
+  backoffLimit: 0
+  successPolicy:
+    rules:
+      - succeededIndexes: '0'
+  template:
+    spec:
+      restartPolicy: Never
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 54321
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: mpi
+          image: test.local/mpi:1
+          command:
+            - sh
+            - -c
+            - |
+              [ "$JOB_COMPLETION_INDEX" = 0 ] || exec /etc/jobssh/serve
+              mpirun python3 -m mpi4py.bench ringtest -n 1024 -l 100
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            # Open MPI needs somewhere to write; jobssh does not.
+            - { name: tmp, mountPath: /tmp }
+      volumes:
+        - { name: tmp, emptyDir: {} }
