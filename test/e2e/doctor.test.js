@@ -1,0 +1,99 @@
+import { SLEEP, STOCK_SSHD, statefulSet, volcanoJob } from '../support/jobs.js';
+import { create, newNamespace } from '../support/kube.js';
+import { runVolcano } from '../support/operators.js';
+import { running, sh } from '../support/pods.js';
+import { eventually, jobssh } from '../support/shell.js';
+import { pair, useInstalledJobssh } from './installed.js';
+
+useInstalledJobssh();
+
+const doctor = (namespace, ...args) => jobssh(['doctor', '-n', namespace, ...args]);
+
+test.concurrent('doctor finds nothing wrong with a sound installation and a sound job', async () => {
+  const [pod] = await pair();
+  const { namespace } = pod.metadata;
+  await sh(pod, '/etc/jobssh/wait');
+  expect(await doctor(namespace, 'sts/a')).toEqual({
+    code: 0,
+    stdout: 'ok: a-0 logs in to its 1 peer\n',
+    stderr: expect.stringContaining('1/1'),
+  });
+  const { code, stdout } = await doctor(namespace);
+  expect(stdout).toMatch(
+    /^ok: 2 of 2 replicas.*\nok: the webhooks answer\nok: the certificate is valid.*\nok: kinds served: job, vcjob, statefulset.*CRD not installed: xgboostjob/,
+  );
+  expect(code).toBe(0);
+});
+
+test.concurrent(
+  'doctor names the cause for each broken peer, one line each, without sitting out wait-timeout',
+  async () => {
+    const own = '/usr/sbin/sshd -D -f /dev/null -o AuthorizedKeysFile=/etc/jobssh-keys/authorized_keys';
+    const peers = {
+      absent: [SLEEP, /name not resolved/],
+      fine: [STOCK_SSHD],
+      hostkey: [['sh', '-c', `ssh-keygen -q -t ecdsa -N '' -f /tmp/key && exec ${own} -h /tmp/key`], /wrong host key/],
+      kex: [
+        [...STOCK_SSHD, '-o', 'KexAlgorithms=diffie-hellman-group1-sha1'],
+        /no algorithm in common: no matching key exchange/,
+      ],
+      keytype: [[...STOCK_SSHD, '-o', 'PubkeyAcceptedAlgorithms=ssh-ed25519'], /key refused|no algorithm in common/],
+      nosshd: [SLEEP, /port refused: .*its image has no sshd/],
+      port: [[...STOCK_SSHD, '-p', '2222'], /port refused: no sshd listens on port 22; the pod listens on 2222\./],
+      refused: [[...STOCK_SSHD, '-o', 'AuthorizedKeysFile=none', '-o', 'PermitRootLogin=yes'], /key refused/],
+    };
+    const namespace = await newNamespace();
+    const tasks = Object.fromEntries(['launcher', ...Object.keys(peers)].map((name) => [name, 1]));
+    const manifest = volcanoJob('b', { 'wait-timeout': '1h' }, { tasks, pod: { container: { command: SLEEP } } });
+    for (const { name, template } of manifest.spec.tasks.slice(1)) {
+      Object.assign(
+        template.spec.containers[0],
+        { command: peers[name][0] },
+        name === 'nosshd' && { image: 'test.local/busybox:1' },
+      );
+    }
+    await runVolcano(await create(namespace, manifest), ['absent-0']);
+    await running(namespace, 'b', 8);
+    const expected = Object.entries(peers)
+      .filter(([, [, cause]]) => cause)
+      .map(([name, [, cause]]) =>
+        expect.stringMatching(new RegExp(`^problem: b-${name}-0: (${cause.source}).* Fix: .+\\.$`)),
+      );
+    await eventually(async () => {
+      const { code, stdout } = await doctor(namespace, 'b');
+      expect({ code, lines: stdout.trim().split('\n') }).toEqual({ code: 1, lines: expected });
+    }, 40);
+  },
+);
+
+test.concurrent.each([
+  ['no ssh client', { image: 'test.local/busybox:1' }],
+  ['wrong file modes', { image: 'test.local/as-user:1' }],
+])('doctor says "%s" once, about the pod that it logs in from', async (cause, container) => {
+  const namespace = await newNamespace();
+  await create(namespace, statefulSet('a', {}, { replicas: 3, pod: { container: { ...container, command: SLEEP } } }));
+  await running(namespace, 'a', 3);
+  expect(await doctor(namespace, 'a')).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(new RegExp(`^problem: pod a-0: ${cause}: .*\\n$`)),
+  });
+});
+
+test.concurrent("check tells an unknown uid and the client's own limits apart", async () => {
+  const [pod] = await pair({}, { container: { command: STOCK_SSHD } });
+  await sh(pod, '/etc/jobssh/wait');
+  const check = async (before, as = '') => (await sh(pod, `${before}; ${as} /etc/jobssh/check a-1`)).stdout;
+  expect(await check('true', 'setpriv --reuid 4711')).toMatch(/^this pod: unknown uid: uid 4711/);
+  expect((await sh(pod, '/etc/jobssh/check localhost')).stdout).toMatch(/^localhost: not a peer/);
+  expect(await check("echo '  PubkeyAcceptedAlgorithms ssh-ed25519' >>/etc/ssh/ssh_config")).toMatch(
+    /^a-1: no algorithm in common/,
+  );
+  expect(await check("echo '  Ciphers 3des-cbc' >>/etc/ssh/ssh_config")).toMatch(
+    /^a-1: no algorithm in common: no matching cipher/,
+  );
+  expect(
+    await check(
+      'chmod 666 /etc/ssh/ssh_config.d/../ssh_config; touch /etc/ssh/ssh_config.d/x.conf; chmod 666 /etc/ssh/ssh_config.d/x.conf',
+    ),
+  ).toMatch(/^a-1: wrong file modes/);
+});

@@ -1,0 +1,26 @@
+import { installChart } from '../support/chart.js';
+import { installCrds } from '../support/crds.js';
+import { statefulSet } from '../support/jobs.js';
+import { create, newNamespace, removeNamespaces } from '../support/kube.js';
+import { running } from '../support/pods.js';
+import { webhookAnswers } from '../support/replica.js';
+
+/** No keys are made ahead: the test machine's cores are better spent on pods. */
+export const VALUES = { keyPoolSize: 0 };
+
+/** jobssh as an operator installs it: the image, by Helm. */
+export function useInstalledJobssh() {
+  beforeAll(async () => {
+    await installCrds('vcjob', 'jobset', 'leaderworkerset', 'pytorchjob', 'tfjob');
+    await installChart(VALUES, { flags: ['--wait'] });
+    await webhookAnswers();
+  });
+  afterAll(removeNamespaces);
+}
+
+/** Two pods, a-0 and a-1, in a namespace of their own. */
+export async function pair(options, pod, namespace) {
+  namespace ??= await newNamespace();
+  await create(namespace, statefulSet('a', options, { pod }));
+  return running(namespace, 'a', 2);
+}

@@ -1,0 +1,123 @@
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { indexedJob, volcanoJob } from '../support/jobs.js';
+import { apply, create, disappears, newNamespace, pathTo, request } from '../support/kube.js';
+import { runVolcano, volcanoPod } from '../support/operators.js';
+import { ended, running, sh } from '../support/pods.js';
+import { eventually } from '../support/shell.js';
+import { pair, useInstalledJobssh } from './installed.js';
+
+useInstalledJobssh();
+
+async function runExample(file, labels) {
+  const namespace = await newNamespace(labels);
+  expect(await apply(namespace, readFileSync(`examples/${file}`, 'utf8'))).toMatchObject({ code: 0, stderr: '' });
+  return namespace;
+}
+
+/** A launcher that runs `command` at once, and two workers of which the second is held back. */
+async function withoutSecondWorker(options, command) {
+  const namespace = await newNamespace();
+  const manifest = volcanoJob('late', { launcher: 'openmpi', ...options }, { pod: { restartPolicy: 'Never' } });
+  manifest.spec.tasks[0].template.spec.containers[0].command = command;
+  const job = await create(namespace, manifest);
+  await runVolcano(job, ['worker-1']);
+  return { namespace, job };
+}
+
+test.concurrent('mpirun outwaits a worker that is 20 s late', async () => {
+  const { namespace, job } = await withoutSecondWorker({}, ['mpirun', 'python3', '-m', 'mpi4py.bench', 'helloworld']);
+  await running(namespace, 'late', 2);
+  await sleep(20_000);
+  await volcanoPod(job, 'worker', 1);
+  const { phase, log } = await ended(namespace, 'late-mpimaster-0');
+  expect(log).toContain('process 1 of 2 on late-worker-1');
+  expect(phase).toBe('Succeeded');
+});
+
+test.concurrent('at wait-timeout, mpirun fails and names the missing host once', async () => {
+  const { namespace } = await withoutSecondWorker({ 'wait-timeout': '15s' }, ['mpirun', 'hostname']);
+  const { phase, log } = await ended(namespace, 'late-mpimaster-0');
+  expect(
+    log.match(/gave up on late-worker-1\S* after 15s \(jobssh.dev\/wait-timeout\): Could not resolve/g),
+  ).toHaveLength(1);
+  expect(phase).toBe('Failed');
+});
+
+test.concurrent('wait fails at wait-timeout with the host and the cause', async () => {
+  const { namespace } = await withoutSecondWorker({ 'wait-timeout': '15s' }, ['/etc/jobssh/wait']);
+  const { phase, log } = await ended(namespace, 'late-mpimaster-0');
+  expect(log).toMatch(/accept no login: .*late-worker-1\n.*: name not resolved/);
+  expect(phase).toBe('Failed');
+});
+
+test.concurrent(
+  'examples/mpi-job.yaml sends MPI traffic across three pods, and its Secret goes when it finishes',
+  async () => {
+    const namespace = await runExample('mpi-job.yaml');
+    expect(await ended(namespace, 'ring-0')).toEqual({
+      phase: 'Succeeded',
+      log: expect.stringMatching(/^time for 100 loops .*\(3 processes.*\n$/),
+    });
+    await disappears('secrets', namespace, 'ring-ssh');
+    await disappears('services', namespace, 'ring-ssh');
+  },
+);
+
+test.concurrent('examples/non-root.yaml runs under Pod Security restricted', async () => {
+  const namespace = await runExample('non-root.yaml', { 'pod-security.kubernetes.io/enforce': 'restricted' });
+  expect(await ended(namespace, 'restricted-0')).toEqual({
+    phase: 'Succeeded',
+    log: expect.stringContaining('(2 processes'),
+  });
+});
+
+test.concurrent('examples/gpu.yaml gets a rank for each GPU, with the NCCL variables', async () => {
+  // The node only advertises GPUs: the slots and the variables are real, the devices are not.
+  await request('PATCH', `${pathTo('nodes', undefined, 'node1')}/status`, {
+    status: { capacity: { 'nvidia.com/gpu': '4' } },
+  });
+  const { log } = await ended(await runExample('gpu.yaml'), 'gpu-0');
+  const ranks = ['gpu-0 gpu=0', 'gpu-0 gpu=1', 'gpu-1 gpu=0', 'gpu-1 gpu=1'];
+  expect(log.trim().split('\n').sort()).toEqual(ranks.map((rank) => `${rank} NCCL_DEBUG=INFO`));
+});
+
+test.concurrent('examples/statefulset.yaml runs MPI', async () => {
+  const [pod] = await running(await runExample('statefulset.yaml'), 'pool', 2);
+  expect((await sh(pod, 'mpirun python3 -m mpi4py.bench helloworld')).stdout).toContain('process 1 of 2 on pool-1');
+});
+
+test.concurrent("MPICH's workers call the launcher back by its bare name", async () => {
+  const namespace = await newNamespace();
+  const script = '[ $JOB_COMPLETION_INDEX = 0 ] || exec /etc/jobssh/serve; mpirun.mpich mpich-sum';
+  await create(
+    namespace,
+    indexedJob('7b', { launcher: 'mpich' }, { replicas: 3, pod: { container: { command: ['sh', '-c', script] } } }),
+  );
+  const { log } = await ended(namespace, '7b-0');
+  expect(log.trim().split('\n').sort()).toEqual(['7b-0 rank=0 sum=3', '7b-1 rank=1 sum=3', '7b-2 rank=2 sum=3']);
+});
+
+test.concurrent('pdsh runs on the hosts of the file that DeepSpeed reads', async () => {
+  const [pod] = await pair({ launcher: 'deepspeed', slots: '8' });
+  const script = `/etc/jobssh/wait && cat /job/hostfile && pdsh -S -w "$(cut -d' ' -f1 /job/hostfile | paste -sd,)" hostname | sort`;
+  expect(await sh(pod, script)).toEqual({
+    code: 0,
+    stdout: 'a-0 slots=8\na-1 slots=8\na-0: a-0\na-1: a-1\n',
+    stderr: '',
+  });
+});
+
+test.concurrent("the author's variables win, from env and from envFrom", async () => {
+  const namespace = await newNamespace();
+  const data = { OMPI_ALLOW_RUN_AS_ROOT: 'from-map' };
+  await create(namespace, { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'env' }, data });
+  const container = {
+    env: [{ name: 'PRTE_MCA_prte_default_hostfile', value: '/mine' }],
+    envFrom: [{ configMapRef: { name: 'env' } }],
+  };
+  const [pod] = await pair({ launcher: 'openmpi' }, { container }, namespace);
+  const script =
+    'echo $OMPI_ALLOW_RUN_AS_ROOT $PRTE_MCA_prte_default_hostfile $OMPI_ALLOW_RUN_AS_ROOT_CONFIRM; env | grep -c -e a-1 -e PRIVATE';
+  await eventually(async () => expect((await sh(pod, script)).stdout).toBe('from-map /mine 1\n0\n'), 5);
+});

@@ -1,0 +1,298 @@
+import { readFileSync } from 'node:fs';
+import { installCrds } from '../support/crds.js';
+import {
+  IMAGE,
+  annotations,
+  indexedJob,
+  statefulSet,
+  suspendedJob,
+  template,
+  unannotated,
+  volcanoJob,
+} from '../support/jobs.js';
+import {
+  appears,
+  apply,
+  create,
+  filesOf,
+  get,
+  kubectl,
+  list,
+  newNamespace,
+  pathTo,
+  request,
+  secretWith,
+} from '../support/kube.js';
+import { volcanoPod } from '../support/operators.js';
+import { useJobssh } from '../support/replica.js';
+import { eventually, must, scratch } from '../support/shell.js';
+
+const replicas = useJobssh();
+const directory = scratch();
+let namespace;
+
+async function keyFile(name, ...args) {
+  await must('ssh-keygen', ['-q', '-f', `${directory}/${name}`, ...args]);
+  return readFileSync(`${directory}/${name}`, 'utf8');
+}
+
+beforeAll(async () => {
+  await installCrds('vcjob', 'trainjob', 'pytorchjob');
+  namespace = await newNamespace();
+  await create(
+    namespace,
+    secretWith('locked', { id_ed25519: await keyFile('locked', '-t', 'ed25519', '-N', 'secret words') }),
+  );
+  await create(namespace, secretWith('weak', { id_rsa: await keyFile('weak', '-t', 'rsa', '-b', '1024', '-N', '') }));
+  await create(namespace, secretWith('public', { 'ssh-privatekey': readFileSync(`${directory}/weak.pub`, 'utf8') }));
+  await create(namespace, secretWith('empty', { other: 'text' }));
+  await create(namespace, {
+    apiVersion: 'v1',
+    kind: 'Service',
+    metadata: { name: 'served-ssh' },
+    spec: { clusterIP: 'None' },
+  });
+});
+
+async function expectRefusal(manifest, sentence) {
+  const { code, stderr } = await apply(namespace, manifest);
+  expect(stderr.split('denied the request: ')[1]).toMatch(sentence);
+  expect(stderr.split('denied the request: ')[1].trim()).not.toContain('\n');
+  expect(code).toBe(1);
+}
+
+const misspelt = { ...suspendedJob('x'), metadata: { name: 'x', annotations: { 'jobssh.dev/enbaled': 'true' } } };
+
+test.concurrent.each([
+  ['a misspelt enabled', misspelt, /"jobssh.dev\/enbaled" is unknown; did you mean jobssh.dev\/enabled\?/],
+  ['a bad value', suspendedJob('x', { 'key-type': 'dsa' }), /key-type is "dsa" but must be one of rsa, rsa-3072/],
+  [
+    'a path with a line break',
+    suspendedJob('x', { 'ssh-dir': '/a\nProxyCommand evil' }),
+    /ssh-dir is "\/a\\nProxyCommand evil" but/,
+  ],
+  [
+    'a host name with a line break',
+    volcanoJob('x', {}, { pod: { hostname: 'h\nProxyCommand evil' } }),
+    /host name "h\\nProxy/,
+  ],
+  ['a subdomain with a space', volcanoJob('x', {}, { pod: { subdomain: 'a b' } }), /subdomain "a b"/],
+  ['a task name with a quote', volcanoJob('x', {}, { tasks: { "w'": 1 } }), /task name "w'"/],
+  [
+    'a host name of 64 characters',
+    volcanoJob('x'.repeat(54), {}, { tasks: { worker: 11 } }),
+    /has 64 characters but 63 is the limit/,
+  ],
+  [
+    "Volcano's ssh plugin",
+    volcanoJob('x', {}, { plugins: { ssh: [] } }),
+    /ssh plugin would overwrite.*remove spec.plugins.ssh/,
+  ],
+  ["Volcano's mpi plugin", volcanoJob('x', {}, { plugins: { mpi: [] } }), /mpi plugin would overwrite/],
+  ['an unknown container', suspendedJob('x', { containers: 'mian' }), /containers names "mian", .* it has "main"/],
+  ['an unknown task', volcanoJob('x', { 'hostfile-tasks': 'workers' }), /hostfile-tasks names "workers"/],
+  ['two billion replicas', statefulSet('x', {}, { replicas: 2e9 }), /2000000000 replicas but the limit is 11000/],
+  [
+    'too many replica keys',
+    statefulSet('x', { 'key-scope': 'replica' }, { replicas: 1025 }),
+    /limit with key-scope: replica is 1024/,
+  ],
+  [
+    'a key with a passphrase',
+    suspendedJob('x', { 'private-key-secret': 'locked' }),
+    /id_ed25519 in the Secret locked .* has a passphrase/,
+  ],
+  ['a weak key', suspendedJob('x', { 'private-key-secret': 'weak' }), /is a weak key \(RSA of 1024 bits\)/],
+  ['a public key', suspendedJob('x', { 'private-key-secret': 'public' }), /is a public key/],
+  [
+    'a Secret with no key',
+    suspendedJob('x', { 'private-key-secret': 'empty' }),
+    /holds no key; store the private key under/,
+  ],
+  ['a missing Secret', suspendedJob('x', { 'private-key-secret': 'nope' }), /nope .* does not exist/],
+  [
+    'an own key with a lifetime',
+    suspendedJob('x', { 'private-key-secret': 'a', 'key-lifetime': '1h' }),
+    /fixes one key .* key-lifetime/,
+  ],
+  [
+    'an own key for each replica',
+    suspendedJob('x', { 'private-key-secret': 'a', 'key-scope': 'replica' }),
+    /fixes one key .* key-scope/,
+  ],
+  ['a short lifetime', suspendedJob('x', { 'key-lifetime': '9m' }), /must be a duration from 10m/],
+  [
+    'replica keys with no names',
+    suspendedJob('x', { 'key-scope': 'replica' }, { completionMode: 'NonIndexed' }),
+    /needs pods with stable names/,
+  ],
+  ["someone else's Service", suspendedJob('served'), /the Service served-ssh exists and was not made by jobssh/],
+])('kubectl apply refuses %s', (_name, manifest, sentence) => expectRefusal(manifest, sentence));
+
+test('a Secret that is not ours is never changed, and secret-name is the way out', async () => {
+  const theirs = await create(namespace, secretWith('taken-ssh', { id_rsa: 'theirs' }));
+  await expectRefusal(
+    suspendedJob('taken'),
+    /the Secret taken-ssh exists and was not made by jobssh; set jobssh.dev\/secret-name/,
+  );
+  await create(namespace, suspendedJob('taken', { 'secret-name': 'other' }));
+  await appears('secrets', namespace, 'other');
+  await expectRefusal(statefulSet('second', { 'secret-name': 'other' }), /the Secret other belongs to job\/taken/);
+  await kubectl(namespace, 'delete', 'job.batch', 'taken');
+  expect(await get('secrets', namespace, 'taken-ssh')).toEqual(theirs);
+});
+
+test('a running Job can be neither enabled, turned off nor given another port; a suspended one can be enabled', async () => {
+  await apply(namespace, unannotated(indexedJob('runs')));
+  await expectRefusal(indexedJob('runs'), /cannot be enabled on a Job that already runs/);
+  await apply(namespace, indexedJob('on'));
+  await expectRefusal(indexedJob('on', { enabled: 'false' }), /cannot be turned off/);
+  await expectRefusal(unannotated(indexedJob('on')), /cannot be turned off/);
+  await expectRefusal(indexedJob('on', { port: '2222' }), /jobssh.dev\/port cannot change/);
+  expect(await apply(namespace, indexedJob('on', { port: ' 22 ', 'key-type': 'RSA', slots: '4' }))).toMatchObject({
+    code: 0,
+  });
+  await eventually(async () =>
+    expect(filesOf(await get('secrets', namespace, 'on-ssh')).hostfile).toBe('on-0 slots=4\non-1 slots=4\n'),
+  );
+
+  await apply(namespace, unannotated(suspendedJob('waits')));
+  expect(await apply(namespace, suspendedJob('waits'))).toMatchObject({ code: 0 });
+  await appears('secrets', namespace, 'waits-ssh');
+});
+
+test.each([[[]], [['--server-side']]])('a second kubectl apply %j keeps the label and the keys', async (flags) => {
+  const name = `twice${flags.length}`;
+  for (const manifest of [
+    (count) => volcanoJob(name, {}, { tasks: { worker: count } }),
+    () => indexedJob(`${name}-job`),
+  ]) {
+    expect(await apply(namespace, manifest(1), ...flags)).toMatchObject({ code: 0, stderr: '' });
+    const { data } = await appears('secrets', namespace, `${manifest(1).metadata.name}-ssh`);
+    expect(await apply(namespace, manifest(2), ...flags)).toMatchObject({ code: 0, stderr: '' });
+    expect((await get('secrets', namespace, `${manifest(1).metadata.name}-ssh`)).data.id_rsa).toBe(data.id_rsa);
+  }
+  const pod = await volcanoPod(
+    await request('GET', pathTo('jobs', namespace, name, 'batch.volcano.sh/v1alpha1')),
+    'worker',
+    1,
+  );
+  expect(pod.spec.containers[0].volumeMounts).toContainEqual(
+    expect.objectContaining({ mountPath: '/root/.ssh/id_rsa' }),
+  );
+});
+
+test('a dry run of a job or a pod makes nothing', async () => {
+  const full = await newNamespace();
+  const job = await create(full, volcanoJob('real'));
+  await appears('secrets', full, 'real-ssh');
+  const writes = () => replicas[0].metric('rest_client_requests_total{method="POST",code="201"}');
+  await eventually(async () => (await list('events', full)).length === 2);
+  const before = await writes();
+  expect(await apply(full, indexedJob('dry'), '--dry-run=server')).toMatchObject({ code: 0, stderr: '' });
+  const { metadata, spec } = await volcanoPod(job, 'worker', 0);
+  const again = {
+    metadata: { name: 'real-worker-1', labels: metadata.labels, ownerReferences: metadata.ownerReferences },
+    spec: template().spec,
+  };
+  expect((await request('POST', `${pathTo('pods', full)}?dryRun=All`, again)).spec.volumes).toHaveLength(
+    spec.volumes.length,
+  );
+  expect(await writes()).toBe(before);
+});
+
+test("generateName and a CronJob's jobs get their Secrets", async () => {
+  const { metadata } = await create(namespace, {
+    ...indexedJob(''),
+    metadata: { generateName: 'gen-', annotations: annotations() },
+  });
+  expect(filesOf(await appears('secrets', namespace, `${metadata.name}-ssh`)).config).toContain(
+    `Host ${metadata.name}-1\n`,
+  );
+  const jobTemplate = { metadata: { annotations: annotations() }, spec: indexedJob('').spec };
+  const cronJob = {
+    apiVersion: 'batch/v1',
+    kind: 'CronJob',
+    metadata: { name: 'nightly' },
+    spec: { schedule: '0 0 29 2 *', jobTemplate },
+  };
+  expect(await apply(namespace, cronJob)).toMatchObject({ code: 0, stderr: '' });
+  await kubectl(namespace, 'create', 'job', 'nightly-1', '--from=cronjob/nightly');
+  await appears('secrets', namespace, 'nightly-1-ssh');
+});
+
+test('a pod that only carries the label gets no keys', async () => {
+  const labels = { 'jobssh.dev/job-kind': 'job' };
+  const pod = {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name: 'stray', labels },
+    spec: { containers: [{ name: 'main', image: IMAGE }] },
+  };
+  expect((await apply(namespace, pod)).stderr).toContain('this pod gets no keys');
+  expect((await get('pods', namespace, 'stray')).spec.volumes.map(({ name }) => name)).toEqual([
+    expect.stringMatching(/^kube-api/),
+  ]);
+});
+
+const annotated = (name) => ({ name, annotations: annotations() });
+const onTemplate = { metadata: { annotations: annotations() } };
+
+test.concurrent.each([
+  [
+    'a Job that is not Indexed',
+    suspendedJob('w1', {}, { completionMode: 'NonIndexed' }),
+    /its pods have no stable names/,
+  ],
+  [
+    'a Job whose pods do not all run at once',
+    suspendedJob('w2', {}, { parallelism: 1 }),
+    /runs only 1 of its 2 pods at a time/,
+  ],
+  ['hostNetwork on port 22', suspendedJob('w3', {}, { pod: { hostNetwork: true } }), /set jobssh.dev\/port: auto/],
+  [
+    'options without enabled',
+    { ...suspendedJob(''), metadata: { name: 'w4', annotations: { 'jobssh.dev/port': '2' } } },
+    /no effect without/,
+  ],
+  [
+    'a CronJob',
+    {
+      apiVersion: 'batch/v1',
+      kind: 'CronJob',
+      metadata: annotated('w5'),
+      spec: { schedule: '0 0 29 2 *', jobTemplate: { spec: indexedJob('').spec } },
+    },
+    /move them to spec.jobTemplate/,
+  ],
+  [
+    'a TrainJob',
+    { apiVersion: 'trainer.kubeflow.org/v1alpha1', kind: 'TrainJob', metadata: annotated('w6'), spec: {} },
+    /metadata of a TrainJob; move them/,
+  ],
+  ["a Job's pod template", unannotated(suspendedJob('w7', {}, { pod: onTemplate })), /no effect on a pod template/],
+  ["a Volcano task's template", unannotated(volcanoJob('w8', {}, { pod: onTemplate })), /no effect on a pod template/],
+  [
+    "a PyTorchJob's template",
+    {
+      apiVersion: 'kubeflow.org/v1',
+      kind: 'PyTorchJob',
+      metadata: { name: 'w9' },
+      spec: { pytorchReplicaSpecs: { Worker: { template: template(onTemplate) } } },
+    },
+    /no effect on a pod template/,
+  ],
+  [
+    'a label in place of the annotation',
+    { ...suspendedJob(''), metadata: { name: 'w10', labels: annotations() } },
+    /no effect as a label/,
+  ],
+  [
+    'another prefix',
+    { ...suspendedJob(''), metadata: { name: 'w11', annotations: { 'jobssh.io/enabled': 'true' } } },
+    /prefix is exactly/,
+  ],
+])('kubectl apply warns about %s', async (_name, manifest, warning) => {
+  const { code, stderr } = await apply(namespace, manifest);
+  expect({ code, lines: stderr.trim().split('\n') }).toEqual({ code: 0, lines: [expect.stringMatching(warning)] });
+});

@@ -1,0 +1,269 @@
+import { readFileSync } from 'node:fs';
+import { parse, parseAllDocuments } from 'yaml';
+import { KINDS } from '../../src/jobs/kinds.js';
+import { SETTING_KEYS, annotationFor } from '../../src/jobs/settings.js';
+import { issueServingCertificate } from '../../src/webhook/x509.js';
+import { HELM_3, HOME, installChart, uninstallChart } from '../support/chart.js';
+import { statefulSet, suspendedJob } from '../support/jobs.js';
+import {
+  appears,
+  apply,
+  create,
+  filesOf,
+  get,
+  kubectl,
+  list,
+  newNamespace,
+  patch,
+  pathTo,
+  request,
+  secretWith,
+} from '../support/kube.js';
+import { Replica, stopReplicas, tearDown, webhookAnswers } from '../support/replica.js';
+import { eventually, must, run } from '../support/shell.js';
+
+const ACCOUNT = `system:serviceaccount:${HOME}:jobssh`;
+const AS_JOBSSH = { 'Impersonate-User': ACCOUNT };
+
+const template = (values) =>
+  run('helm', ['template', 'jobssh', 'charts/jobssh', '-n', HOME, '-f', '-'], { input: JSON.stringify(values) });
+const objectsOf = async (values) =>
+  parseAllDocuments((await template(values)).stdout).map((document) => document.toJS());
+const may = async (...words) =>
+  (await run('kubectl', ['auth', 'can-i', `--as=${ACCOUNT}`, ...words])).stdout.trim() === 'yes';
+
+afterEach(stopReplicas);
+afterAll(tearDown);
+
+test('helm template gives the same output every time, and helm lint passes', async () => {
+  const first = await template({});
+  expect(first).toMatchObject({ code: 0, stdout: expect.stringContaining('kind: PodDisruptionBudget') });
+  expect(await template({ global: { x: 1 }, enabled: true })).toEqual(first);
+  await must('helm', ['lint', '--strict', 'charts/jobssh']);
+});
+
+test.each([
+  [{ replicas: 3 }, /replicas/],
+  [{ kinds: { jobs: false } }, /jobs/],
+  [{ webhook: { failurePolicy: 'fail' } }, /failurePolicy/],
+  [{ defaults: { enabled: 'true' } }, /enabled/],
+  [{ defaults: { 'key-lifetime': '5m' } }, /key-lifetime/],
+  [{ fips: true, defaults: { 'key-type': 'ed25519' } }, /fips refuses/],
+  [{ kinds: Object.fromEntries(KINDS.map(({ id }) => [id, false])) }, /every job kind is turned off/],
+])('the chart refuses the values %j', async (values, message) => {
+  expect(await template(values)).toMatchObject({ code: 1, stderr: expect.stringMatching(message) });
+});
+
+test("the chart's values know every kind and every annotation", () => {
+  const { properties } = JSON.parse(readFileSync('charts/jobssh/values.schema.json', 'utf8'));
+  const ids = KINDS.map(({ id }) => id);
+  expect(Object.keys(properties.kinds.properties)).toEqual(ids);
+  expect(Object.keys(parse(readFileSync('charts/jobssh/values.yaml', 'utf8')).kinds)).toEqual(ids);
+  expect(['enabled', ...Object.keys(properties.defaults.properties)].map((name) => `jobssh.dev/${name}`)).toEqual(
+    SETTING_KEYS.map(annotationFor),
+  );
+});
+
+test('the usual values reach a Deployment that the API server accepts', async () => {
+  const pod = {
+    imagePullSecrets: [{ name: 'pull' }],
+    nodeSelector: { pool: 'system' },
+    tolerations: [{ operator: 'Exists' }],
+    priorityClassName: 'system-cluster-critical',
+    affinity: { nodeAffinity: {} },
+  };
+  const values = {
+    ...pod,
+    commonLabels: { team: 'a' },
+    podLabels: { tier: 'b' },
+    image: { digest: `sha256:${'0'.repeat(64)}` },
+    webhook: { hostNetwork: true, port: 10_251, failurePolicy: 'Ignore' },
+  };
+  await installChart(values);
+  const { metadata, spec } = (await get('deployments', HOME, 'jobssh')).spec.template;
+  expect(metadata.labels).toMatchObject({ team: 'a', tier: 'b' });
+  expect(spec).toMatchObject({
+    ...pod,
+    hostNetwork: true,
+    containers: [{ image: `jobssh@${values.image.digest}`, ports: [{ containerPort: 10_251 }, {}] }],
+  });
+  expect(
+    (await get('mutatingwebhookconfigurations', undefined, 'jobssh')).webhooks.map((each) => each.failurePolicy),
+  ).toEqual(['Ignore', 'Ignore']);
+});
+
+test.each([
+  ['4', 'helm'],
+  ['3', HELM_3],
+])('helm upgrade under Helm %s keeps the certificate, the caBundle and the keys', async (_version, helm) => {
+  await uninstallChart();
+  await installChart({}, { helm });
+  await Replica.start();
+  const namespace = await newNamespace();
+  await create(namespace, suspendedJob('j'));
+  const secret = await appears('secrets', namespace, 'j-ssh');
+  // With no replica running, nothing could repair what the upgrade broke.
+  await stopReplicas();
+  const state = async () => [
+    (await get('secrets', HOME, 'jobssh-webhook-tls')).data,
+    (await get('mutatingwebhookconfigurations', undefined, 'jobssh')).webhooks.map(
+      ({ clientConfig }) => clientConfig.caBundle,
+    ),
+  ];
+  const before = await state();
+  await installChart(
+    {
+      kinds: { jaxjob: false },
+      webhook: { timeoutSeconds: 20 },
+      defaults: { 'key-type': 'ecdsa', port: 2222 },
+      commonLabels: { a: 'b' },
+    },
+    { helm },
+  );
+  expect(await state()).toEqual(before);
+
+  // New defaults apply to new jobs alone.
+  await Replica.start();
+  await patch('jobs', namespace, 'j', { metadata: { labels: { touched: 'yes' } } });
+  await create(namespace, suspendedJob('new'));
+  expect(filesOf(await appears('secrets', namespace, 'new-ssh'))).toMatchObject({
+    id_ecdsa: expect.any(String),
+    config: expect.stringContaining('Port 2222'),
+  });
+  expect(await get('secrets', namespace, 'j-ssh')).toEqual(secret);
+  expect(await state()).toEqual(before);
+  await uninstallChart(helm);
+});
+
+test('the service account can write nothing but its own Secrets and Services and its caBundle', async () => {
+  await installChart();
+  const namespace = await newNamespace();
+  const owner = await create(namespace, secretWith('theirs', { a: 'b' }));
+  const ours = {
+    labels: { 'app.kubernetes.io/managed-by': 'jobssh', 'jobssh.dev/job-id': '1' },
+    ownerReferences: [{ apiVersion: 'v1', kind: 'Secret', name: 'theirs', uid: owner.metadata.uid }],
+  };
+  const dryRun = (method, path, body, headers) =>
+    request(method, `${path}?dryRun=All`, body, { ...AS_JOBSSH, ...headers });
+  const post = (plural, body, where = namespace) => dryRun('POST', pathTo(plural, where), body);
+  const service = (spec) => ({
+    metadata: { name: 's', ...ours },
+    spec: { ports: [{ port: 1 }], clusterIP: 'None', selector: { 'jobssh.dev/job-id': '1' }, ...spec },
+  });
+  const token = {
+    ...secretWith('t', {}, { ...ours, annotations: { 'kubernetes.io/service-account.name': 'default' } }),
+    type: 'kubernetes.io/service-account-token',
+  };
+  await eventually(() => expect(post('secrets', token)).rejects.toThrow("never a service account's token"));
+  await expect(
+    post('secrets', { ...token, metadata: { ...token.metadata, name: 'jobssh-webhook-tls' } }, HOME),
+  ).rejects.toThrow('only Opaque');
+  await expect(post('secrets', secretWith('bare', {}))).rejects.toThrow('carry its labels');
+  await expect(dryRun('PATCH', pathTo('secrets', namespace, 'theirs'), { metadata: ours })).rejects.toThrow(
+    'only what it made',
+  );
+  await expect(dryRun('DELETE', pathTo('secrets', namespace, 'theirs'))).rejects.toThrow('only what it made');
+  await expect(dryRun('DELETE', pathTo('services', 'default', 'kubernetes'))).rejects.toThrow('only what it made');
+  for (const spec of [{ clusterIP: undefined }, { selector: { app: 'db' } }, { externalIPs: ['192.0.2.1'] }]) {
+    await expect(post('services', service(spec))).rejects.toThrow('only headless Services');
+  }
+  await post('services', service());
+  await post('secrets', secretWith('own', {}, ours));
+
+  const path = pathTo('mutatingwebhookconfigurations', undefined, 'jobssh');
+  const change = (webhook) =>
+    dryRun(
+      'PATCH',
+      path,
+      { webhooks: [{ name: 'pods.jobssh.dev', ...webhook }] },
+      { 'Content-Type': 'application/strategic-merge-patch+json' },
+    );
+  await change({ clientConfig: { caBundle: btoa('x') } });
+  await expect(change({ objectSelector: null })).rejects.toThrow('only the caBundle');
+  await expect(change({ clientConfig: { service: { name: 'other' } } })).rejects.toThrow('only the caBundle');
+  for (const words of [
+    ['patch', 'pods'],
+    ['create', 'pods'],
+    ['patch', 'jobs.batch'],
+    ['get', 'configmaps'],
+  ])
+    expect(await may(...words, '-A')).toBe(false);
+});
+
+test('with listed namespaces, a kind turned off and FIPS', async () => {
+  const [served, other] = await Promise.all([newNamespace(), newNamespace()]);
+  await installChart({
+    namespaces: [served],
+    kinds: { statefulset: false },
+    fips: true,
+    podNetworks: ['10.88.0.0/16'],
+  });
+  await Replica.start();
+  expect([
+    await may('get', 'secrets', '-n', served),
+    await may('get', 'secrets', '-n', other),
+    await may('list', 'statefulsets', '-n', served),
+  ]).toEqual([true, false, false]);
+  await create(served, suspendedJob('j', { 'key-scope': 'replica', 'key-lifetime': '1h' }));
+  const { config } = filesOf(await appears('secrets', served, 'j-ssh'));
+  expect([config.includes('10.88.*.*'), config.includes('192.168')]).toEqual([true, false]);
+  expect(await apply(served, suspendedJob('e', { 'key-type': 'ed25519' }))).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('FIPS setting'),
+  });
+  const warningFor = (namespace, job) => apply(namespace, job, '--dry-run=server').then(({ stderr }) => stderr);
+  await eventually(async () =>
+    expect(await warningFor(other, suspendedJob('j'))).toContain('does not serve this namespace'),
+  );
+  expect(await warningFor(served, statefulSet('s'))).toContain('has the kind statefulset turned off');
+});
+
+test('with cert-manager, jobssh serves what is issued for it and writes neither it nor the caBundle', async () => {
+  const objects = await objectsOf({ certManager: { enabled: true } });
+  const { spec } = objects.find(({ kind, metadata }) => kind === 'Certificate' && metadata.name === 'jobssh');
+  await uninstallChart();
+  // No package carries cert-manager, so this test plays its part.
+  const items = objects.filter(
+    ({ apiVersion, metadata }) => !apiVersion.startsWith('cert-manager') && !metadata.annotations?.['helm.sh/hook'],
+  );
+  const input = JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
+  await must('kubectl', ['apply', '-f', '-'], { input });
+  try {
+    const replica = await Replica.start({ ready: false });
+    await eventually(async () => (await replica.http('/readyz')).text === 'not ready: certificate\n');
+    for (const hours of [1, 2]) {
+      const { ca, cert, key } = await issueServingCertificate(spec.dnsNames, new Date(), hours * 3_600_000);
+      await apply(HOME, secretWith(spec.secretName, { 'tls.crt': cert, 'tls.key': key }));
+      const webhooks = ['jobs', 'pods'].map((name) => ({
+        name: `${name}.jobssh.dev`,
+        clientConfig: { caBundle: btoa(ca) },
+      }));
+      await kubectl(HOME, 'patch', 'mutatingwebhookconfiguration', 'jobssh', '-p', JSON.stringify({ webhooks }));
+      await eventually(
+        async () =>
+          (await replica.metric('jobssh_webhook_certificate_expiry')) > Date.now() / 1000 + (hours - 0.5) * 3600,
+      );
+      await (hours === 1 ? replica.join() : webhookAnswers());
+    }
+    expect(await may('patch', 'mutatingwebhookconfigurations/jobssh')).toBe(false);
+  } finally {
+    await stopReplicas();
+    await must('kubectl', ['delete', '-f', '-'], { input });
+  }
+});
+
+test('the alert rules and the docs name the metrics that a replica has', async () => {
+  await installChart();
+  const { text } = await (await Replica.start()).http('/metrics');
+  const names = [...text.matchAll(/^# TYPE (?!process_|nodejs_)(\S+)/gm)].map(([, name]) => name);
+  const objects = await objectsOf({
+    metrics: { serviceMonitor: { enabled: true, labels: { release: 'p' } }, prometheusRule: { enabled: true } },
+  });
+  const [{ port }] = objects.find(({ kind }) => kind === 'ServiceMonitor').spec.endpoints;
+  expect((await list('services', HOME))[0].spec.ports.map(({ name }) => name)).toContain(port);
+  for (const { expr } of objects.find(({ kind }) => kind === 'PrometheusRule').spec.groups[0].rules) {
+    expect(names).toContain(/(\w+?)(_bucket)?\{/.exec(expr)[1]);
+  }
+  const docs = readFileSync('docs/operations.md', 'utf8');
+  expect(names.filter((name) => !docs.includes(`\`${name}\``))).toEqual([]);
+});

@@ -1,0 +1,236 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { parse } from 'yaml';
+import { annotations, indexedJob, statefulSet, suspendedJob, unannotated } from '../support/jobs.js';
+import {
+  SERVER,
+  appears,
+  create,
+  eventOn,
+  filesOf,
+  kubeconfigFor,
+  kubectl,
+  list,
+  newNamespace,
+} from '../support/kube.js';
+import { Replica, stopReplicas, useJobssh } from '../support/replica.js';
+import { eventually, jobssh, must, run, scratch } from '../support/shell.js';
+
+useJobssh();
+const directory = scratch();
+let namespace, broken, files;
+
+function file(name, text) {
+  writeFileSync(`${directory}/${name}`, text, { mode: 0o700 });
+  return `${directory}/${name}`;
+}
+
+const status = (...args) => jobssh(['status', '-n', namespace, ...args]);
+
+beforeAll(async () => {
+  [namespace, broken] = await Promise.all([newNamespace(), newNamespace()]);
+  await create(namespace, indexedJob('ring'));
+  await create(namespace, suspendedJob('twin', { 'key-type': 'ecdsa' }));
+  await create(
+    namespace,
+    statefulSet(
+      'twin',
+      { 'secret-name': 'twin-keys', 'key-scope': 'replica', 'key-lifetime': '24h', 'key-type': 'ed25519' },
+      { serviceName: 'twin' },
+    ),
+  );
+  await create(namespace, unannotated(suspendedJob('unrelated')));
+  files = filesOf(await appears('secrets', namespace, 'ring-ssh'));
+  await eventOn(namespace, 'ring', 'SecretCreated');
+  await eventually(
+    async () => (await list('pods', namespace)).length === 4 && (await list('secrets', namespace)).length === 6,
+  );
+});
+
+test('status shows the fingerprints as ssh-keygen does, the hosts, pods and Events, and no private key', async () => {
+  const fingerprint = async (name) =>
+    (await must('ssh-keygen', ['-l', '-f', file('key.pub', files[name])])).split(' ')[1];
+  const text = await status('ring');
+  expect(text).toMatchObject({ code: 0, stderr: '' });
+  for (const part of [
+    await fingerprint('id_rsa.pub'),
+    await fingerprint('ssh_host_ecdsa_key.pub'),
+    'ring-0, ring-1',
+    'keys mounted',
+    'SecretCreated',
+  ]) {
+    expect(text.stdout).toContain(part);
+  }
+  const [json, yaml] = await Promise.all([status('Job/ring', '-o', 'json'), status('jobs.batch/ring', '-o', 'yaml')]);
+  expect(parse(yaml.stdout)).toMatchObject({ ...JSON.parse(json.stdout), events: expect.any(Array) });
+  expect(JSON.parse(json.stdout)).toMatchObject({
+    state: 'Ready',
+    port: 22,
+    secret: { keyType: 'rsa' },
+    pods: [{ mounted: true }, { mounted: true }],
+  });
+  expect(text.stdout + json.stdout).not.toContain('PRIVATE');
+  expect((await status('sts/twin')).stdout).toMatch(/twin-0 +SHA256:\S+ +ends \S+ \(in 23h59m\)\n +twin-1 /);
+});
+
+test('status prints public files and refuses others', async () => {
+  for (const name of ['config', 'authorized_keys', 'hostfile'])
+    expect((await status('ring', '--file', name)).stdout).toBe(files[name]);
+  expect(await status('ring', '--file', 'id_rsa')).toEqual({
+    code: 2,
+    stdout: '',
+    stderr: expect.stringContaining('never a private key'),
+  });
+});
+
+test('status lists the annotated jobs of a namespace, or of all', async () => {
+  const cells = ({ stdout }) =>
+    stdout
+      .trim()
+      .split('\n')
+      .map((line) => line.split(/ +/));
+  expect(cells(await status())).toEqual([
+    ['NAME', 'SECRET', 'KEY', 'PORT', 'HOSTS', 'MOUNTED', 'AGE', 'STATE'],
+    ['job/ring', 'ring-ssh', 'rsa', '22', '2', '2/2', expect.any(String), 'Ready'],
+    ['job/twin', 'twin-ssh', 'ecdsa', '22', '2', '0/0', expect.any(String), 'Ready'],
+    ['statefulset/twin', 'twin-keys', 'ed25519', '22', '2', '2/2', expect.any(String), 'Ready'],
+  ]);
+  expect(cells(await status('-A', '-o', 'wide'))).toContainEqual(
+    expect.arrayContaining([namespace, 'job/ring', expect.stringMatching(/^SHA256:/)]),
+  );
+});
+
+test.each([
+  [['status', 'twin'], 2, /ambiguous; name one of job\/twin, statefulset\/twin/],
+  [['doctor', 'nope'], 1, /the job nope was not found/],
+  [['status', 'pod/ring'], 2, /knows no kind "pod"/],
+  [['status', '-o', 'xml'], 2, /Allowed choices/],
+  [['status', '--context', 'nope'], 2, /no context "nope"; it has test/],
+  [['doctor', '--kubeconfig', '/no/such/file'], 2, /no kubeconfig found at \/no\/such\/file/],
+  [['controller', '--webhook-port', 'x'], 2, /--webhook-port must be a number/],
+])('%j exits with %d and one sentence', async (args, code, sentence) => {
+  const result = await jobssh([...args, '-n', namespace]);
+  expect(result).toEqual({ code, stdout: '', stderr: expect.stringMatching(sentence) });
+  expect(result.stderr.trim()).not.toContain('\n');
+});
+
+test('doctor says where a misplaced annotation belongs', async () => {
+  await create(broken, unannotated(suspendedJob('inner', {}, { pod: { metadata: { annotations: annotations() } } })));
+  const spec = { schedule: '0 0 29 2 *', jobTemplate: { spec: suspendedJob('').spec } };
+  await create(broken, {
+    apiVersion: 'batch/v1',
+    kind: 'CronJob',
+    metadata: { name: 'cron', annotations: annotations() },
+    spec,
+  });
+  await kubectl(broken, 'create', 'job', 'cron-1', '--from=cronjob/cron');
+  for (const [name, fix] of [
+    ['inner', "the job's own metadata"],
+    ['cronjob/cron', 'spec.jobTemplate'],
+    ['cron-1', 'spec.jobTemplate'],
+  ]) {
+    const { code, stdout, stderr } = await jobssh(['doctor', '-n', broken, name]);
+    expect({ code, text: stdout + stderr }).toEqual({
+      code: 1,
+      text: expect.stringContaining(`Fix: move them to ${fix}`),
+    });
+  }
+});
+
+test("KUBECONFIG lists, the context's namespace and a credential plugin work, and what may not be read is said", async () => {
+  await kubectl(namespace, 'create', 'role', 'viewer', '--verb=get,list', '--resource=jobs.batch,pods,events');
+  await kubectl(namespace, 'create', 'rolebinding', 'viewer', '--role=viewer', `--serviceaccount=${namespace}:default`);
+  const token = (await kubectl(namespace, 'create', 'token', 'default')).trim();
+  const apiVersion = 'client.authentication.k8s.io/v1';
+  const plugin = file(
+    'plugin',
+    `#!/bin/sh\necho '${JSON.stringify({ apiVersion, kind: 'ExecCredential', status: { token } })}'\n`,
+  );
+  const viewer = file('viewer', kubeconfigFor({ exec: { apiVersion, command: plugin } }, SERVER, namespace));
+  const env = { KUBECONFIG: ['/no/such/file', file('empty', ''), viewer, process.env.KUBECONFIG].join(':') };
+  const result = await eventually(async () => {
+    const attempt = await jobssh(['status', 'ring'], { env });
+    return attempt.code === 0 && attempt;
+  }, 20);
+  expect(result.stdout).toMatch(/ring-ssh, not seen\n[^]*keys mounted[^]*not seen: you may not read Secrets/);
+});
+
+test.each([
+  [
+    'a server that is not there',
+    () => kubeconfigFor(undefined, { ...SERVER, server: 'https://127.0.0.1:1' }),
+    /cannot reach the API server at https:\/\/127.0.0.1:1/,
+  ],
+  ['a bad token', () => kubeconfigFor({ token: 'nope' }), /refused the kubeconfig's credentials/],
+  [
+    'a missing credential plugin',
+    () => kubeconfigFor({ exec: { apiVersion: 'client.authentication.k8s.io/v1', command: '/no/plugin' } }),
+    /cannot get credentials/,
+  ],
+  ['broken YAML', () => 'users:\n- token: hunter2\n  [', /not valid YAML \(line \d\)\n$/],
+])('%s exits with 2', async (_name, config, sentence) => {
+  expect(await jobssh(['status', '--kubeconfig', file('config', config())])).toEqual({
+    code: 2,
+    stdout: '',
+    stderr: expect.stringMatching(sentence),
+  });
+});
+
+test('colour comes only on a terminal, and not with NO_COLOR', async () => {
+  const onTerminal = (env) =>
+    must('script', ['-qec', `node dist/jobssh.js status -n ${namespace} ring`, '/dev/null'], {
+      env: { TERM: 'xterm', NO_COLOR: '', ...env },
+    });
+  expect(await onTerminal()).toContain('\x1b[32mReady');
+  expect((await onTerminal({ NO_COLOR: '1' })) + (await status('ring')).stdout).not.toContain('\x1b');
+});
+
+describe('installed outside the checkout', () => {
+  // npm needs the machine's network, which the cluster's namespace lacks. The parent process is still on it.
+  const npm = (args, cwd) =>
+    must('nsenter', ['-t', String(process.ppid), '--net', 'npm', '--prefer-offline', ...args], { cwd });
+  const repository = `${directory}/repository`;
+
+  beforeAll(async () => {
+    mkdirSync(repository);
+    await must('cp', [
+      '-r',
+      'package.json',
+      'package-lock.json',
+      'tsconfig.json',
+      '.gitignore',
+      'README.md',
+      'src',
+      'scripts',
+      repository,
+    ]);
+    const git = (...args) =>
+      must('git', ['-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args], { cwd: repository });
+    await git('init', '-q');
+    await git('add', '.');
+    await git('commit', '-qm', 'Copy');
+  });
+
+  test.each([
+    [
+      "npm pack's file",
+      async () =>
+        `${directory}/${(await npm(['pack', '--silent', '--ignore-scripts', '--pack-destination', directory], resolve('.'))).trim()}`,
+    ],
+    ['a git URL', () => `git+file://${repository}`],
+  ])('from %s, jobssh and kubectl jobssh work', async (name, source) => {
+    const prefix = `${directory}/prefix-${name.length}`;
+    await npm(['install', '--global', '--prefix', prefix, await source()], directory);
+    const options = { cwd: directory, env: { PATH: `${prefix}/bin:${process.env.PATH}` } };
+    expect(await must('kubectl', ['jobssh', 'status', '-n', namespace, 'ring'], options)).toContain('ring-ssh');
+    expect(await must('kubectl', ['jobssh', 'status', '--help'], options)).toContain('kubectl jobssh status -A');
+    expect(await run('jobssh', ['--version'], options)).toMatchObject({
+      code: 0,
+      stdout: expect.stringMatching(/^\d+\.\d+\.\d+\n$/),
+    });
+    await stopReplicas();
+    await Replica.start({ command: [`${prefix}/bin/jobssh`] });
+    await create(broken, suspendedJob(`installed${name.length}`));
+    expect(filesOf(await appears('secrets', broken, `installed${name.length}-ssh`)).serve).toContain('#!/bin/sh');
+  });
+});

@@ -1,0 +1,26 @@
+import { must } from './shell.js';
+
+export const HOME = 'jobssh-system';
+export const HELM_3 = `${process.env.JOBSSH_CACHE ?? '/var/tmp/jobssh-cache'}/helm3/bin/helm`;
+
+export function installChart(values = {}, { helm = 'helm', flags = [] } = {}) {
+  const args = [
+    'upgrade',
+    '--install',
+    'jobssh',
+    'charts/jobssh',
+    '-n',
+    HOME,
+    '--create-namespace',
+    '--reset-values',
+    '-f',
+    '-',
+  ];
+  return must(helm, [...args, '--set', 'image.repository=jobssh', '--set', 'image.tag=dev', ...flags], {
+    input: JSON.stringify(values),
+  });
+}
+
+export function uninstallChart(helm = 'helm') {
+  return must(helm, ['uninstall', 'jobssh', '-n', HOME, '--ignore-not-found']);
+}

@@ -1,0 +1,42 @@
+import { list, pathTo, request } from './kube.js';
+import { eventually, run } from './shell.js';
+
+/** The job's pods, in order of name, once `count` of them run. */
+export function running(namespace, job, count) {
+  return eventually(async () => {
+    const pods = await list('pods', namespace, `jobssh.dev/job-name=${job}`);
+    const up = pods.filter(({ metadata, status }) => status.phase === 'Running' && !metadata.deletionTimestamp);
+    if (up.length !== count) {
+      const states = pods.map(({ status }) =>
+        [...(status.initContainerStatuses ?? []), ...(status.containerStatuses ?? [])].map(({ state }) => state),
+      );
+      throw new Error(`${up.length} of ${count} pods run: ${JSON.stringify(states)}`);
+    }
+    return up.sort((a, b) => a.metadata.name.localeCompare(b.metadata.name));
+  }, 120);
+}
+
+/** Runs a shell script in a pod's container. */
+export function sh({ metadata, spec }, script, container = spec.containers[0].name) {
+  return run('kubectl', ['-n', metadata.namespace, 'exec', metadata.name, '-c', container, '--', 'sh', '-c', script]);
+}
+
+export function logOf({ metadata, spec }) {
+  return request(
+    'GET',
+    `${pathTo('pods', metadata.namespace, metadata.name)}/log?container=${spec.containers[0].name}`,
+  );
+}
+
+/** The phase and log of the pod whose name starts so, once it has ended. */
+export async function ended(namespace, prefix) {
+  const isIt = ({ metadata, status }) =>
+    metadata.name.startsWith(prefix) && ['Succeeded', 'Failed'].includes(status.phase);
+  const pod = await eventually(async () => (await list('pods', namespace)).find(isIt) ?? false, 150);
+  return { phase: pod.status.phase, log: await logOf(pod) };
+}
+
+/** A login that says nothing but the peer's name. */
+export async function expectLogin(pod, host, name = host, options = '') {
+  expect(await sh(pod, `ssh ${options} ${host} hostname`)).toEqual({ code: 0, stdout: `${name}\n`, stderr: '' });
+}
