@@ -17,7 +17,8 @@ spec:
       command:
         - node
         - -e
-        - fetch('http://{{ $name }}.{{ .Release.Namespace }}.svc:8080/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))
+        - >-
+          fetch('http://{{ $name }}.{{ .Release.Namespace }}.svc:8080/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))
 {{- if .Values.kinds.job }}
 ---
 # Passes only if both webhooks and the controller did their part: the pod reads its key and resolves its own name.
