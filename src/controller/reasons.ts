@@ -1,4 +1,4 @@
-/** Every Event that jobssh puts on a job. docs/operations.md has a row for each. */
+/** Every Event that jobssh puts on a job. docs/troubleshooting.md has a row for each. */
 export const REASONS = {
   SecretCreated: 'Normal',
   SecretUpdated: 'Normal',

@@ -6,7 +6,7 @@ import { Refusal, quote } from './refusal.js';
 import { containersOf } from './schema.js';
 import type { Settings } from './settings.js';
 
-/** With the longest names, a hostfile and a config of these sizes still fit a Secret's 1 MiB. */
+/** Checked before anything is listed. With the longest names, this many replicas still fit a Secret's 1 MiB. */
 export const LIMITS = { replicas: 11_000, tasks: 64, replicaKeys: 1024, autoPorts: 1000, groupSize: 2000 };
 
 /** Throws a Refusal for a job that cannot be served. `own` holds the settings that the author wrote. */

@@ -104,7 +104,7 @@ export class Api {
           const event = parseJson(line) as WatchEvent<Item> | undefined;
           if (!event) throw new Error('its answer is not JSON');
           if (event.type === 'ERROR')
-            throw new ApiError((event.object as V1Status).code ?? 500, event.object as V1Status);
+            throw new ApiError((event.object as V1Status).code ?? 500, event.object);
           yield event;
         }
       }

@@ -102,9 +102,13 @@ function take(document: Document, map: YAMLMap, name: string): string[] {
   const nodes = [key, value, ...(isSeq(value) ? value.items : [])].filter((node): node is Node => isNode(node));
   nodes.forEach((node) => release(document, node));
   map.items.splice(index, 1);
-  return nodes
-    .flatMap(({ commentBefore, comment }) => [commentBefore, comment])
-    .filter((text): text is string => Boolean(text));
+  const comments = nodes.flatMap(({ commentBefore, comment }) => [commentBefore, comment]);
+  // The parser gives the comment above a first key to the map.
+  if (index === 0) {
+    comments.unshift(map.commentBefore);
+    map.commentBefore = null;
+  }
+  return comments.filter((text): text is string => Boolean(text));
 }
 
 function isJson(source: string): boolean {

@@ -8,6 +8,7 @@ import { Refusal } from '../jobs/refusal.js';
 import { SETTING_KEYS, annotationFor, isEnabled, ownAnnotations, readAnnotations } from '../jobs/settings.js';
 import type { Cluster } from './cluster.js';
 import { portsPerTask } from './peers.js';
+import { jobSecret } from './secrets.js';
 
 export interface JobDecision {
   /** The job as it should be stored. */
@@ -64,6 +65,7 @@ export function admitJob(kind: Kind, given: JobObject, old: JobObject | undefine
   const object = marked(kind, given, { defaults: recorded });
   const { job, spec } = readJob(kind, object);
   checkPorts(job);
+  checkSecretSize(job, cluster);
   if (old && wasServed) {
     checkChange(readJob(kind, old).job, job);
     return { object, warnings: [] };
@@ -105,6 +107,16 @@ function checkPorts(job: Job): void {
   throw new Refusal(
     `with port: auto, each of this job's tasks can have ${portsPerTask(job)} replicas; shrink task ${crowded.name}`,
   );
+}
+
+/** A Secret's 1 MiB, less room for the largest keys. */
+const MAX_DERIVED_BYTES = (1024 - 32) * 1024;
+
+/** Each limit alone leaves room, but many tasks with long names can add up. */
+function checkSecretSize(job: Job, cluster: Cluster): void {
+  const { files } = jobSecret(job, job.uid, {}, undefined, cluster);
+  if (Object.values(files).reduce((sum, text) => sum + text.length, 0) <= MAX_DERIVED_BYTES) return;
+  throw new Refusal("the job's host lists do not fit a Secret's 1 MiB; shorten its names, or split the job");
 }
 
 /** Running pods follow only what is in the live volume. A group's hostfile is fixed when its pod is made. */

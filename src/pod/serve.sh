@@ -28,7 +28,9 @@ accepts() { "$sshd" -t -f /dev/null -h $keys/ssh_host_ecdsa_key -o "$1" >/dev/nu
 environment() {
   if accepts 'SetEnv "A=\" b #"'; then quote='s/["\\]/\\&/g'
   elif accepts 'SetEnv A=b'; then quote='/["\\#]/d'
-  else echo "jobssh serve: this sshd is older than 7.8, so logins do not get the container's environment." >&2 && return
+  else
+    accepts 'UseDNS no' && echo "jobssh serve: this sshd is older than 7.8, so logins do not get the container's environment." >&2
+    return
   fi
   own='USER|LOGNAME|SHELL|PWD|OLDPWD|SHLVL|TERM|_|SSH_[A-Z_]*'
   [ "$(id -u)" != 0 ] || own="$own|HOME"

@@ -41,6 +41,8 @@ const ENDS_IN_DIGIT = DIGITS.map((digit) => `*${digit}`).join(',');
 // The host's name goes to a shell in single quotes, so a name with a quote in it is never a peer.
 const NO_QUOTE = "!*'*";
 const BEFORE_LOGIN = `test -x ${LIVE_DIR}/before-login && exec ${LIVE_DIR}/before-login '%h' %p`;
+/** Before 7.8, ssh reads 1,024 bytes of a line and takes the rest for another. */
+const MAX_CONDITION = 1000 - BEFORE_LOGIN.length;
 
 /** An ssh_config for OpenSSH 7.4 and later. Every setting is limited to peers, so other hosts keep the image's. */
 export function clientConfig(options: ClientOptions): string {
@@ -58,7 +60,7 @@ export function clientConfig(options: ClientOptions): string {
 
   const settings = peerSettings(options);
   const conditions = [
-    ...families.map(longNames),
+    ...families.flatMap(longNames),
     ...families.filter((family) => !family.domain).map(shortNames),
     ...addresses(networks),
   ];
@@ -119,21 +121,31 @@ function shortNames(family: Family): string {
 }
 
 /** `Match host` sees the name after HostName, so this covers the short names too. */
-function longNames(family: Family): string {
-  if (family.numbers === 0) return `host ${family.suffixes.map((suffix) => `${family.prefix}.${suffix}`).join(',')}`;
-  const ends = family.suffixes.map((suffix) => `*.${suffix}`).join(',');
-  return `host "${startsWithNumber(family)},${NO_QUOTE}" host ${ends}`;
+function longNames(family: Family): string[] {
+  const { numbers, prefix, suffixes } = family;
+  const start = numbers === 0 ? '' : `host "${startsWithNumber(family)},${NO_QUOTE}" `;
+  const ends = suffixes.map((suffix) => `${numbers === 0 ? prefix : '*'}.${suffix}`);
+  return inLines(ends, (list) => `${start}host ${list}`);
+}
+
+/** As few conditions as hold all the patterns, each short enough for its line. */
+function inLines(patterns: string[], condition: (list: string) => string): string[] {
+  const lists: string[] = [];
+  for (const pattern of patterns) {
+    const longer = `${lists.at(-1)},${pattern}`;
+    if (lists.length > 0 && condition(longer).length <= MAX_CONDITION) lists[lists.length - 1] = longer;
+    else lists.push(pattern);
+  }
+  return lists.map(condition);
 }
 
 function addresses(networks: string[]): string[] {
   const patterns = networks.flatMap(addressPatterns);
   const ipv4 = patterns.filter((pattern) => !pattern.includes(':'));
   const ipv6 = patterns.filter((pattern) => pattern.includes(':'));
-  const conditions: string[] = [];
-  // No top-level domain ends in a digit, which keeps 10.example.co.uk out. Older clients read 1024 bytes of a line.
-  for (let start = 0; start < ipv4.length; start += 40) {
-    const some = ipv4.slice(start, start + 40).join(',');
-    conditions.push(`originalhost "${some},${NO_QUOTE}" originalhost ${ENDS_IN_DIGIT}`);
-  }
-  return ipv6.length > 0 ? [...conditions, `originalhost "${ipv6.join(',')},${NO_QUOTE}"`] : conditions;
+  return [
+    // No top-level domain ends in a digit, which keeps 10.example.co.uk out.
+    ...inLines(ipv4, (list) => `originalhost "${list},${NO_QUOTE}" originalhost ${ENDS_IN_DIGIT}`),
+    ...inLines(ipv6, (list) => `originalhost "${list},${NO_QUOTE}"`),
+  ];
 }
