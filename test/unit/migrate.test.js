@@ -1,0 +1,94 @@
+import { parse, parseAllDocuments, stringify } from 'yaml';
+import { migrateManifest } from '../../src/manifest/migrate.js';
+import { parseManifest } from '../../src/manifest/read.js';
+import { generateKey } from '../../src/ssh/keys.js';
+import { annotations, unannotated, volcanoJob } from '../support/jobs.js';
+import { jobssh } from '../support/shell.js';
+
+const migrate = (text) => migrateManifest(parseManifest('job.yaml', Buffer.from(text)));
+const withFlags = (ssh) => unannotated(volcanoJob('a', {}, { plugins: { ssh, svc: [] } }));
+
+const BEFORE = `# About the file.
+kind:   ConfigMap   # odd spacing stays
+---
+# About the job.
+apiVersion: batch.volcano.sh/v1alpha1
+kind: Job
+metadata:
+  name: a # its name
+spec:
+  plugins:
+    # Keys for MPI.
+    ssh: ["--ssh-port", "2222"]
+    svc: []
+  tasks:
+  - name: w
+    replicas: 2
+    template: &template
+      spec:
+        containers: [{name: main, image: 'mpi'}]
+  - {name: v, replicas: 1, template: *template}
+# The end.
+---
+kind:   Other
+`;
+const AFTER = BEFORE.replace('    # Keys for MPI.\n    ssh: ["--ssh-port", "2222"]\n', '').replace(
+  'spec:\n',
+  '  annotations:\n    # Keys for MPI.\n    jobssh.dev/enabled: "true"\n    jobssh.dev/port: "2222"\nspec:\n',
+);
+
+test.each([
+  ['as it is', BEFORE],
+  ['with CRLF and a byte-order mark', `\uFEFF${BEFORE.replaceAll('\n', '\r\n')}`],
+  ['a second time', AFTER],
+])('comments, order, anchors and other documents stay in a manifest migrated %s', (_name, text) => {
+  expect(migrate(text).text).toBe(AFTER);
+});
+
+test.each([
+  [null, {}],
+  [['--ssh-key-file-path=/home/u/.ssh', '--ssh-port=23'], { 'ssh-dir': '/home/u/.ssh', port: '23' }],
+  [['--ssh-key-file-path', '/home/u/.ssh', '-ssh-port', 23], { 'ssh-dir': '/home/u/.ssh', port: '23' }],
+  [['--ssh-port 23', '--no-root'], { port: '23' }],
+])('the flags %j become annotations, and JSON stays JSON', (flags, options) => {
+  const { metadata, spec } = JSON.parse(migrate(JSON.stringify(withFlags(flags))).text);
+  expect([metadata.annotations, spec.plugins]).toEqual([annotations(options), { svc: [] }]);
+});
+
+test('jobs of a List that share their plugins through an anchor are each migrated', () => {
+  const job = (name, plugins) =>
+    `- {apiVersion: batch.volcano.sh/v1alpha1, kind: Job, metadata: {name: ${name}}, spec: {plugins: ${plugins}}}\n`;
+  const text = `kind: List\nitems:\n${job('a', '&p {ssh: [--ssh-port=23], env: []}')}${job('b', '*p')}${job('c', '{<<: *p}')}`;
+  const { items } = parse(migrate(text).text, { merge: true });
+  expect(items.map(({ metadata, spec }) => [metadata.annotations, spec.plugins])).toEqual(
+    Array(3).fill([annotations({ port: '23' }), { env: [] }]),
+  );
+});
+
+test('an inline key becomes a Secret that render accepts, and never reaches the report', async () => {
+  const { privateKey, publicKey } = await generateKey('rsa');
+  const input = stringify(withFlags([`--ssh-private-key=${privateKey}`, '--ssh-public-key', `${publicKey} me`]));
+  const { code, stdout, stderr } = await jobssh(['migrate', '-f', '-'], { input });
+  expect(code).toBe(0);
+  expect(stderr).toMatch(/hosts outside the job are now checked[^]*now in the Secret a-ssh-key/);
+  expect(stderr).not.toContain(privateKey.split('\n')[2]);
+  const [secret, job] = parseAllDocuments(stdout).map((document) => document.toJS());
+  expect(secret.stringData).toEqual({ 'ssh-privatekey': privateKey });
+  expect(JSON.stringify(job)).not.toContain('PRIVATE');
+  const rendered = await jobssh(['render', '-f', '-'], { input: stdout });
+  expect(rendered).toMatchObject({ code: 0, stderr: '', stdout: expect.stringContaining(publicKey) });
+});
+
+test.each([
+  [{ mpi: ['--master=m'], ssh: [] }, /the mpi plugin cannot be carried over/],
+  [{ ssh: ['--ssh-port=http'] }, /jobssh.dev\/port is "http"/],
+  [{ ssh: ['--ssh-port'] }, /--ssh-port in spec.plugins.ssh has no value/],
+  [{ ssh: ['--ssh-private-key=nonsense'] }, /--ssh-private-key is not a private key/],
+])('a job with the plugins %j is left as it was, with the reason', async (plugins, reason) => {
+  const input = JSON.stringify(unannotated(volcanoJob('a', {}, { plugins })));
+  expect(await jobssh(['migrate', '-f', '-'], { input })).toEqual({
+    code: 1,
+    stdout: input,
+    stderr: expect.stringMatching(reason),
+  });
+});
