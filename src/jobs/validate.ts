@@ -13,11 +13,11 @@ export const LIMITS = { replicas: 11_000, tasks: 64, replicaKeys: 1024, autoPort
 export function validate(job: Job, spec: JobSpec, own: Partial<Settings>): void {
   if (spec.conflict) throw new Refusal(spec.conflict);
   checkSizes(job, spec);
-  spec.tasks.forEach(checkNames);
   if (job.name.length > 63 || !isDnsName(job.name)) {
     throw new Refusal(`the job's name ${quote(job.name)} must be up to 63 lower-case letters, digits, '-' and '.'`);
   }
   if (!isDnsLabel(job.namespace)) throw new Refusal(`the namespace ${quote(job.namespace)} is not a valid name`);
+  spec.tasks.forEach(checkNames);
   checkNamed('containers', own.containers, containerNames(spec));
   const tasks = spec.tasks.map(({ name }) => name);
   checkNamed('hostfile-tasks', own.hostfileTasks, tasks);
