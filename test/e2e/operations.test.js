@@ -10,15 +10,17 @@ import { VALUES, pair, useInstalledJobssh } from './installed.js';
 
 useInstalledJobssh();
 
+const replicas = () => list('pods', HOME, 'app.kubernetes.io/name=jobssh');
+
 async function scaleToZero() {
   await installChart({ ...VALUES, replicaCount: 0 });
-  await eventually(async () => (await list('pods', HOME)).length === 0);
+  await eventually(async () => (await replicas()).length === 0);
 }
 
 test('under Pod Security restricted, a rolling upgrade refuses none of a stream of jobs, and helm test passes', async () => {
   await kubectl(HOME, 'label', '--overwrite', 'namespace', HOME, 'pod-security.kubernetes.io/enforce=restricted');
   const ledger = await Ledger.open();
-  const old = (await list('pods', HOME)).map(({ metadata }) => metadata.name);
+  const old = (await replicas()).map(({ metadata }) => metadata.name);
   let [made, upgrading] = [0, true];
   const upgrade = installChart({ ...VALUES, podAnnotations: { upgraded: 'yes' } }, { flags: ['--wait'] })
     .then(() => Promise.all(old.map((name) => disappears('pods', HOME, name))))
@@ -87,7 +89,7 @@ test('the plain manifests work too', async () => {
       '-p',
       '{"webhooks":[{"name":"pods.jobssh.dev","failurePolicy":"Ignore"}]}',
     );
-    await eventually(async () => (await list('pods', HOME)).length === 0);
+    await eventually(async () => (await replicas()).length === 0);
     await kubectl(namespace, 'scale', 'statefulset/a', '--replicas=3');
     await running(namespace, 'a', 2);
     await eventually(async () =>

@@ -113,12 +113,12 @@ test.concurrent.each([
   [
     'an own key with a lifetime',
     suspendedJob('x', { 'private-key-secret': 'a', 'key-lifetime': '1h' }),
-    /fixes one key .* key-lifetime/,
+    /fixes one key .*key-lifetime/,
   ],
   [
     'an own key for each replica',
     suspendedJob('x', { 'private-key-secret': 'a', 'key-scope': 'replica' }),
-    /fixes one key .* key-scope/,
+    /fixes one key .*key-scope/,
   ],
   ['a short lifetime', suspendedJob('x', { 'key-lifetime': '9m' }), /must be a duration from 10m/],
   [

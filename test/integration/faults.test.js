@@ -86,6 +86,8 @@ test('20 jobs are deleted and made again while the garbage collector has 2,000 o
   await inParallel(names, 8, (name) =>
     submit(ledger.namespace, indexedJob(name)).then(() => appears('secrets', ledger.namespace, `${name}-ssh`)),
   );
+  // Kubernetes' Job controller stalls for minutes on a Job that is replaced while it is creating that Job's pods.
+  await eventually(async () => (await list('jobs', ledger.namespace)).every(({ status }) => status.active === 2));
 
   await remove('configmaps', junk, 'owner');
   await inParallel(names, 20, (name) =>
@@ -93,7 +95,11 @@ test('20 jobs are deleted and made again while the garbage collector has 2,000 o
   );
   expect((await list('configmaps', junk)).length).toBeGreaterThan(1);
   await eventually(async () => (await sleep(500), (await list('configmaps', junk)).length <= 1));
-  await eventually(async () => (await list('pods', ledger.namespace)).length === 40);
+  const jobs = (await list('jobs', ledger.namespace)).map(({ metadata }) => metadata.uid);
+  await eventually(async () => {
+    const ids = (await list('pods', ledger.namespace)).map(({ metadata }) => metadata.labels['jobssh.dev/job-id']);
+    expect(ids.sort()).toEqual([...jobs, ...jobs].sort());
+  });
   await ledger.check(20);
   expect(ledger.keys.size).toBe(40);
 });

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { HOME, installChart, uninstallChart } from '../support/chart.js';
+import { HOME, NODE_24, installChart, uninstallChart } from '../support/chart.js';
 import { installCrds, removeCrd } from '../support/crds.js';
 import { annotations, indexedJob, statefulSet, suspendedJob, template, volcanoJob } from '../support/jobs.js';
 import {
@@ -33,7 +33,8 @@ beforeAll(async () => {
   early = await newNamespace();
   await eventually(() => create(early, indexedJob('early')));
   await installChart();
-  replica = await Replica.start();
+  // Node 20 would spend over a minute on the 256 RSA keys below.
+  replica = await Replica.start({ command: [NODE_24, 'dist/jobssh.js'] });
 });
 afterAll(tearDown);
 
@@ -215,34 +216,8 @@ test('after a restart nothing is written; a Secret of format 1 keeps its keys; l
   expect((await get('leases', HOME, 'jobssh')).spec.holderIdentity).toBe('');
 
   // Written as docs/secrets.md describes the format, with keys from ssh-keygen.
-  await must('ssh-keygen', [
-    '-q',
-    '-t',
-    'rsa',
-    '-b',
-    '2048',
-    '-m',
-    'PEM',
-    '-N',
-    '',
-    '-C',
-    '',
-    '-f',
-    `${directory}/id_rsa`,
-  ]);
-  await must('ssh-keygen', [
-    '-q',
-    '-t',
-    'ecdsa',
-    '-m',
-    'PEM',
-    '-N',
-    '',
-    '-C',
-    '',
-    '-f',
-    `${directory}/ssh_host_ecdsa_key`,
-  ]);
+  for (const [name, type] of Object.entries({ id_rsa: 'rsa', ssh_host_ecdsa_key: 'ecdsa' }))
+    await must('ssh-keygen', ['-q', '-t', type, '-m', 'PEM', '-N', '', '-C', '', '-f', `${directory}/${name}`]);
   const names = ['id_rsa', 'id_rsa.pub', 'ssh_host_ecdsa_key', 'ssh_host_ecdsa_key.pub'];
   const keys = Object.fromEntries(names.map((name) => [name, readFileSync(`${directory}/${name}`, 'utf8')]));
   const digest = createHash('sha256')

@@ -1,7 +1,9 @@
 import { must } from './shell.js';
 
 export const HOME = 'jobssh-system';
-export const HELM_3 = `${process.env.JOBSSH_CACHE ?? '/var/tmp/jobssh-cache'}/helm3/bin/helm`;
+const CACHE = process.env.JOBSSH_CACHE ?? '/var/tmp/jobssh-cache';
+export const HELM_3 = `${CACHE}/helm3/bin/helm`;
+export const NODE_24 = `${CACHE}/node/bin/node`;
 
 export function installChart(values = {}, { helm = 'helm', flags = [] } = {}) {
   const args = [

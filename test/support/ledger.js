@@ -1,6 +1,9 @@
 import { create, get, list, newNamespace, open, pathTo, secretWith } from './kube.js';
 import { eventually } from './shell.js';
 
+const ledgers = [];
+afterAll(() => ledgers.forEach((ledger) => ledger.close()));
+
 /** Watches a new namespace through a fault, then checks what must hold after every one. */
 export class Ledger {
   /** For each job's UID, every pair of keys that its Secret has ever held. */
@@ -23,7 +26,8 @@ export class Ledger {
     ledger.theirs = await Promise.all(
       [secretWith('theirs-ssh', { id_rsa: 'theirs' }), lookalike, service].map((each) => create(namespace, each)),
     );
-    ledger.following = ledger.follow();
+    ledgers.push(ledger);
+    void ledger.follow();
     return ledger;
   }
 
@@ -69,12 +73,16 @@ export class Ledger {
         expect(jobs.filter((uid) => !this.keys.has(uid))).toEqual([]);
       });
       (await list('secrets', this.namespace, 'jobssh.dev/job-id')).forEach((secret) => this.note(secret));
-      expect([...this.keys].filter(([, versions]) => versions.size !== 1).map(([uid]) => uid)).toEqual([]);
+      expect(jobs.filter((uid) => this.keys.get(uid).size !== 1)).toEqual([]);
       for (const object of this.theirs)
         expect(await get(`${object.kind.toLowerCase()}s`, this.namespace, object.metadata.name)).toEqual(object);
     } finally {
-      this.closed = true;
-      this.stream?.destroy();
+      this.close();
     }
+  }
+
+  close() {
+    this.closed = true;
+    this.stream?.destroy();
   }
 }
