@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer, type Server } from 'node:https';
+import type { Socket } from 'node:net';
 import type { Context } from '../controller/context.js';
 import { Refusal } from '../jobs/refusal.js';
 import { messageOf } from '../kube/errors.js';
@@ -10,7 +11,9 @@ const MAX_BODY_BYTES = 7 * 1024 * 1024;
 /** Of all requests together, so that many large ones cannot exhaust memory. Small ones always get through. */
 const MAX_BUFFERED_BYTES = 4 * MAX_BODY_BYTES;
 const SMALL_BODY_BYTES = 64 * 1024;
-const RECEIVE_MS = 3000;
+const RECEIVE_MS = 5000;
+/** Longer than the API server keeps an idle connection, so that it never sends on one that we are closing. */
+const IDLE_MS = 120_000;
 
 /** The HTTPS server for the handlers, by path. It has no certificate until `setSecureContext` gives it one. */
 export function createWebhookServer(
@@ -26,8 +29,7 @@ export function createWebhookServer(
       headersTimeout: RECEIVE_MS,
       requestTimeout: RECEIVE_MS,
       connectionsCheckingInterval: 500,
-      // Longer than the API server keeps an idle connection, so that it never sends on one that we are closing.
-      keepAliveTimeout: 120_000,
+      keepAliveTimeout: IDLE_MS,
     },
     (request, response) => {
       const name = (request.url ?? '').split('?')[0]?.slice(1) ?? '';
@@ -44,6 +46,7 @@ export function createWebhookServer(
     },
   );
   server.maxConnections = 2048;
+  server.on('clientError', (error, socket) => onClientError(error, socket as Socket));
   return server;
 
   function receive(request: IncomingMessage, response: ServerResponse, done: (body: string) => void): void {
@@ -61,6 +64,15 @@ export function createWebhookServer(
     request.on('close', () => (buffered -= size));
     request.on('end', () => response.writableEnded || done(Buffer.concat(chunks).toString()));
   }
+}
+
+/** In a burst the API server opens spare connections. Node counts one as a slow request, but it is only idle. */
+function onClientError({ code }: NodeJS.ErrnoException, socket: Socket): void {
+  const slow = code === 'ERR_HTTP_REQUEST_TIMEOUT';
+  if (slow && socket.bytesRead === 0) return void socket.setTimeout(IDLE_MS);
+  if (socket.writable && (slow || code?.startsWith('HPE_')))
+    socket.write(`HTTP/1.1 ${slow ? '408 Request Timeout' : '400 Bad Request'}\r\nConnection: close\r\n\r\n`);
+  socket.destroy();
 }
 
 function reject(response: ServerResponse, code: number, message: string): void {

@@ -22,8 +22,8 @@ async function connect({ port }) {
   return socket.on('error', () => undefined);
 }
 
-async function send(path, body, { method = 'POST', headers } = {}) {
-  const socket = await connect(replicas[0]);
+async function send(path, body, { method = 'POST', headers, socket } = {}) {
+  socket ??= await connect(replicas[0]);
   const options = {
     method,
     path,
@@ -94,10 +94,9 @@ test.concurrent('a review with a mangled job is denied', async () => {
   }
 });
 
-test.concurrent('a request that trickles, never starts or never ends is cut off', async () => {
+test.concurrent('a request that trickles or never ends is cut off', async () => {
   const head = 'POST /jobs HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\n';
   const starts = [
-    '',
     'POST /jo',
     `${head}Content-Length: 99\r\n\r\n{`,
     `${head}Transfer-Encoding: chunked\r\n\r\n1000000\r\n${'x'.repeat(8e6)}`,
@@ -110,6 +109,14 @@ test.concurrent('a request that trickles, never starts or never ends is cut off'
     }),
   );
   expect((await replicas[0].http('/readyz')).status).toBe(200);
+});
+
+// In a burst the API server opens more connections than it needs, and uses the spare ones later.
+test.concurrent('a connection that has sent nothing yet stays usable', async () => {
+  const socket = await connect(replicas[0]);
+  await sleep(7000);
+  expect([socket.readableLength, socket.destroyed]).toEqual([0, false]);
+  expect((await send('/jobs', review(suspendedJob('x')), { socket })).status).toBe(200);
 });
 
 test('a blanked caBundle and a deleted certificate are repaired', async () => {
