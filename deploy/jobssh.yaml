@@ -389,44 +389,32 @@ spec:
         apiVersions: [v1]
         resources: [secrets, services]
         operations: [CREATE, UPDATE, DELETE]
+  # A write that keeps every rule stops here: the API server would copy its object three more times for the validations.
   matchConditions:
-    - name: is-jobssh
-      expression: request.userInfo.username == 'system:serviceaccount:jobssh-system:jobssh'
-  variables:
-    - name: isSecret
-      expression: request.resource.resource == 'secrets'
-    - name: isCertificate
-      expression: >-
-        variables.isSecret && request.namespace == 'jobssh-system'
-        && request.name == 'jobssh-webhook-tls'
-    - name: new
-      expression: dyn(object)
+    - name: jobssh-breaks-a-rule
+      expression: |-
+        request.userInfo.username == 'system:serviceaccount:jobssh-system:jobssh' && !(true
+          && (oldObject == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(oldObject.metadata.labels) && 'jobssh.dev/job-id' in oldObject.metadata.labels))
+          && (object == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(object.metadata.labels) && 'jobssh.dev/job-id' in object.metadata.labels && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh' && has(object.metadata.ownerReferences)))
+          && (object == null || !(request.resource.resource == 'secrets') || (dyn(object).type == 'Opaque' && !(has(object.metadata.annotations) && 'kubernetes.io/service-account.name' in object.metadata.annotations)))
+          && (object == null || request.resource.resource == 'secrets' || (dyn(object).spec.type == 'ClusterIP' && dyn(object).spec.?clusterIP.orValue('') == 'None' && !has(dyn(object).spec.externalIPs) && has(dyn(object).spec.selector) && 'jobssh.dev/job-id' in dyn(object).spec.selector)))
   validations:
     - message: jobssh may change or delete only what it made
       reason: Forbidden
       expression: >-
-        oldObject == null || variables.isCertificate
-        || (has(oldObject.metadata.labels) && 'jobssh.dev/job-id' in oldObject.metadata.labels)
+        oldObject == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(oldObject.metadata.labels) && 'jobssh.dev/job-id' in oldObject.metadata.labels)
     - message: jobssh may write only objects that carry its labels and belong to a job
       reason: Forbidden
       expression: >-
-        object == null || variables.isCertificate
-        || (has(object.metadata.labels) && 'jobssh.dev/job-id' in object.metadata.labels
-          && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh'
-          && has(object.metadata.ownerReferences))
+        object == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(object.metadata.labels) && 'jobssh.dev/job-id' in object.metadata.labels && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh' && has(object.metadata.ownerReferences))
     - message: jobssh may write only Opaque Secrets, never a service account's token
       reason: Forbidden
       expression: >-
-        object == null || !variables.isSecret
-        || (variables.new.type == 'Opaque'
-          && !(has(object.metadata.annotations) && 'kubernetes.io/service-account.name' in object.metadata.annotations))
+        object == null || !(request.resource.resource == 'secrets') || (dyn(object).type == 'Opaque' && !(has(object.metadata.annotations) && 'kubernetes.io/service-account.name' in object.metadata.annotations))
     - message: jobssh may write only headless Services that select one job's pods
       reason: Forbidden
       expression: >-
-        object == null || variables.isSecret
-        || (variables.new.spec.type == 'ClusterIP' && variables.new.spec.?clusterIP.orValue('') == 'None'
-          && !has(variables.new.spec.externalIPs)
-          && has(variables.new.spec.selector) && 'jobssh.dev/job-id' in variables.new.spec.selector)
+        object == null || request.resource.resource == 'secrets' || (dyn(object).spec.type == 'ClusterIP' && dyn(object).spec.?clusterIP.orValue('') == 'None' && !has(dyn(object).spec.externalIPs) && has(dyn(object).spec.selector) && 'jobssh.dev/job-id' in dyn(object).spec.selector)
 ---
 # jobssh must set its caBundle. It must not be able to widen its webhooks to every pod, or point them elsewhere.
 apiVersion: admissionregistration.k8s.io/v1
@@ -488,6 +476,21 @@ spec:
       - {apiGroups: [batch], apiVersions: ["*"], resources: [cronjobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [trainer.kubeflow.org], apiVersions: ["*"], resources: [trainjobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [apps], apiVersions: ["*"], resources: [deployments], operations: [CREATE, UPDATE]}
+  # Nearly all objects stop here, which costs the API server far less than the validations would.
+  matchConditions:
+    - name: may-have-no-effect
+      expression: >-
+        object.metadata.?annotations.orValue({}).exists(name, name.lowerAscii().startsWith('jobssh') && !(
+          name.startsWith('jobssh.dev/') && request.resource.resource + '.' + request.resource.group in ["jobs.batch","jobs.batch.volcano.sh","statefulsets.apps","jobsets.jobset.x-k8s.io","leaderworkersets.leaderworkerset.x-k8s.io","pytorchjobs.kubeflow.org","tfjobs.kubeflow.org","xgboostjobs.kubeflow.org","paddlejobs.kubeflow.org","jaxjobs.kubeflow.org"]))
+        || 'jobssh.dev/enabled' in object.metadata.?labels.orValue({})
+        || [dyn(object).spec].exists(spec,
+          ([spec.?template.orValue({}), spec.?jobTemplate.?spec.?template.orValue({}),
+            spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
+            + spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
+            + spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
+          ).exists(template, 'jobssh.dev/enabled' in template.?metadata.?annotations.orValue({}))
+          || (request.resource.group == 'kubeflow.org' && spec.exists(field, field.endsWith('ReplicaSpecs')
+            && spec[field].exists(type, 'jobssh.dev/enabled' in spec[field][type].?template.?metadata.?annotations.orValue({})))))
   variables:
     - name: resource
       expression: request.resource.resource + '.' + request.resource.group
@@ -495,16 +498,6 @@ spec:
       expression: "has(object.metadata.annotations) ? object.metadata.annotations.map(name, name) : []"
     - name: annotated
       expression: variables.names.exists(name, name.startsWith('jobssh.dev/'))
-    - name: spec
-      expression: dyn(object).spec
-    # Every place where one of these kinds keeps a pod template.
-    - name: templates
-      expression: >-
-        (has(variables.spec.template) ? [variables.spec.template] : [])
-        + (has(variables.spec.jobTemplate) ? [variables.spec.jobTemplate.spec.template] : [])
-        + variables.spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
-        + variables.spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
-        + [variables.spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), variables.spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
   validations:
     - message: "jobssh.dev/ annotations have no effect on the metadata of a CronJob; move them to spec.jobTemplate.metadata.annotations"
       expression: "!variables.annotated || variables.resource != 'cronjobs.batch'"
@@ -514,10 +507,14 @@ spec:
       expression: "!variables.annotated || variables.resource != 'deployments.apps'"
     - message: "jobssh.dev/ annotations have no effect on a pod template; move them to the job's own metadata.annotations"
       expression: >-
-        variables.annotated || !(
-          variables.templates.exists(template, 'jobssh.dev/enabled' in template.?metadata.?annotations.orValue({}))
-          || (request.resource.group == 'kubeflow.org' && variables.spec.exists(field, field.endsWith('ReplicaSpecs')
-            && variables.spec[field].exists(type, 'jobssh.dev/enabled' in variables.spec[field][type].?template.?metadata.?annotations.orValue({})))))
+        variables.annotated || ![dyn(object).spec].exists(spec,
+          ([spec.?template.orValue({}), spec.?jobTemplate.?spec.?template.orValue({}),
+            spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
+            + spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
+            + spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
+          ).exists(template, 'jobssh.dev/enabled' in template.?metadata.?annotations.orValue({}))
+          || (request.resource.group == 'kubeflow.org' && spec.exists(field, field.endsWith('ReplicaSpecs')
+            && spec[field].exists(type, 'jobssh.dev/enabled' in spec[field][type].?template.?metadata.?annotations.orValue({})))))
     - message: jobssh.dev/enabled has no effect as a label; make it an annotation
       expression: variables.annotated || !has(object.metadata.labels) || !('jobssh.dev/enabled' in object.metadata.labels)
     - message: an annotation that starts with jobssh has no effect unless its prefix is exactly jobssh.dev/

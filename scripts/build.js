@@ -1,6 +1,18 @@
 // Bundles the program into dist/. Each command is a chunk of its own, so `render` never loads the Kubernetes client.
 import { chmodSync, copyFileSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { build } from 'esbuild';
+
+// The client's generated API classes are imported and never used. Without this mark the bundle would keep their models.
+const dropUnusedModels = {
+  name: 'drop-unused-models',
+  setup({ onResolve }) {
+    onResolve({ filter: /^\.\.?\// }, ({ resolveDir, path }) => {
+      const file = resolve(resolveDir, path);
+      return /client-node.dist.gen/.test(file) ? { path: file, sideEffects: false } : undefined;
+    });
+  },
+};
 
 rmSync('dist', { recursive: true, force: true });
 await build({
@@ -16,6 +28,9 @@ await build({
   define: { JOBSSH_VERSION: JSON.stringify(JSON.parse(readFileSync('package.json', 'utf8')).version) },
   // The CommonJS libraries in the bundle call require().
   banner: { js: "import{createRequire as $require}from'node:module';const require=$require(import.meta.url);" },
+  // node-fetch takes only URL from this large polyfill.
+  alias: { 'whatwg-url': 'node:url' },
+  plugins: [dropUnusedModels],
   logLevel: 'warning',
 });
 for (const file of readdirSync('src/pod').filter((name) => name.endsWith('.sh'))) {

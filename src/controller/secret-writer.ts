@@ -36,11 +36,14 @@ export function ensureSecret(context: Context, job: Job, recipe: SecretRecipe): 
   });
 }
 
-function write({ api }: Context, { metadata, files }: PlannedSecret, held: Held | undefined): Promise<V1Secret> {
+async function write({ api }: Context, { metadata, files }: PlannedSecret, held: Held | undefined): Promise<V1Secret> {
   const data = Object.fromEntries(
     Object.entries(files).map(([name, text]) => [name, Buffer.from(text).toString('base64')]),
   );
-  if (!held) return api.create(pathOf(SECRETS, metadata.namespace), { metadata, type: 'Opaque', data });
+  if (!held) {
+    const options = { body: { metadata, type: 'Opaque', data }, metadataOnly: true };
+    return { ...(await api.call<V1Secret>('POST', pathOf(SECRETS, metadata.namespace), options)), data };
+  }
   // A merge patch keeps the labels, annotations and files that others have added; null removes what is no longer ours.
   const nulls = (names: string[]): Record<string, null> => Object.fromEntries(names.map((name) => [name, null]));
   const annotations = { ...nulls(Object.values(SECRET_ANNOTATIONS)), ...metadata.annotations };

@@ -11,7 +11,7 @@ export interface Options {
   query?: Query;
   body?: unknown;
   contentType?: string;
-  /** Ask for a list's metadata alone. */
+  /** Ask for metadata alone: of a list's items, or of the object that a POST made. */
   metadataOnly?: boolean;
   timeoutMs?: number;
 }
@@ -22,7 +22,7 @@ export interface WatchEvent<Item> {
 }
 
 const TIMEOUT_MS = 10_000;
-const METADATA_LIST = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1';
+const METADATA = 'application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata';
 
 /** The API calls that jobssh makes. Each has a time-out, and a 429 pauses them for as long as the server asks. */
 export class Api {
@@ -103,8 +103,7 @@ export class Api {
         for (const line of lines) {
           const event = parseJson(line) as WatchEvent<Item> | undefined;
           if (!event) throw new Error('its answer is not JSON');
-          if (event.type === 'ERROR')
-            throw new ApiError((event.object as V1Status).code ?? 500, event.object);
+          if (event.type === 'ERROR') throw new ApiError((event.object as V1Status).code ?? 500, event.object);
           yield event;
         }
       }
@@ -150,7 +149,7 @@ export class Api {
     ).toString();
     const body = options.body === undefined ? undefined : JSON.stringify(options.body);
     const headers = {
-      Accept: options.metadataOnly ? METADATA_LIST : 'application/json',
+      Accept: options.metadataOnly ? `${METADATA}${method === 'GET' ? 'List' : ''}` : 'application/json',
       ...(body && {
         'Content-Type': options.contentType ?? 'application/json',
         'Content-Length': `${Buffer.byteLength(body)}`,

@@ -78,10 +78,9 @@ export class Connection {
     }
     const identity = JSON.stringify([options.ca, options.cert]);
     if (this.agent?.identity !== identity) {
-      this.agent = {
-        identity,
-        agent: Object.assign(options.agent as http.Agent, { keepAlive: true, maxFreeSockets: 64 }),
-      };
+      // It serves one server and one identity. The default name holds the CA's whole text, and is built for each call.
+      const pooling = { keepAlive: true, maxFreeSockets: 64, getName: () => 'api' };
+      this.agent = { identity, agent: Object.assign(options.agent as http.Agent, pooling) };
     }
     return { ...options, agent: this.agent.agent };
   }

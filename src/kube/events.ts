@@ -26,7 +26,7 @@ export class Recorder {
     private readonly api: Api,
     private readonly instance: string,
     private readonly log: Logger,
-    /** While this is true, Events trickle. */
+    /** While this is true, Events other than warnings trickle. */
     private readonly busy: () => boolean = () => false,
   ) {}
 
@@ -83,7 +83,7 @@ export class Recorder {
           await sleep(500);
         }
       }
-      if (this.busy()) await sleep(100);
+      if (this.busy() && this.pending[0]?.report.type !== 'Warning') await sleep(500);
     }
   }
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
 import { countHosts } from '../jobs/hosts.js';
-import { nameOf, readJob, type Job } from '../jobs/job.js';
+import { countReplicas, nameOf, readJob, type Job } from '../jobs/job.js';
 import type { JobObject, JobSpec, Kind } from '../jobs/kind.js';
 import { DEFAULTS_ANNOTATION, KIND_LABEL } from '../jobs/labels.js';
 import { Refusal } from '../jobs/refusal.js';
@@ -114,6 +114,8 @@ const MAX_DERIVED_BYTES = (1024 - 32) * 1024;
 
 /** Each limit alone leaves room, but many tasks with long names can add up. */
 function checkSecretSize(job: Job, cluster: Cluster): void {
+  // A small job is far from it, and need not wait for its files to be made twice.
+  if (job.tasks.length <= 8 && countReplicas(job) <= 256) return;
   const { files } = jobSecret(job, job.uid, {}, undefined, cluster);
   if (Object.values(files).reduce((sum, text) => sum + text.length, 0) <= MAX_DERIVED_BYTES) return;
   throw new Refusal("the job's host lists do not fit a Secret's 1 MiB; shorten its names, or split the job");

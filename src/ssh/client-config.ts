@@ -139,7 +139,16 @@ function inLines(patterns: string[], condition: (list: string) => string): strin
   return lists.map(condition);
 }
 
+/** Every job of a cluster has the same networks. */
+const addressConditions = new WeakMap<string[], string[]>();
+
 function addresses(networks: string[]): string[] {
+  const conditions = addressConditions.get(networks) ?? matchAddresses(networks);
+  addressConditions.set(networks, conditions);
+  return conditions;
+}
+
+function matchAddresses(networks: string[]): string[] {
   const patterns = networks.flatMap(addressPatterns);
   const ipv4 = patterns.filter((pattern) => !pattern.includes(':'));
   const ipv6 = patterns.filter((pattern) => pattern.includes(':'));

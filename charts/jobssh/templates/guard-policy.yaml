@@ -1,5 +1,31 @@
+{{- define "jobssh.guardRules" -}}
+{{- $isSecret := "request.resource.resource == 'secrets'" -}}
+{{- $isCertificate := printf "(%s && request.namespace == '%s' && request.name == '%s-webhook-tls')" $isSecret .Release.Namespace (include "jobssh.name" .) -}}
+- message: jobssh may change or delete only what it made
+  expression: >-
+    oldObject == null || {{ $isCertificate }}
+    || (has(oldObject.metadata.labels) && 'jobssh.dev/job-id' in oldObject.metadata.labels)
+- message: jobssh may write only objects that carry its labels and belong to a job
+  expression: >-
+    object == null || {{ $isCertificate }}
+    || (has(object.metadata.labels) && 'jobssh.dev/job-id' in object.metadata.labels
+    && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh'
+    && has(object.metadata.ownerReferences))
+- message: jobssh may write only Opaque Secrets, never a service account's token
+  expression: >-
+    object == null || !({{ $isSecret }})
+    || (dyn(object).type == 'Opaque'
+    && !(has(object.metadata.annotations) && 'kubernetes.io/service-account.name' in object.metadata.annotations))
+- message: jobssh may write only headless Services that select one job's pods
+  expression: >-
+    object == null || {{ $isSecret }}
+    || (dyn(object).spec.type == 'ClusterIP' && dyn(object).spec.?clusterIP.orValue('') == 'None'
+    && !has(dyn(object).spec.externalIPs)
+    && has(dyn(object).spec.selector) && 'jobssh.dev/job-id' in dyn(object).spec.selector)
+{{- end -}}
 {{- if .Values.admissionPolicy.enabled -}}
 {{- $name := include "jobssh.name" . -}}
+{{- $rules := include "jobssh.guardRules" . | fromYamlArray -}}
 # RBAC cannot say "only its own Secrets". Without this, jobssh could mint a token for any service account.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -15,44 +41,21 @@ spec:
         apiVersions: [v1]
         resources: [secrets, services]
         operations: [CREATE, UPDATE, DELETE]
+  # A write that keeps every rule stops here: the API server would copy its object three more times for the validations.
   matchConditions:
-    - name: is-jobssh
-      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}'
-  variables:
-    - name: isSecret
-      expression: request.resource.resource == 'secrets'
-    - name: isCertificate
-      expression: >-
-        variables.isSecret && request.namespace == '{{ .Release.Namespace }}'
-        && request.name == '{{ $name }}-webhook-tls'
-    - name: new
-      expression: dyn(object)
+    - name: jobssh-breaks-a-rule
+      expression: |-
+        request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}' && !(true
+          {{- range $rules }}
+          && ({{ .expression }})
+          {{- end }})
   validations:
-    - message: jobssh may change or delete only what it made
+    {{- range $rules }}
+    - message: {{ .message }}
       reason: Forbidden
       expression: >-
-        oldObject == null || variables.isCertificate
-        || (has(oldObject.metadata.labels) && 'jobssh.dev/job-id' in oldObject.metadata.labels)
-    - message: jobssh may write only objects that carry its labels and belong to a job
-      reason: Forbidden
-      expression: >-
-        object == null || variables.isCertificate
-        || (has(object.metadata.labels) && 'jobssh.dev/job-id' in object.metadata.labels
-          && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh'
-          && has(object.metadata.ownerReferences))
-    - message: jobssh may write only Opaque Secrets, never a service account's token
-      reason: Forbidden
-      expression: >-
-        object == null || !variables.isSecret
-        || (variables.new.type == 'Opaque'
-          && !(has(object.metadata.annotations) && 'kubernetes.io/service-account.name' in object.metadata.annotations))
-    - message: jobssh may write only headless Services that select one job's pods
-      reason: Forbidden
-      expression: >-
-        object == null || variables.isSecret
-        || (variables.new.spec.type == 'ClusterIP' && variables.new.spec.?clusterIP.orValue('') == 'None'
-          && !has(variables.new.spec.externalIPs)
-          && has(variables.new.spec.selector) && 'jobssh.dev/job-id' in variables.new.spec.selector)
+        {{ .expression }}
+    {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

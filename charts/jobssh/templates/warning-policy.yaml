@@ -1,6 +1,19 @@
+{{- /* CEL: whether the annotation is on a pod template, in any place where one of these kinds keeps one. */ -}}
+{{- define "jobssh.annotatedTemplate" -}}
+[dyn(object).spec].exists(spec,
+  ([spec.?template.orValue({}), spec.?jobTemplate.?spec.?template.orValue({}),
+    spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
+    + spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
+    + spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
+  ).exists(template, 'jobssh.dev/enabled' in template.?metadata.?annotations.orValue({}))
+  || (request.resource.group == 'kubeflow.org' && spec.exists(field, field.endsWith('ReplicaSpecs')
+    && spec[field].exists(type, 'jobssh.dev/enabled' in spec[field][type].?template.?metadata.?annotations.orValue({})))))
+{{- end -}}
 {{- if .Values.admissionPolicy.warnings -}}
 {{- $name := include "jobssh.name" . -}}
 {{- $table := .Files.Get "kinds.json" | fromJson -}}
+{{- $served := list -}}
+{{- range include "jobssh.kinds" . | fromJsonArray }}{{ $served = append $served (printf "%s.%s" .plural .group) }}{{ end -}}
 # The API server gives these warnings by itself, so no kind here depends on jobssh being up.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -15,6 +28,15 @@ spec:
       {{- range concat $table.kinds $table.carriers }}
       - {apiGroups: [{{ .group }}], apiVersions: ["*"], resources: [{{ .plural }}], operations: [CREATE, UPDATE]}
       {{- end }}
+  # Nearly all objects stop here, which costs the API server far less than the validations would.
+  matchConditions:
+    - name: may-have-no-effect
+      expression: >-
+        object.metadata.?annotations.orValue({}).exists(name, name.lowerAscii().startsWith('jobssh') && !(
+          name.startsWith('jobssh.dev/') && request.resource.resource + '.' + request.resource.group in {{ toJson $served }}
+          {{- with .Values.namespaces }} && request.namespace in {{ toJson . }}{{ end }}))
+        || 'jobssh.dev/enabled' in object.metadata.?labels.orValue({})
+        || {{ include "jobssh.annotatedTemplate" . | indent 8 | trim }}
   variables:
     - name: resource
       expression: request.resource.resource + '.' + request.resource.group
@@ -22,16 +44,6 @@ spec:
       expression: "has(object.metadata.annotations) ? object.metadata.annotations.map(name, name) : []"
     - name: annotated
       expression: variables.names.exists(name, name.startsWith('jobssh.dev/'))
-    - name: spec
-      expression: dyn(object).spec
-    # Every place where one of these kinds keeps a pod template.
-    - name: templates
-      expression: >-
-        (has(variables.spec.template) ? [variables.spec.template] : [])
-        + (has(variables.spec.jobTemplate) ? [variables.spec.jobTemplate.spec.template] : [])
-        + variables.spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
-        + variables.spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
-        + [variables.spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), variables.spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
   validations:
     {{- range $table.carriers }}
     - message: {{ .message | quote }}
@@ -49,10 +61,7 @@ spec:
     {{- end }}
     - message: {{ $table.onTemplate | quote }}
       expression: >-
-        variables.annotated || !(
-          variables.templates.exists(template, 'jobssh.dev/enabled' in template.?metadata.?annotations.orValue({}))
-          || (request.resource.group == 'kubeflow.org' && variables.spec.exists(field, field.endsWith('ReplicaSpecs')
-            && variables.spec[field].exists(type, 'jobssh.dev/enabled' in variables.spec[field][type].?template.?metadata.?annotations.orValue({})))))
+        variables.annotated || !{{ include "jobssh.annotatedTemplate" . | indent 8 | trim }}
     - message: jobssh.dev/enabled has no effect as a label; make it an annotation
       expression: variables.annotated || !has(object.metadata.labels) || !('jobssh.dev/enabled' in object.metadata.labels)
     - message: an annotation that starts with jobssh has no effect unless its prefix is exactly jobssh.dev/
