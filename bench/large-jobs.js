@@ -1,0 +1,91 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { statefulSet, suspendedJob, template, unannotated } from '../test/support/jobs.js';
+import { appears, create, filesOf, pathTo, request } from '../test/support/kube.js';
+import { must, range } from '../test/support/shell.js';
+import { median, show, timed } from './figures.js';
+import { residentMiB } from './memory.js';
+import { benchJob, benchNamespace, startJobssh } from './subjects.js';
+
+/** The median time of each piece of work. They take turns. */
+async function medians(rounds, works) {
+  const times = works.map(() => []);
+  for (const round of range(rounds))
+    for (const [index, work] of works.entries()) times[index].push(await timed(() => work(round)));
+  return times.map(median);
+}
+
+export async function admission() {
+  await startJobssh(0);
+  const namespace = await benchNamespace();
+  const makers = [];
+  for (const replicas of [2, 10_000]) {
+    const name = `of-${String(replicas).padStart(5, '0')}`;
+    const { apiVersion, kind, metadata, spec } = await create(namespace, benchJob(name, {}, replicas));
+    await appears('secrets', namespace, `${name}-ssh`);
+    const labels = {
+      ...spec.pytorchReplicaSpecs.Worker.template.metadata.labels,
+      'training.kubeflow.org/replica-type': 'worker',
+    };
+    const ownerReferences = [{ apiVersion, kind, name, uid: metadata.uid, controller: true }];
+    makers.push({ name: `${name}-worker-1`, labels, ownerReferences });
+  }
+  const [small] = makers;
+  const plain = { name: 'plain-00-worker-1', ownerReferences: small.ownerReferences };
+  const pods = [plain, ...makers].map((metadata) => ({
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata,
+    spec: template().spec,
+  }));
+  // What the API server alone takes for a pod with the mounts: the admitted pod, without the label that calls jobssh.
+  const admitted = (pod) => request('POST', `${pathTo('pods', namespace)}?dryRun=All`, pod);
+  const [bare, two, many] = await Promise.all(pods.map(admitted));
+  pods.push({ ...pods[0], metadata: { ...plain, name: 'mounts-0-worker-1' }, spec: two.spec });
+
+  const times = pods.map(() => []);
+  for (let round = 0; round < 300; round++) {
+    for (const [index, pod] of pods.entries()) {
+      times[index].push(await timed(() => create(namespace, pod)));
+      await request('DELETE', pathTo('pods', namespace, pod.metadata.name));
+    }
+  }
+  const [plainMs, smallMs, largeMs, mountsMs] = times.map(median);
+  const baselines = { 'plain pod': plainMs, 'pod with the mounts written in': mountsMs };
+  show('pod create, job of 2 replicas (median of 300)', smallMs, 'ms', baselines);
+  show('pod create, job of 10,000 replicas', largeMs, 'ms', { '2 replicas': smallMs });
+  const growth = ({ spec }) => JSON.stringify(spec).length - JSON.stringify(bare.spec).length;
+  show("added to the pod's spec, job of 10,000 replicas", growth(many), 'bytes', { '2 replicas': growth(two) });
+}
+
+export async function limits() {
+  const replica = await startJobssh(0);
+  const namespace = await benchNamespace();
+  const directory = mkdtempSync(join(tmpdir(), 'jobssh-bench-'));
+  const lookups = [];
+  let size;
+  for (const [letter, replicas] of Object.entries({ s: 2, l: 10_000 })) {
+    const name = letter.repeat(45);
+    await create(namespace, suspendedJob(name, {}, { replicas }));
+    const files = filesOf(await appears('secrets', namespace, `${name}-ssh`));
+    size = Object.values(files).join('').length / 1024;
+    writeFileSync(join(directory, name), files.config);
+    lookups.push(() => must('ssh', ['-T', '-F', join(directory, name), '-G', `${name}-${replicas - 1}`]));
+  }
+  show('Secret of 10,000 replicas with a 45-character name', size, 'KiB', { limit: 1024 });
+  const [small, large] = await medians(100, lookups).finally(() => rmSync(directory, { recursive: true }));
+  show('ssh -G for its last replica (median of 100)', large, 'ms', { '2 replicas': small });
+
+  const huge = statefulSet('huge', {}, { replicas: 2e9 });
+  const dryRun = (job) => request('POST', `${pathTo('statefulsets', namespace)}?dryRun=All`, job);
+  const refusal = () =>
+    dryRun(huge).then(
+      () => Promise.reject(new Error('a job of 2 billion replicas was admitted')),
+      (error) => error.message.includes('the limit is') || Promise.reject(error),
+    );
+  const before = residentMiB(replica.child);
+  const [refused, plain] = await medians(20, [refusal, () => dryRun(unannotated(huge))]);
+  show('refusing 2 billion replicas (median of 20)', refused, 'ms', { 'dry run without jobssh': plain });
+  show('  memory afterwards', residentMiB(replica.child), 'MiB', { before });
+}

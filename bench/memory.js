@@ -1,0 +1,57 @@
+import { spawn } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { suspendedJob, unannotated } from '../test/support/jobs.js';
+import { create, secretWith } from '../test/support/kube.js';
+import { leaderAmong } from '../test/support/replica.js';
+import { eventually, inParallel, range } from '../test/support/shell.js';
+import { show } from './figures.js';
+import { rate, timeOne } from './speed.js';
+import { benchNamespace, launchJobssh, startJobssh, viaJobssh } from './subjects.js';
+
+export function residentMiB({ pid }, field = 'VmRSS') {
+  return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
+}
+
+async function settled(replica) {
+  await eventually(async () => (await replica.metric('workqueue_depth')) === 0, 300);
+  await sleep(30_000);
+  return residentMiB(replica.child);
+}
+
+export async function memory() {
+  const empty = spawn(process.execPath, ['-e', 'setTimeout(() => {}, 600_000)']);
+  let replica = await startJobssh();
+  show('idle, with its keys made ahead', await settled(replica), 'MiB', { 'empty Node': residentMiB(empty) });
+  empty.kill();
+
+  await rate(await viaJobssh(), 5000);
+  const withJobs = await settled(replica);
+  show('5,000 live RSA jobs', withJobs, 'MiB');
+  show('  the peak on the way there', residentMiB(replica.child, 'VmHWM'), 'MiB');
+
+  const others = await benchNamespace();
+  const text = randomBytes(25_000).toString('hex');
+  await inParallel(range(10_000), 16, async (index) => {
+    await create(others, secretWith(`s${index}`, { text }));
+    await create(others, unannotated(suspendedJob(`j${index}`)));
+  });
+  show('also 10,000 unrelated Jobs and 50 KB Secrets', await settled(replica), 'MiB', { without: withJobs });
+
+  const fresh = await viaJobssh({ 'key-type': 'ecdsa' });
+  const quiet = await timeOne(fresh, 'before');
+  await replica.stop();
+  replica = await launchJobssh(0);
+  await leaderAmong([replica]);
+  const [backlog, ms] = await Promise.all([replica.metric('workqueue_depth'), timeOne(fresh, 'during')]);
+  show(`restart: a new job while ${backlog} old ones are queued`, ms, 'ms', { 'before the restart': quiet });
+  show('  memory afterwards', await settled(replica), 'MiB', { 'before the restart': withJobs });
+  show('  the peak on the way there', residentMiB(replica.child, 'VmHWM'), 'MiB');
+  // Less those of the new job: its Secret and Event, and its client and host key. The Lease is written with PUT.
+  const calls = ['POST', 'PATCH', 'DELETE'].map((verb) =>
+    replica.metric(`rest_client_requests_total{method="${verb}"`),
+  );
+  show('  writes for the old jobs', (await Promise.all(calls)).reduce((sum, count) => sum + count) - 2, '');
+  show('  keys made for the old jobs', (await replica.metric('jobssh_keys_generated_total')) - 2, '');
+}

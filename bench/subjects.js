@@ -1,0 +1,104 @@
+// The three ways from a job to its Secret: jobssh, the floor, and Volcano's plugin.
+import { readFileSync } from 'node:fs';
+import { createInterface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { installChart } from '../test/support/chart.js';
+import { installCrds } from '../test/support/crds.js';
+import { annotations, template, unannotated, volcanoJob } from '../test/support/jobs.js';
+import { appears, create, kubectl, list, newNamespace, open, pathTo, request } from '../test/support/kube.js';
+import { Replica, leaderAmong } from '../test/support/replica.js';
+import { eventually } from '../test/support/shell.js';
+
+const VOLCANO = 'batch.volcano.sh/v1alpha1';
+const BASELINE = { baseline: 'yes' };
+const used = [];
+
+/** One replica, run as the image runs it. It leads, and its pool is full, when this resolves. */
+export async function startJobssh(pool = 256) {
+  const replica = await launchJobssh(pool);
+  await leaderAmong([replica]);
+  await eventually(async () => (await sleep(500), (await replica.metric('jobssh_key_pool_size')) === pool), 300);
+  return replica;
+}
+
+export function launchJobssh(pool) {
+  const dockerfile = readFileSync('Dockerfile', 'utf8');
+  const [, ...words] = JSON.parse(/^ENTRYPOINT (.*)/m.exec(dockerfile)[1].replace('/app/', 'dist/'));
+  const variables = /^ENV (.*)/m.exec(dockerfile)[1].split(' ');
+  const env = Object.fromEntries(variables.map((variable) => variable.split('=')));
+  return Replica.start({ command: [process.execPath, ...words], env, args: [`--key-pool=${pool}`] });
+}
+
+/** Installs the chart so that its webhooks and policies leave out the baselines' namespaces. */
+export async function install() {
+  await installCrds('pytorchjob');
+  await installChart();
+  const namespaceSelector = { matchExpressions: [{ key: 'baseline', operator: 'DoesNotExist' }] };
+  const change = (object, patch) => kubectl('default', 'patch', object, '-p', JSON.stringify(patch));
+  const webhooks = ['jobs', 'pods'].map((name) => ({ name: `${name}.jobssh.dev`, namespaceSelector }));
+  await change('mutatingwebhookconfiguration/jobssh', { webhooks });
+  for (const policy of ['guard', 'warnings'])
+    await change(`validatingadmissionpolicybinding/jobssh-${policy}`, {
+      spec: { matchResources: { namespaceSelector } },
+    });
+}
+
+export async function benchNamespace(labels) {
+  used.push(await newNamespace(labels));
+  return used.at(-1);
+}
+
+/** Waits until all is gone, so that the garbage collector takes no time from the next part. */
+export async function clearUp() {
+  for (const namespace of used.splice(0)) {
+    await request('DELETE', pathTo('namespaces', undefined, namespace));
+    await eventually(async () => (await list('namespaces')).every(({ metadata }) => metadata.name !== namespace), 900);
+  }
+}
+
+/** A PyTorchJob, since no operator here acts on it: another controller's work would hide jobssh's in the floor. */
+export function benchJob(name, options, replicas = 2) {
+  return {
+    apiVersion: 'kubeflow.org/v1',
+    kind: 'PyTorchJob',
+    metadata: { name, annotations: annotations(options) },
+    spec: { pytorchReplicaSpecs: { Worker: { replicas, template: template() } } },
+  };
+}
+
+/** `submit` sends one job, and `seen` resolves when a watch has delivered its Secret. */
+async function subject(labels, send) {
+  const namespace = await benchNamespace(labels);
+  const arrivals = new Map();
+  const seen = (name) => arrivals.get(name) ?? arrivals.set(name, Promise.withResolvers()).get(name);
+  const Accept = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1';
+  const watch = await open('GET', `${pathTo('secrets', namespace)}?watch=true`, undefined, { Accept });
+  createInterface(watch).on('line', (line) => seen(JSON.parse(line).object.metadata.name).resolve());
+  return { namespace, submit: (name) => send(namespace, name), seen: (name) => seen(`${name}-ssh`).promise };
+}
+
+export const viaJobssh = (options) => subject({}, (namespace, name) => create(namespace, benchJob(name, options)));
+
+/** The client itself makes the job, and then a copy of a Secret that jobssh made. */
+export async function floor(options) {
+  const model = await benchNamespace();
+  await create(model, benchJob('model', options));
+  const { data } = await appears('secrets', model, 'model-ssh');
+  return subject(BASELINE, async (namespace, name) => {
+    const { apiVersion, kind, metadata: job } = await create(namespace, unannotated(benchJob(name)));
+    const metadata = { name: `${name}-ssh`, ownerReferences: [{ apiVersion, kind, name, uid: job.uid }] };
+    await create(namespace, { apiVersion: 'v1', kind: 'Secret', metadata, data });
+  });
+}
+
+export function viaVolcano() {
+  const spec = { tasks: { worker: 2 }, plugins: { ssh: [] }, queue: 'default', minAvailable: 2 };
+  return subject(BASELINE, (namespace, name) => create(namespace, unannotated(volcanoJob(name, {}, spec))));
+}
+
+export async function volcanoRuns() {
+  if (!(await request('GET', `/apis/${VOLCANO}`).catch(() => false))) return false;
+  const { submit, seen } = await viaVolcano();
+  await submit('probe');
+  return Promise.race([seen('probe').then(() => true), sleep(10_000, false)]);
+}
