@@ -15,6 +15,6 @@ COPY --from=build /src/dist /app
 # Keys are made on libuv's threads; the pool must be larger than the number of cores that they may use.
 ENV NODE_ENV=production UV_THREADPOOL_SIZE=20 MALLOC_ARENA_MAX=2
 USER 65532:65532
-# A small young generation keeps the idle heap small.
-ENTRYPOINT ["node", "--max-semi-space-size=4", "/app/jobssh.js"]
+# Left alone, V8 lets the heap grow to twice what is in use.
+ENTRYPOINT ["node", "--max-semi-space-size=4", "--heap-growing-percent=30", "/app/jobssh.js"]
 CMD ["controller"]

@@ -1,5 +1,8 @@
+import { generateKeyPair } from 'node:crypto';
 import { readFileSync } from 'node:fs';
+import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { promisify } from 'node:util';
 import { pathTo, request } from '../test/support/kube.js';
 import { inParallel, range } from '../test/support/shell.js';
 import { median, quantile, show, timed } from './figures.js';
@@ -53,8 +56,15 @@ function cpuOf({ child }) {
   return (Number(fields[11]) + Number(fields[12])) / 100;
 }
 
+/** RSA keys a second that Node makes on all cores with nothing else to do: no controller in Node can do better. */
+async function keyRate() {
+  const make = () => promisify(generateKeyPair)('rsa', { modulusLength: 2048 });
+  return 200_000 / (await timed(() => inParallel(range(200), availableParallelism(), make)));
+}
+
 export async function sustained({ withVolcano }) {
   const replica = await startJobssh(0);
+  const keysAlone = await keyRate();
   const lowest = await rested(await floor(), 1000);
   const volcano = withVolcano ? await rested(await viaVolcano(), 1000) : undefined;
   const subject = await viaJobssh();
@@ -69,7 +79,11 @@ export async function sustained({ withVolcano }) {
   const before = cpuOf(replica);
   let ours;
   const [busy] = await Promise.all([admissions(() => !ours), rate(subject, 1000).then((result) => (ours = result))]);
-  show('1,000 RSA jobs, no keys made ahead', ours, 'jobs/s', { floor: lowest, Volcano: volcano });
+  show('1,000 RSA jobs, no keys made ahead', ours, 'jobs/s', {
+    floor: lowest,
+    Volcano: volcano,
+    'keys alone': keysAlone,
+  });
   show('  cores that jobssh used', ((cpuOf(replica) - before) * ours) / 1000, 'cores');
   show('  a dry-run job meanwhile (median)', median(busy), 'ms', { idle: median(idle) });
   show('  a dry-run job meanwhile (99th percentile)', quantile(busy, 0.99), 'ms');

@@ -1,6 +1,7 @@
-import { must } from './shell.js';
+import { must, run } from './shell.js';
 
 export const HOME = 'jobssh-system';
+export const ACCOUNT = `system:serviceaccount:${HOME}:jobssh`;
 const CACHE = process.env.JOBSSH_CACHE ?? '/var/tmp/jobssh-cache';
 export const HELM_3 = `${CACHE}/helm3/bin/helm`;
 export const NODE_24 = `${CACHE}/node/bin/node`;
@@ -25,4 +26,9 @@ export function installChart(values = {}, { helm = 'helm', flags = [] } = {}) {
 
 export function uninstallChart(helm = 'helm') {
   return must(helm, ['uninstall', 'jobssh', '-n', HOME, '--ignore-not-found']);
+}
+
+/** Whether RBAC lets jobssh do this, in the words of `kubectl auth can-i`. */
+export async function may(...words) {
+  return (await run('kubectl', ['auth', 'can-i', `--as=${ACCOUNT}`, ...words])).stdout.trim() === 'yes';
 }

@@ -1,0 +1,93 @@
+import { ACCOUNT, HOME, installChart, may } from '../support/chart.js';
+import { statefulSet, suspendedJob } from '../support/jobs.js';
+import { appears, apply, create, filesOf, newNamespace, pathTo, request, secretWith } from '../support/kube.js';
+import { Replica, stopReplicas, tearDown } from '../support/replica.js';
+import { eventually } from '../support/shell.js';
+
+const AS_JOBSSH = { 'Impersonate-User': ACCOUNT };
+
+afterEach(stopReplicas);
+afterAll(tearDown);
+
+test('the service account can write nothing but its own Secrets and Services and its caBundle', async () => {
+  await installChart();
+  const namespace = await newNamespace();
+  const owner = await create(namespace, secretWith('theirs', { a: 'b' }));
+  const ours = {
+    labels: { 'app.kubernetes.io/managed-by': 'jobssh', 'jobssh.dev/job-id': '1' },
+    ownerReferences: [{ apiVersion: 'v1', kind: 'Secret', name: 'theirs', uid: owner.metadata.uid }],
+  };
+  const dryRun = (method, path, body, headers) =>
+    request(method, `${path}?dryRun=All`, body, { ...AS_JOBSSH, ...headers });
+  const post = (plural, body, where = namespace) => dryRun('POST', pathTo(plural, where), body);
+  const service = (spec) => ({
+    metadata: { name: 's', ...ours },
+    spec: { ports: [{ port: 1 }], clusterIP: 'None', selector: { 'jobssh.dev/job-id': '1' }, ...spec },
+  });
+  const token = {
+    ...secretWith('t', {}, { ...ours, annotations: { 'kubernetes.io/service-account.name': 'default' } }),
+    type: 'kubernetes.io/service-account-token',
+  };
+  await eventually(() => expect(post('secrets', token)).rejects.toThrow("never a service account's token"));
+  await expect(
+    post('secrets', { ...token, metadata: { ...token.metadata, name: 'jobssh-webhook-tls' } }, HOME),
+  ).rejects.toThrow('only Opaque');
+  await expect(post('secrets', secretWith('bare', {}))).rejects.toThrow('carry its labels');
+  await expect(dryRun('PATCH', pathTo('secrets', namespace, 'theirs'), { metadata: ours })).rejects.toThrow(
+    'only what it made',
+  );
+  await expect(dryRun('DELETE', pathTo('secrets', namespace, 'theirs'))).rejects.toThrow('only what it made');
+  await expect(dryRun('DELETE', pathTo('services', 'default', 'kubernetes'))).rejects.toThrow('only what it made');
+  for (const spec of [{ clusterIP: undefined }, { selector: { app: 'db' } }, { externalIPs: ['192.0.2.1'] }]) {
+    await expect(post('services', service(spec))).rejects.toThrow('only headless Services');
+  }
+  await post('services', service());
+  await post('secrets', secretWith('own', {}, ours));
+
+  const path = pathTo('mutatingwebhookconfigurations', undefined, 'jobssh');
+  const change = (webhook) =>
+    dryRun(
+      'PATCH',
+      path,
+      { webhooks: [{ name: 'pods.jobssh.dev', ...webhook }] },
+      { 'Content-Type': 'application/strategic-merge-patch+json' },
+    );
+  await change({ clientConfig: { caBundle: btoa('x') } });
+  await expect(change({ objectSelector: null })).rejects.toThrow('only the caBundle');
+  await expect(change({ clientConfig: { service: { name: 'other' } } })).rejects.toThrow('only the caBundle');
+  for (const words of [
+    ['patch', 'pods'],
+    ['create', 'pods'],
+    ['patch', 'jobs.batch'],
+    ['get', 'configmaps'],
+  ])
+    expect(await may(...words, '-A')).toBe(false);
+});
+
+test('with listed namespaces, a kind turned off and FIPS', async () => {
+  const [served, other] = await Promise.all([newNamespace(), newNamespace()]);
+  await installChart({
+    namespaces: [served],
+    kinds: { statefulset: false },
+    fips: true,
+    podNetworks: ['10.88.0.0/16'],
+  });
+  await Replica.start();
+  expect([
+    await may('get', 'secrets', '-n', served),
+    await may('get', 'secrets', '-n', other),
+    await may('list', 'statefulsets', '-n', served),
+  ]).toEqual([true, false, false]);
+  await create(served, suspendedJob('j', { 'key-scope': 'replica', 'key-lifetime': '1h' }));
+  const { config } = filesOf(await appears('secrets', served, 'j-ssh'));
+  expect([config.includes('10.88.*.*'), config.includes('192.168')]).toEqual([true, false]);
+  expect(await apply(served, suspendedJob('e', { 'key-type': 'ed25519' }))).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('FIPS setting'),
+  });
+  const warningFor = (namespace, job) => apply(namespace, job, '--dry-run=server').then(({ stderr }) => stderr);
+  await eventually(async () =>
+    expect(await warningFor(other, suspendedJob('j'))).toContain('does not serve this namespace'),
+  );
+  expect(await warningFor(served, statefulSet('s'))).toContain('has the kind statefulset turned off');
+});
