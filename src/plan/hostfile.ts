@@ -1,18 +1,30 @@
 import { listHosts, type Range } from '../jobs/hosts.js';
 import type { Job, Task } from '../jobs/job.js';
-import { launcherFor } from '../ssh/launchers.js';
+import { launcherFor, type Launcher } from '../ssh/launchers.js';
 import { namedTasks } from './peers.js';
 
 function runsRanks({ settings }: Job, { name }: Task): boolean {
   return settings.hostfileTasks?.includes(name) ?? !/^(launcher|mpimaster|.*-initializer)$/.test(name);
 }
 
+function slotsOf({ settings }: Job, { gpus }: Task): number {
+  return settings.slots ?? Math.min(gpus || 1, 9999);
+}
+
+/** The launcher's variables for this job, in their groups. */
+export function launcherVariables(job: Job): Launcher['variables'] {
+  const { variables, slotsVariable } = launcherFor(job.settings.launcher);
+  if (!slotsVariable) return variables;
+  const slots = job.tasks.filter((task) => runsRanks(job, task)).map((task) => slotsOf(job, task));
+  return [...variables, { [slotsVariable]: String(slots.length > 0 ? Math.min(...slots) : 1) }];
+}
+
 function render(job: Job, narrow: (ranges: Range[]) => Range[]): string {
   const { line } = launcherFor(job.settings.launcher);
   return namedTasks(job)
     .filter((task) => runsRanks(job, task))
-    .flatMap(({ hosts, gpus }) => {
-      const slots = job.settings.slots ?? Math.min(gpus || 1, 9999);
+    .flatMap((task) => {
+      const [hosts, slots] = [task.hosts, slotsOf(job, task)];
       return listHosts({ ...hosts, ranges: narrow(hosts.ranges) }).map((host) => `${line(host, slots)}\n`);
     })
     .join('');

@@ -4,8 +4,8 @@ import type { Job } from '../jobs/job.js';
 import type { Replica } from '../jobs/kind.js';
 import { isReservedName } from '../jobs/validate.js';
 import type { KeyFile } from '../ssh/keys.js';
-import { launcherFor } from '../ssh/launchers.js';
 import type { Cluster } from './cluster.js';
+import { launcherVariables } from './hostfile.js';
 import { jobLabels, variablesSecretName } from './owned.js';
 import { portOf, subdomainOf } from './peers.js';
 import { mountsFor } from './pod-mounts.js';
@@ -82,7 +82,7 @@ function setNames(spec: V1PodSpec, { job, replica: { task, numbers }, cluster }:
 }
 
 function setVariables(container: V1Container, { job, id, replica }: PodPlan): void {
-  const groups = launcherFor(job.settings.launcher).variables;
+  const groups = launcherVariables(job);
   const isSet = (name: string): boolean => container.env?.some((variable) => variable.name === name) ?? false;
   if (groups.length > 0 && replica.task.usesEnvFrom && container.envFrom?.length) {
     const name = variablesSecretName(job, id);

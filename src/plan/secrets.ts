@@ -3,12 +3,11 @@ import type { Job } from '../jobs/job.js';
 import { SCRIPTS, SCRIPT_NAMES } from '../pod/scripts.js';
 import { clientConfig, portStanzas } from '../ssh/client-config.js';
 import { describeKey, fingerprint, keyFileFor, type KeyFile, type KeyPair } from '../ssh/keys.js';
-import { launcherFor } from '../ssh/launchers.js';
 import { HOST_KEY } from '../ssh/paths.js';
 import { serverConfig } from '../ssh/server-config.js';
 import { authorityLine, hostKeyAlgorithms, knownHosts } from '../ssh/trust.js';
 import type { Cluster } from './cluster.js';
-import { jobHostfile } from './hostfile.js';
+import { jobHostfile, launcherVariables } from './hostfile.js';
 import { AUTHORITY_KEY, KEY_MATERIAL, certificateIn, digestOf, keyFileIn, pairIn, type Files } from './keys.js';
 import { ownedMetadata, secretNameOf, variablesSecretName } from './owned.js';
 import { listFamilies, listPeers, listPorts } from './peers.js';
@@ -112,8 +111,6 @@ export function jobSecret(
  */
 export function variablesSecret(job: Job, id: string): PlannedSecret | undefined {
   if (!job.settings.launcher || !job.tasks.some((task) => task.usesEnvFrom)) return undefined;
-  const files = Object.fromEntries(
-    launcherFor(job.settings.launcher).variables.flatMap((group) => Object.entries(group)),
-  );
+  const files = Object.fromEntries(launcherVariables(job).flatMap((group) => Object.entries(group)));
   return { ...keySecret(job, id, variablesSecretName(job, id), {}), files };
 }

@@ -7,6 +7,8 @@ export interface Launcher {
   line: (host: string, slots: number) => string;
   /** Each group is one setting. If the author sets any variable of a group, jobssh sets none of it. */
   variables: Record<string, string>[];
+  /** For a launcher that takes only the names from its default hostfile: the variable for the ranks on each. */
+  slotsVariable?: string;
   /** Where the launcher reads its hostfile, if no variable can tell it. */
   hostfilePath?: string;
 }
@@ -26,7 +28,11 @@ const LAUNCHERS: Record<LauncherName, Launcher> = {
     ],
   },
   mpich: { line: withColon, variables: [{ HYDRA_HOST_FILE: HOSTFILE }] },
-  'intel-mpi': { line: withColon, variables: [{ I_MPI_HYDRA_HOST_FILE: HOSTFILE }, { I_MPI_HYDRA_BOOTSTRAP: 'ssh' }] },
+  'intel-mpi': {
+    line: withColon,
+    variables: [{ I_MPI_HYDRA_HOST_FILE: HOSTFILE }, { I_MPI_HYDRA_BOOTSTRAP: 'ssh' }],
+    slotsVariable: 'I_MPI_PERHOST',
+  },
   deepspeed: { line: withSlots, variables: [{ PDSH_RCMD_TYPE: 'ssh' }], hostfilePath: '/job/hostfile' },
 };
 

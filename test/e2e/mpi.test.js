@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { CACHE } from '../support/chart.js';
 import { indexedJob, volcanoJob } from '../support/jobs.js';
 import { apply, create, disappears, newNamespace, pathTo, request } from '../support/kube.js';
 import { runVolcano, volcanoPod } from '../support/operators.js';
@@ -96,6 +97,23 @@ test.concurrent("MPICH's workers call the launcher back by its bare name", async
   );
   const { log } = await ended(namespace, '7b-0');
   expect(log.trim().split('\n').sort()).toEqual(['7b-0 rank=0 sum=3', '7b-1 rank=1 sum=3', '7b-2 rank=2 sum=3']);
+});
+
+// The worker finds these launchers' daemons only through the PATH that serve passes on.
+test.concurrent.each([
+  ['Open MPI 5', 'openmpi', 'openmpi5', 'hostname', /\(Open MPI\) 5\./, ''],
+  ['Intel MPI', 'intel-mpi', 'intel-mpi', 'mpich-sum', /^Intel\(R\) MPI/, ' sum=15'],
+])('a bare mpirun of %s fills the slots', async (_name, launcher, directory, program, version, result) => {
+  const path = `${CACHE}/${directory}`;
+  const env = [
+    { name: 'PATH', value: `${path}/bin:/usr/local/bin:/usr/bin:/bin` },
+    { name: 'LD_LIBRARY_PATH', value: `${path}/lib` },
+  ];
+  const container = { env, volumeMounts: [{ name: 'mpi', mountPath: path, readOnly: true }] };
+  const [pod] = await pair({ launcher, slots: '3' }, { container, volumes: [{ name: 'mpi', hostPath: { path } }] });
+  expect((await sh(pod, 'mpirun --version')).stdout).toMatch(version);
+  const { stdout } = await sh(pod, `mpirun ${program} | sed 's/ rank=.//' | sort`);
+  expect(stdout).toBe(`a-0${result}\n`.repeat(3) + `a-1${result}\n`.repeat(3));
 });
 
 test.concurrent('pdsh runs on the hosts of the file that DeepSpeed reads', async () => {

@@ -2,7 +2,7 @@ import { must, run } from './shell.js';
 
 export const HOME = 'jobssh-system';
 export const ACCOUNT = `system:serviceaccount:${HOME}:jobssh`;
-const CACHE = process.env.JOBSSH_CACHE ?? '/var/tmp/jobssh-cache';
+export const CACHE = process.env.JOBSSH_CACHE ?? '/var/tmp/jobssh-cache';
 export const HELM_3 = `${CACHE}/helm3/bin/helm`;
 export const NODE_24 = `${CACHE}/node/bin/node`;
 
