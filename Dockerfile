@@ -6,7 +6,7 @@ FROM ${BASE} AS build
 ARG NODE_EXTRA_CA_CERTS
 WORKDIR /src
 COPY package.json package-lock.json ./
-RUN npm ci --ignore-scripts --prefer-offline --no-audit --no-fund
+RUN npm ci --include=dev --ignore-scripts --prefer-offline --no-audit --no-fund
 COPY . .
 RUN npm run build
 
