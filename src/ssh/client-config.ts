@@ -92,7 +92,7 @@ function peerSettings({ port, keyFile, identity, hostKeyAlgorithms }: ClientOpti
         // Otherwise ssh asks for the image's own Ed25519 key and reports a changed host.
         `HostKeyAlgorithms ${hostKeyAlgorithms.join(',')}`,
       ]
-    : ['StrictHostKeyChecking no', 'UserKnownHostsFile /dev/null', 'LogLevel ERROR'];
+    : ['StrictHostKeyChecking no', 'UserKnownHostsFile /dev/null'];
   return [
     ...(typeof port === 'number' ? [`Port ${port}`] : []),
     ...(identity === 'renewed certificate' ? [] : [`IdentityFile ${KEYS_DIR}/${keyFile}`]),
@@ -101,6 +101,8 @@ function peerSettings({ port, keyFile, identity, hostKeyAlgorithms }: ClientOpti
     'AddKeysToAgent no',
     'PreferredAuthentications publickey',
     'BatchMode yes',
+    // Launchers repeat ssh's notices once for each host: a banner, a new host key, a server with no post-quantum exchange.
+    'LogLevel ERROR',
     ...hostChecking,
     'GlobalKnownHostsFile /dev/null',
     'CheckHostIP no',

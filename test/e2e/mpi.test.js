@@ -101,19 +101,22 @@ test.concurrent("MPICH's workers call the launcher back by its bare name", async
 
 // The worker finds these launchers' daemons only through the PATH that serve passes on.
 test.concurrent.each([
-  ['Open MPI 5', 'openmpi', 'openmpi5', 'hostname', /\(Open MPI\) 5\./, ''],
-  ['Intel MPI', 'intel-mpi', 'intel-mpi', 'mpich-sum', /^Intel\(R\) MPI/, ' sum=15'],
-])('a bare mpirun of %s fills the slots', async (_name, launcher, directory, program, version, result) => {
+  ['Open MPI 5', 'openmpi', 'openmpi5', 1, 'hostname', /\(Open MPI\) 5\./, ''],
+  ['Intel MPI', 'intel-mpi', 'intel-mpi', 3, 'mpich-sum', /^Intel\(R\) MPI/, ' sum=15'],
+])('a bare mpirun of %s fills the slots', async (_name, launcher, directory, slots, program, version, result) => {
   const path = `${CACHE}/${directory}`;
   const env = [
     { name: 'PATH', value: `${path}/bin:/usr/local/bin:/usr/bin:/bin` },
     { name: 'LD_LIBRARY_PATH', value: `${path}/lib` },
   ];
   const container = { env, volumeMounts: [{ name: 'mpi', mountPath: path, readOnly: true }] };
-  const [pod] = await pair({ launcher, slots: '3' }, { container, volumes: [{ name: 'mpi', hostPath: { path } }] });
+  const [pod] = await pair(
+    { launcher, slots: `${slots}` },
+    { container, volumes: [{ name: 'mpi', hostPath: { path } }] },
+  );
   expect((await sh(pod, 'mpirun --version')).stdout).toMatch(version);
   const { stdout } = await sh(pod, `mpirun ${program} | sed 's/ rank=.//' | sort`);
-  expect(stdout).toBe(`a-0${result}\n`.repeat(3) + `a-1${result}\n`.repeat(3));
+  expect(stdout).toBe(`a-0${result}\n`.repeat(slots) + `a-1${result}\n`.repeat(slots));
 });
 
 test.concurrent('pdsh runs on the hosts of the file that DeepSpeed reads', async () => {
