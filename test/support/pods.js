@@ -33,7 +33,8 @@ export async function ended(namespace, prefix) {
   const isIt = ({ metadata, status }) =>
     metadata.name.startsWith(prefix) && ['Succeeded', 'Failed'].includes(status.phase);
   const pod = await eventually(async () => (await list('pods', namespace)).find(isIt) ?? false, 150);
-  return { phase: pod.status.phase, log: await logOf(pod) };
+  // On a busy machine Open MPI loses a harmless race with its own child, and says so.
+  return { phase: pod.status.phase, log: (await logOf(pod)).replace(/^.* Warning: setpgid.*\n/gm, '') };
 }
 
 /** A login that says nothing but the peer's name. */
