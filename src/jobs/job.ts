@@ -14,6 +14,7 @@ export interface Task {
   containers: string[];
   gpus: number;
   usesEnvFrom: boolean;
+  hostNetwork: boolean;
 }
 
 /** Which job something belongs to. */
@@ -84,5 +85,6 @@ function toTask({ name, hosts, dns, template }: TaskSpec, settings: Settings): T
     .filter(([resource, amount]) => ACCELERATOR.test(resource) && /^\d{1,4}$/.test(String(amount)))
     .reduce((sum, [, amount]) => sum + Number(amount), 0);
   const usesEnvFrom = chosen.some((container) => (container.envFrom?.length ?? 0) > 0);
-  return { name, hosts, dns, containers: chosen.map((container) => container.name), gpus, usesEnvFrom };
+  const containers = chosen.map((container) => container.name);
+  return { name, hosts, dns, containers, gpus, usesEnvFrom, hostNetwork: template.spec.hostNetwork === true };
 }

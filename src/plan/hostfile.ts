@@ -13,10 +13,13 @@ function slotsOf({ settings }: Job, { gpus }: Task): number {
 
 /** The launcher's variables for this job, in their groups. */
 export function launcherVariables(job: Job): Launcher['variables'] {
-  const { variables, slotsVariable } = launcherFor(job.settings.launcher);
-  if (!slotsVariable) return variables;
+  const { variables, onHostNetwork, slotsVariable } = launcherFor(job.settings.launcher);
   const slots = job.tasks.filter((task) => runsRanks(job, task)).map((task) => slotsOf(job, task));
-  return [...variables, { [slotsVariable]: String(slots.length > 0 ? Math.min(...slots) : 1) }];
+  return [
+    ...variables,
+    ...(onHostNetwork && job.tasks.some((task) => task.hostNetwork) ? [onHostNetwork] : []),
+    ...(slotsVariable ? [{ [slotsVariable]: String(slots.length > 0 ? Math.min(...slots) : 1) }] : []),
+  ];
 }
 
 function render(job: Job, narrow: (ranges: Range[]) => Range[]): string {

@@ -21,7 +21,7 @@ export function subdomainOf(job: Job, { dns, hosts }: Task, numbers: number[]): 
   return dns.by === 'jobssh' && hosts ? serviceNameFor(job.name) : undefined;
 }
 
-function peerOf(job: Job, task: NamedTask, numbers: number[]): Peer {
+export function peerOf(job: Job, task: NamedTask, numbers: number[]): Peer {
   return {
     name: hostName(task.hosts, numbers),
     domain: subdomainOf(job, task, numbers) ?? `${job.namespace}.svc`,

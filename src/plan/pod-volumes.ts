@@ -2,12 +2,13 @@ import type { V1KeyToPath, V1PodSpec, V1Volume, V1VolumeProjection } from '@kube
 import { hostName } from '../jobs/hosts.js';
 import { LIMITS } from '../jobs/validate.js';
 import { SCRIPT_NAMES } from '../pod/scripts.js';
+import { SELF_FILE, selfStanza } from '../ssh/client-config.js';
 import { HOST_KEY } from '../ssh/paths.js';
 import { serverConfig } from '../ssh/server-config.js';
 import { groupHostfile } from './hostfile.js';
 import { usesCertificates } from './keys.js';
 import { replicaSecretName, secretNameOf } from './owned.js';
-import { portOf } from './peers.js';
+import { peerOf, portOf } from './peers.js';
 import type { PodPlan } from './pod.js';
 import { DERIVED_FILES, PORTS_FILE } from './secrets.js';
 
@@ -29,7 +30,9 @@ export function clientKeyFiles({ job, keyFile }: PodPlan): string[] {
 export function ownFiles({ job, id, replica }: PodPlan): { path: string; annotation: string; text: string }[] {
   const { task, numbers = [], groupSize } = replica;
   const size = groupSize && Math.min(groupSize, LIMITS.groupSize + 1);
+  const { hosts } = task;
   const files = {
+    ...(task.hostNetwork && hosts && { [SELF_FILE]: selfStanza(peerOf(job, { ...task, hosts }, numbers)) }),
     ...(job.groups && { hostfile: groupHostfile(job, numbers[0] ?? 0, size) }),
     ...(job.settings.port === 'auto' && { sshd_config: serverConfig(portOf(job, id, task, numbers)) }),
   };

@@ -81,6 +81,7 @@ export function jobSecret(
     families: listFamilies(job, cluster),
     networks: cluster.podNetworks,
     port: port === 'auto' ? { stanzas } : port,
+    hostNetwork: job.tasks.some((task) => task.hostNetwork),
     keyFile,
     identity: keyLifetime ? 'renewed certificate' : authority ? 'certificate' : 'key',
     hostKeyAlgorithms: hostKeyChecking === 'strict' ? hostKeyAlgorithms(hostKeys) : undefined,

@@ -34,6 +34,8 @@ finish() {
 
 limit=${JOBSSH_WAIT_SECONDS:-$WAIT_SECONDS}
 [ "$limit" -gt 0 ] || finish
+# A login to this very pod brings its own sshd.
+! grep -qsF "Host ${host%%.*} " /etc/jobssh/self || finish
 # ssh -G and -O connect to nothing, and with -J the peer is not reached from here.
 options=$(tr '\0' ' ' <"/proc/$PPID/cmdline")
 case " ${options%%"${host%%.*}"*}" in *" -"[GOJ]* | *" -"[a-zA-Z]"G "*) finish ;; esac
@@ -65,7 +67,7 @@ while :; do
   esac
   waited=$(($(date +%s) - start))
   if [ "$waited" -ge "$limit" ]; then
-    echo "jobssh: gave up on $host after ${limit}s (jobssh.dev/wait-timeout): ${reason#ssh: }" >&2
+    echo "jobssh: gave up on $host after ${limit}s (${JOBSSH_WAIT_SECONDS:+JOBSSH_WAIT_SECONDS, not }jobssh.dev/wait-timeout): ${reason#ssh: }" >&2
     note "gave-up-$PPID"
     finish
   fi

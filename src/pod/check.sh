@@ -9,6 +9,7 @@ status=0
 problem() { echo "$host: $1: $2. Fix: $3."; status=1; }
 stop() { problem "$@"; exit 1; }
 
+case ${1:-} in -h | --help) sed -n '2,4s/^# //p' "$0" && exit ;; esac
 host="this pod"
 if [ "${1:-}" = --server ]; then
   PATH=$PATH:/usr/sbin:/usr/local/sbin:/sbin command -v sshd >/dev/null ||
@@ -43,7 +44,7 @@ for host; do
   case $errors in
     *"Bad owner or permissions"*) problem "wrong file modes" "$last" "let only its owner write to that file" ;;
     *"Could not resolve"*)
-      problem "name not resolved" "$last" "check that the pod is running, and ready if its Service publishes only ready pods" ;;
+      problem "name not resolved" "$last" "check that the pod runs, that its subdomain's headless Service exists, and that the pod is ready if that Service publishes only ready pods" ;;
     *"Connection refused"*)
       problem "port refused" "no sshd listens on port $port" "run /etc/jobssh/serve in that pod, or set jobssh.dev/port to its sshd's port" ;;
     *"timed out"* | *"No route"* | *unreachable*)

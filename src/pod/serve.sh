@@ -1,5 +1,6 @@
 #!/bin/sh
 # serve [SSHD OPTION...]: runs sshd in the foreground, as any user, with the container's environment for each login.
+# serve --stdio: serves one login on standard input and output, as ssh's ProxyCommand.
 fail() { echo "jobssh serve: $*" >&2; exit 1; }
 keys=/etc/jobssh-keys
 
@@ -54,6 +55,12 @@ config() {
 }
 
 # The config goes through a pipe: the environment may hold secrets, and the file system may be read-only.
+if [ "${1:-}" = --stdio ]; then
+  # sshd closes the files that it inherits, so it opens the pipe through the shell that holds it.
+  exec 4<&0
+  config | sh -c 'exec 3<&0 <&4; "$0" -i -q -f "/proc/$$/fd/3"; exit' "$sshd"
+  exit
+fi
 # As process 1 a shell ignores signals that it has no trap for.
 trap 'kill "$server" 2>/dev/null; exit 0' TERM INT
 config | "$sshd" -D -e -f /dev/stdin "$@" &

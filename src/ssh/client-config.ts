@@ -34,7 +34,11 @@ export interface ClientOptions {
   identity: 'key' | 'certificate' | 'renewed certificate';
   /** The algorithms of the keys in known_hosts; unset if hosts are not checked. */
   hostKeyAlgorithms?: string[];
+  /** Whether some pods have a `selfStanza`. */
+  hostNetwork?: boolean;
 }
+
+export const SELF_FILE = 'self';
 
 const DIGITS = [...'0123456789'];
 const ENDS_IN_DIGIT = DIGITS.map((digit) => `*${digit}`).join(',');
@@ -48,6 +52,7 @@ const MAX_CONDITION = 1000 - BEFORE_LOGIN.length;
 export function clientConfig(options: ClientOptions): string {
   const { peers, families, networks, port } = options;
   const lines = ["# Made by jobssh for this job's pods. Other hosts keep their own settings."];
+  if (options.hostNetwork) lines.push(`Include ${LIVE_DIR}/${SELF_FILE}`);
   for (const { name, alias, domain } of peers) {
     lines.push(`Host ${alias ? `${name} ${alias}` : name}`, `  HostName ${name}.${domain}`);
   }
@@ -81,6 +86,15 @@ export function portStanzas(peers: (Peer & { port: number })[]): string {
       return `Host ${[name, alias, long, `${long}.*`].filter(Boolean).join(' ')}\n  Port ${port}\n`;
     })
     .join('');
+}
+
+/**
+ * On the host's network a pod has its node's host name, so a launcher does not find itself in the hostfile and logs in
+ * to its own pod, which runs no sshd. This starts one for that login.
+ */
+export function selfStanza({ name, domain }: Peer): string {
+  const long = `${name}.${domain.replace(/\.svc$/, '')}`;
+  return `Host ${name} ${long} ${long}.*\n  ProxyCommand ${LIVE_DIR}/serve --stdio\n`;
 }
 
 function peerSettings({ port, keyFile, identity, hostKeyAlgorithms }: ClientOptions): string[] {

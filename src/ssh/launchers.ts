@@ -7,6 +7,8 @@ export interface Launcher {
   line: (host: string, slots: number) => string;
   /** Each group is one setting. If the author sets any variable of a group, jobssh sets none of it. */
   variables: Record<string, string>[];
+  /** On the host's network, a launcher would take a peer on its own node for itself and start that peer's ranks here. */
+  onHostNetwork?: Record<string, string>;
   /** For a launcher that takes only the names from its default hostfile: the variable for the ranks on each. */
   slotsVariable?: string;
   /** Where the launcher reads its hostfile, if no variable can tell it. */
@@ -26,11 +28,17 @@ const LAUNCHERS: Record<LauncherName, Launcher> = {
       { OMPI_ALLOW_RUN_AS_ROOT: '1' },
       { OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: '1' },
     ],
+    onHostNetwork: { OMPI_MCA_if_base_do_not_resolve: '1', PRTE_MCA_prte_do_not_resolve: '1' },
   },
-  mpich: { line: withColon, variables: [{ HYDRA_HOST_FILE: HOSTFILE }] },
+  mpich: {
+    line: withColon,
+    variables: [{ HYDRA_HOST_FILE: HOSTFILE }],
+    onHostNetwork: { HYDRA_LAUNCHER_AUTOFORK: '0' },
+  },
   'intel-mpi': {
     line: withColon,
     variables: [{ I_MPI_HYDRA_HOST_FILE: HOSTFILE }, { I_MPI_HYDRA_BOOTSTRAP: 'ssh' }],
+    onHostNetwork: { I_MPI_HYDRA_BOOTSTRAP_AUTOFORK: '0' },
     slotsVariable: 'I_MPI_PERHOST',
   },
   deepspeed: { line: withSlots, variables: [{ PDSH_RCMD_TYPE: 'ssh' }], hostfilePath: '/job/hostfile' },

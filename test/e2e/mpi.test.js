@@ -119,6 +119,25 @@ test.concurrent.each([
   expect(stdout).toBe(`a-0${result}\n`.repeat(slots) + `a-1${result}\n`.repeat(slots));
 });
 
+// Both pods have the node's host name and addresses, and the launcher runs no sshd.
+test.concurrent.each([
+  ['openmpi', 'mpirun', 'python3 -m mpi4py.bench ringtest', '(2 processes', {}],
+  ['mpich', 'mpirun.mpich', 'mpich-sum', 'rank=1 sum=1', { runAsUser: 1000 }],
+])(
+  'with hostNetwork, %s starts each rank in its own pod',
+  async (launcher, mpirun, program, result, securityContext) => {
+    const namespace = await newNamespace();
+    const script = `echo pod $JOB_COMPLETION_INDEX >/tmp/pod; [ $JOB_COMPLETION_INDEX = 0 ] || exec /etc/jobssh/serve
+    ${mpirun} cat /tmp/pod | sort; ${mpirun} ${program}`;
+    const pod = { hostNetwork: true, securityContext, container: { command: ['sh', '-c', script] } };
+    await create(namespace, indexedJob('host', { launcher, port: 'auto' }, { pod }));
+    const { phase, log } = await ended(namespace, 'host-0');
+    expect(log).toMatch(/^pod 0\npod 1\n/);
+    expect(log).toContain(result);
+    expect(phase).toBe('Succeeded');
+  },
+);
+
 test.concurrent('pdsh runs on the hosts of the file that DeepSpeed reads', async () => {
   const [pod] = await pair({ launcher: 'deepspeed', slots: '8' });
   const script = `/etc/jobssh/wait && cat /job/hostfile && pdsh -S -w "$(cut -d' ' -f1 /job/hostfile | paste -sd,)" hostname | sort`;
