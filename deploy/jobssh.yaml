@@ -488,9 +488,10 @@ spec:
             spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
             + spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
             + spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
-          ).exists(template, 'jobssh.dev/enabled' in template.?metadata.?annotations.orValue({}))
+          ).exists(template, template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
           || (request.resource.group == 'kubeflow.org' && spec.exists(field, field.endsWith('ReplicaSpecs')
-            && spec[field].exists(type, 'jobssh.dev/enabled' in spec[field][type].?template.?metadata.?annotations.orValue({})))))
+            && spec[field].exists(type, spec[field][type].?template.?metadata.?annotations.orValue({})
+              .exists(name, name.startsWith('jobssh.dev/'))))))
   variables:
     - name: resource
       expression: request.resource.resource + '.' + request.resource.group
@@ -507,14 +508,15 @@ spec:
       expression: "!variables.annotated || variables.resource != 'deployments.apps'"
     - message: "jobssh.dev/ annotations have no effect on a pod template; move them to the job's own metadata.annotations"
       expression: >-
-        variables.annotated || ![dyn(object).spec].exists(spec,
+        ![dyn(object).spec].exists(spec,
           ([spec.?template.orValue({}), spec.?jobTemplate.?spec.?template.orValue({}),
             spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
             + spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
             + spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
-          ).exists(template, 'jobssh.dev/enabled' in template.?metadata.?annotations.orValue({}))
+          ).exists(template, template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
           || (request.resource.group == 'kubeflow.org' && spec.exists(field, field.endsWith('ReplicaSpecs')
-            && spec[field].exists(type, 'jobssh.dev/enabled' in spec[field][type].?template.?metadata.?annotations.orValue({})))))
+            && spec[field].exists(type, spec[field][type].?template.?metadata.?annotations.orValue({})
+              .exists(name, name.startsWith('jobssh.dev/'))))))
     - message: jobssh.dev/enabled has no effect as a label; make it an annotation
       expression: variables.annotated || !has(object.metadata.labels) || !('jobssh.dev/enabled' in object.metadata.labels)
     - message: an annotation that starts with jobssh has no effect unless its prefix is exactly jobssh.dev/

@@ -5,7 +5,14 @@ import { countReplicas, nameOf, readJob, type Job } from '../jobs/job.js';
 import type { JobObject, JobSpec, Kind } from '../jobs/kind.js';
 import { DEFAULTS_ANNOTATION, KIND_LABEL } from '../jobs/labels.js';
 import { Refusal } from '../jobs/refusal.js';
-import { SETTING_KEYS, annotationFor, isEnabled, ownAnnotations, readAnnotations } from '../jobs/settings.js';
+import {
+  SETTING_KEYS,
+  annotationFor,
+  isEnabled,
+  ownAnnotations,
+  readAnnotations,
+  type Annotations,
+} from '../jobs/settings.js';
 import type { Cluster } from './cluster.js';
 import { portsPerTask } from './peers.js';
 import { jobSecret } from './secrets.js';
@@ -73,7 +80,7 @@ export function admitJob(kind: Kind, given: JobObject, old: JobObject | undefine
   if (cluster.fips && job.settings.keyType === 'ed25519' && !job.settings.privateKeySecret) {
     throw new Refusal("jobssh.dev/key-type is ed25519, which this cluster's FIPS setting refuses; use rsa or ecdsa");
   }
-  return { object, newlyServed: job, warnings: warningsFor(job, spec) };
+  return { object, newlyServed: job, warnings: warningsFor(job, spec, annotations) };
 }
 
 const AGAIN = 'delete it and create it again';
@@ -135,9 +142,12 @@ function checkChange(before: Job, after: Job): void {
   }
 }
 
-function warningsFor({ settings }: Job, spec: JobSpec): string[] {
+function warningsFor({ settings }: Job, spec: JobSpec, annotations: Annotations): string[] {
   const pods = spec.tasks.map(({ template }) => template.spec);
   const warnings = [...(spec.warnings ?? [])];
+  if (settings.privateKeySecret && annotationFor('keyType') in annotations) {
+    warnings.push('jobssh.dev/key-type has no effect with jobssh.dev/private-key-secret; remove it');
+  }
   if (settings.port === 22 && pods.some((pod) => pod.hostNetwork)) {
     warnings.push("with hostNetwork, port 22 is the node's own sshd; set jobssh.dev/port: auto");
   }

@@ -30,7 +30,7 @@ test('under Pod Security restricted, a rolling upgrade refuses none of a stream 
   await upgrade;
   await ledger.check(made);
   expect(made).toBeGreaterThan(20);
-  expect(await must('helm', ['test', 'jobssh', '-n', HOME])).toMatch(/jobssh-test\n[^]*Succeeded/);
+  expect(await must('helm', ['test', 'jobssh', '-n', HOME, '--logs'])).toMatch(/jobssh-test\n[^]*Succeeded/);
   const log = await kubectl(HOME, 'logs', '-l', 'app.kubernetes.io/name=jobssh', '--tail=-1');
   for (const line of log.trim().split('\n')) expect(JSON.parse(line)).toMatchObject({ level: 'info' });
 });

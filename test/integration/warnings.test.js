@@ -51,6 +51,11 @@ test.concurrent.each([
     /metadata of a TrainJob; move them/,
   ],
   ["a Job's pod template", unannotated(suspendedJob('w7', {}, { pod: onTemplate })), /no effect on a pod template/],
+  [
+    "an option on an enabled Job's pod template",
+    suspendedJob('w12', {}, { pod: { metadata: { annotations: { 'jobssh.dev/launcher': 'openmpi' } } } }),
+    /no effect on a pod template/,
+  ],
   ["a Volcano task's template", unannotated(volcanoJob('w8', {}, { pod: onTemplate })), /no effect on a pod template/],
   [
     "a PyTorchJob's template",

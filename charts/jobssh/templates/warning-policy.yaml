@@ -1,13 +1,14 @@
-{{- /* CEL: whether the annotation is on a pod template, in any place where one of these kinds keeps one. */ -}}
+{{- /* CEL: whether one of our annotations is on a pod template, in any place where one of these kinds keeps one. */ -}}
 {{- define "jobssh.annotatedTemplate" -}}
 [dyn(object).spec].exists(spec,
   ([spec.?template.orValue({}), spec.?jobTemplate.?spec.?template.orValue({}),
     spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
     + spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
     + spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
-  ).exists(template, 'jobssh.dev/enabled' in template.?metadata.?annotations.orValue({}))
+  ).exists(template, template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
   || (request.resource.group == 'kubeflow.org' && spec.exists(field, field.endsWith('ReplicaSpecs')
-    && spec[field].exists(type, 'jobssh.dev/enabled' in spec[field][type].?template.?metadata.?annotations.orValue({})))))
+    && spec[field].exists(type, spec[field][type].?template.?metadata.?annotations.orValue({})
+      .exists(name, name.startsWith('jobssh.dev/'))))))
 {{- end -}}
 {{- if .Values.admissionPolicy.warnings -}}
 {{- $name := include "jobssh.name" . -}}
@@ -61,7 +62,7 @@ spec:
     {{- end }}
     - message: {{ $table.onTemplate | quote }}
       expression: >-
-        variables.annotated || !{{ include "jobssh.annotatedTemplate" . | indent 8 | trim }}
+        !{{ include "jobssh.annotatedTemplate" . | indent 8 | trim }}
     - message: jobssh.dev/enabled has no effect as a label; make it an annotation
       expression: variables.annotated || !has(object.metadata.labels) || !('jobssh.dev/enabled' in object.metadata.labels)
     - message: an annotation that starts with jobssh has no effect unless its prefix is exactly jobssh.dev/

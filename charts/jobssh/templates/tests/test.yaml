@@ -1,12 +1,13 @@
 {{- $name := include "jobssh.name" . -}}
+# helm test --logs looks for a pod under each test's name, so this one shares the Job's and is not deleted.
 apiVersion: v1
 kind: Pod
 metadata:
-  name: {{ $name }}-test-ready
+  name: {{ $name }}-test
   namespace: {{ .Release.Namespace }}
   annotations:
     helm.sh/hook: test
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-delete-policy: before-hook-creation
 spec:
   restartPolicy: Never
   automountServiceAccountToken: false
@@ -18,7 +19,8 @@ spec:
         - node
         - -e
         - >-
-          fetch('http://{{ $name }}.{{ .Release.Namespace }}.svc:8080/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))
+          fetch('http://{{ $name }}.{{ .Release.Namespace }}.svc:8080/readyz')
+          .then(async (answer) => { console.log(await answer.text()); process.exit(answer.ok ? 0 : 1) })
 {{- if .Values.kinds.job }}
 ---
 # Passes only if both webhooks and the controller did their part: the pod reads its key and resolves its own name.
