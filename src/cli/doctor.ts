@@ -1,5 +1,5 @@
 import { checkInstallation, type Finding } from '../inspect/installation.js';
-import { jobOf, statusOf } from '../inspect/job-status.js';
+import { jobOf, statusOf, toProblem } from '../inspect/job-status.js';
 import { planLogins, tryLogins } from '../inspect/logins.js';
 import { UsageError } from './errors.js';
 import { factsAbout, problemLine, unseenLines, withSession, type Session, type SessionFlags } from './session.js';
@@ -52,8 +52,10 @@ async function checkJob(
   }
   const total = plan.peers.size;
   const failures = await tryLogins(session.config, plan, parallel, progress(plan.from.pod, total));
-  const summary = `${plan.from.pod} logs in to ${total === 1 ? 'its 1 peer' : `all ${total} peers`}`;
-  return [...problems, ...(failures.length > 0 ? failures : [summary])];
+  if (failures.length === 0) return [...problems, `${plan.from.pod} logs in to ${total} of ${total} hosts`];
+  // What kubectl apply warned about, such as pods that do not all run at once, is a likely cause.
+  const warnings = job.kind.read(facts.object, job.name).warnings ?? [];
+  return [...problems, ...warnings.map(toProblem), ...failures];
 }
 
 /** One line that is rewritten on a terminal; elsewhere a line for each tenth. */

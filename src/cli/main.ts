@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { basename } from 'node:path';
-import { Command, CommanderError, Option } from 'commander';
+import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 
 // Each command's code is loaded when it runs, so --help, render and migrate never load the Kubernetes client.
 
@@ -37,34 +37,56 @@ function exitWith(code: number): void {
   process.exitCode = code;
 }
 
+/** NAME, KIND/NAME, or KIND NAME as kubectl takes it. */
+function jobIn(words: string[]): string | undefined {
+  if (words.length > 2 || (words.length === 2 && words.join('').includes('/')))
+    throw new Error('name one job, as NAME or KIND/NAME');
+  return words.length > 0 ? words.join('/') : undefined;
+}
+
+function once(value: string, previous: string | undefined): string {
+  if (previous !== undefined) throw new InvalidArgumentError('Give one file at a time.');
+  return value;
+}
+
+/** kubectl takes its own flags before the command too. */
+function commandFirst(words: string[]): string[] {
+  const flag = /^(-n|--namespace|--context|--kubeconfig)(=.*)?$/;
+  let at = 0;
+  while (flag.test(words[at] ?? '')) at += words[at]?.includes('=') ? 1 : 2;
+  return [...words.slice(at, at + 1), ...words.slice(0, at), ...words.slice(at + 1)];
+}
+
 const NAMESPACE = "the namespace (default: the context's)";
 
 withKubeconfig(
-  command('status [job]', "Show a job's SSH state, or a table of the namespace's jobs. Never prints a private key.", [
-    'jobssh status -A',
-    'jobssh status job/ring -o yaml',
-    'jobssh status ring --file hostfile',
-  ]),
+  command(
+    'status [job...]',
+    "Show a job's SSH state, or a table of the namespace's jobs. Never prints a private key.",
+    ['jobssh status -A', 'jobssh status job/ring -o yaml', 'jobssh status ring --file hostfile'],
+  ),
 )
   .option('-n, --namespace <name>', NAMESPACE)
+  .usage('[[KIND/]NAME] [options]')
   .option('-A, --all-namespaces', 'list the jobs of every namespace')
   .addOption(new Option('-o, --output <format>', 'the output format').choices(['json', 'yaml', 'wide']))
   .option('--file <name>', 'print one public file: config, authorized_keys, hostfile or known_hosts')
-  .action(async (job: string | undefined, flags: object) =>
-    exitWith(await (await import('./status.js')).status(job, flags)),
+  .action(async (words: string[], flags: object) =>
+    exitWith(await (await import('./status.js')).status(jobIn(words), flags)),
   );
 
 withKubeconfig(
-  command('doctor [job]', "Try a job's logins and say why they fail. With no job, check the installation.", [
+  command('doctor [job...]', "Try a job's logins and say why they fail. With no job, check the installation.", [
     'jobssh doctor',
     'jobssh doctor sts/trainer -n team-a',
   ]),
 )
   .option('-n, --namespace <name>', NAMESPACE)
+  .usage('[[KIND/]NAME] [options]')
   .option('--pod <name>', 'the pod to log in from (default: the first running one)')
   .option('--parallel <number>', 'how many peers to try at once', '8')
-  .action(async (job: string | undefined, flags: object) =>
-    exitWith(await (await import('./doctor.js')).doctor(job, flags)),
+  .action(async (words: string[], flags: object) =>
+    exitWith(await (await import('./doctor.js')).doctor(jobIn(words), flags)),
   );
 
 withClusterFlags(
@@ -73,7 +95,7 @@ withClusterFlags(
     'helm template my-chart | jobssh render -f - -o json',
   ]),
 )
-  .requiredOption('-f, --filename <file>', 'a YAML or JSON manifest, or - for standard input')
+  .requiredOption('-f, --filename <file>', 'a YAML or JSON manifest, or - for standard input', once)
   .option('-n, --namespace <name>', 'the namespace of jobs that name none', 'default')
   .addOption(new Option('-o, --output <format>', 'the output format').choices(['yaml', 'json']).default('yaml'))
   .option('--show-private-keys', 'print the private keys too')
@@ -82,7 +104,7 @@ withClusterFlags(
 command('migrate', "Print a manifest with Volcano's ssh plugin turned into annotations. Needs no cluster.", [
   'jobssh migrate -f mpi-job.yaml > mpi-job.new.yaml',
 ])
-  .requiredOption('-f, --filename <file>', 'a YAML or JSON manifest, or - for standard input')
+  .requiredOption('-f, --filename <file>', 'a YAML or JSON manifest, or - for standard input', once)
   .action(async (flags: { filename: string }) => exitWith(await (await import('./migrate.js')).migrate(flags)));
 
 withClusterFlags(
@@ -120,7 +142,7 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) =>
 );
 
 try {
-  await program.parseAsync();
+  await program.parseAsync(commandFirst(process.argv.slice(2)), { from: 'user' });
 } catch (error) {
   if (!(error instanceof CommanderError)) process.stderr.write(`error: ${(error as Error).message}\n`);
   // A command that failed half-way may have left a server or a connection open.

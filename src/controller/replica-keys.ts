@@ -37,9 +37,10 @@ export async function provisionReplicas(context: Context, job: Job, { id, author
     });
     await Promise.all(batch);
   }
-  if (counts.made > 0) report(context, job, 'SecretCreated', `Created a key for each of ${counts.made} replicas`);
-  if (counts.renewed > 0) report(context, job, 'KeyRenewed', `Replaced the keys of ${counts.renewed} replicas`);
+  const replicas = (count: number): string => `${count} ${count === 1 ? 'replica' : 'replicas'}`;
+  if (counts.made > 0) report(context, job, 'SecretCreated', `Created the keys of ${replicas(counts.made)}`);
+  if (counts.renewed > 0) report(context, job, 'KeyRenewed', `Replaced the keys of ${replicas(counts.renewed)}`);
   if (counts.restored > 0)
-    report(context, job, 'SecretRestored', `Restored the Secrets of ${counts.restored} replicas`);
+    report(context, job, 'SecretRestored', `Restored the Secrets of ${replicas(counts.restored)}`);
   return hosts.length === 0;
 }

@@ -3,7 +3,7 @@ import { CARRIERS } from '../jobs/carriers.js';
 import type { JobObject } from '../jobs/kind.js';
 import { ID_LABEL, KIND_LABEL, NAME_LABEL } from '../jobs/labels.js';
 import type { Api } from '../kube/api.js';
-import { EVENTS, PODS, SECRETS, pathOf, type Wire } from '../kube/resources.js';
+import { EVENTS, PODS, SECRETS, SERVICES, pathOf, type Wire } from '../kube/resources.js';
 import { isServed } from '../plan/admit-job.js';
 import { Unseen, type Found } from './find.js';
 
@@ -13,6 +13,8 @@ export interface Facts extends Found {
   secrets?: JobObject[];
   pods?: V1Pod[];
   events?: Wire<CoreV1Event>[];
+  /** The subdomains of its pods for which there is no Service. */
+  missingServices?: string[];
   /** The CronJob or the like that made the job. */
   parent?: JobObject;
 }
@@ -95,5 +97,17 @@ export async function gather(api: Api, found: Found, unseen: Unseen): Promise<Fa
     ),
     carrier && new Unseen().attempt('', () => api.get<JobObject>(pathOf(carrier, namespace, owner?.name))),
   ]);
-  return { ...found, secrets, pods, events, parent };
+  return { ...found, secrets, pods, events, parent, missingServices: await missingServices(api, pods ?? []) };
+}
+
+/** A user who may not read Services is not told so: it is only one of the causes of a name that does not resolve. */
+async function missingServices(api: Api, pods: V1Pod[]): Promise<string[] | undefined> {
+  const running = pods.filter(({ status }) => status?.phase === 'Running');
+  const subdomains = new Set(running.flatMap(({ spec }) => spec?.subdomain || []));
+  if (subdomains.size === 0) return [];
+  const path = pathOf(SERVICES, running[0]?.metadata?.namespace);
+  const services = await new Unseen().attempt('', () =>
+    api.list<JobObject>(path, { query: { limit: 500 }, metadataOnly: true }),
+  );
+  return services && [...subdomains].filter((name) => !services.some(({ metadata }) => metadata?.name === name));
 }

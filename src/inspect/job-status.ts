@@ -72,9 +72,14 @@ export function jobOf({ kind, object, parent }: Facts): Job | Problem {
     return { problem, fix: `run "jobssh doctor", then ${RECREATE}` };
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    const [problem = '', ...fix] = error.message.split('; ');
-    return { problem, fix: fix.join('; ') || 'correct it' };
+    return toProblem(error.message);
   }
+}
+
+/** A refusal or a warning is a cause, a semicolon and a fix. */
+export function toProblem(sentence: string): Problem {
+  const [problem = '', ...fix] = sentence.split('; ');
+  return { problem, fix: fix.join('; ') || 'correct it' };
 }
 
 export function statusOf(facts: Facts, now: Date): JobStatus {
@@ -123,7 +128,12 @@ export function statusOf(facts: Facts, now: Date): JobStatus {
   const problems =
     job.phase === 'finished'
       ? []
-      : [...keyProblems(secret, keys, holders.length, now), ...podProblems(job, facts.pods ?? [], pods ?? [])];
+      : [
+          ...keyProblems(secret, keys, holders.length, now),
+          ...podProblems(job, facts.pods ?? [], pods ?? []),
+          ...staleKeyProblems(job, facts),
+          ...serviceProblems(facts),
+        ];
   const state = problems.length > 0 ? 'Problem' : job.phase === 'finished' ? 'Finished' : 'Ready';
   return { ...base, state, secret, keys, port: job.settings.port, tasks, pods, events, problems };
 }
@@ -145,6 +155,31 @@ function keyProblems(
       fix: CONTROLLER,
     })),
   ];
+}
+
+/** A pod keeps the keys that it started with, so one that started before they were lost and made anew has the old ones. */
+function staleKeyProblems(job: Job, { pods = [], events = [] }: Facts): Problem[] {
+  const lostAt = Math.max(
+    ...events.filter(({ reason }) => reason === 'KeysLost').map(({ lastTimestamp }) => Date.parse(lastTimestamp ?? '')),
+  );
+  const stale = pods.filter(({ status }) =>
+    status?.containerStatuses?.some(({ state }) => Date.parse(String(state?.running?.startedAt)) < lostAt),
+  );
+  if (stale.length === 0) return [];
+  const selector = `${ID_LABEL}=${stale[0]?.metadata?.labels?.[ID_LABEL]}`;
+  return [
+    {
+      problem: `the job's keys were lost and made anew, and ${stale.length} of its pods still ${stale.length === 1 ? 'holds' : 'hold'} the old ones`,
+      fix: `restart the pods: kubectl delete pod -n ${job.namespace} -l ${selector}`,
+    },
+  ];
+}
+
+function serviceProblems({ missingServices = [] }: Facts): Problem[] {
+  return missingServices.map((name) => ({
+    problem: `the Service ${name}, under which the pods have their names, does not exist`,
+    fix: "create it, with clusterIP: None and a selector for the job's pods",
+  }));
 }
 
 /** The pod webhook labels each pod that it sees, also one whose task has no container that should get keys. */

@@ -1,4 +1,4 @@
-import { SLEEP, STOCK_SSHD, statefulSet, volcanoJob } from '../support/jobs.js';
+import { SLEEP, STOCK_SSHD, indexedJob, statefulSet, volcanoJob } from '../support/jobs.js';
 import { create, newNamespace } from '../support/kube.js';
 import { runVolcano } from '../support/operators.js';
 import { running, sh } from '../support/pods.js';
@@ -15,7 +15,7 @@ test.concurrent('doctor finds nothing wrong with a sound installation and a soun
   await sh(pod, '/etc/jobssh/wait');
   expect(await doctor(namespace, 'sts/a')).toEqual({
     code: 0,
-    stdout: 'ok: a-0 logs in to its 1 peer\n',
+    stdout: 'ok: a-0 logs in to 1 of 1 hosts\n',
     stderr: expect.stringContaining('1/1'),
   });
   const { code, stdout } = await doctor(namespace);
@@ -65,6 +65,17 @@ test.concurrent(
     }, 40);
   },
 );
+
+test.concurrent('doctor names a missing Service, and pods that do not all run at once', async () => {
+  const namespace = await newNamespace();
+  await create(namespace, statefulSet('a', {}, { serviceName: 'nowhere' }));
+  await create(namespace, indexedJob('b', {}, { parallelism: 1 }));
+  await Promise.all([running(namespace, 'a', 2), running(namespace, 'b', 1)]);
+  expect((await doctor(namespace, 'a')).stdout).toMatch(/^problem: the Service nowhere, .* does not exist/);
+  expect((await doctor(namespace, 'b')).stdout).toMatch(
+    /^problem: this Job runs only 1 of its 2 .* Fix: set parallelism/,
+  );
+});
 
 test.concurrent.each([
   ['no ssh client', { image: 'test.local/busybox:1' }],

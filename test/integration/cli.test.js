@@ -70,7 +70,9 @@ test('status shows the fingerprints as ssh-keygen does, the hosts, pods and Even
     pods: [{ mounted: true }, { mounted: true }],
   });
   expect(text.stdout + json.stdout).not.toContain('PRIVATE');
-  expect((await status('sts/twin')).stdout).toMatch(/twin-0 +SHA256:\S+ +ends \S+ \(in 23h59m\)\n +twin-1 /);
+  expect((await jobssh(['-n', namespace, 'status', 'sts', 'twin'])).stdout).toMatch(
+    /twin-0 +SHA256:\S+ +ends \S+ \(in 23h59m\)\n +twin-1 /,
+  );
 });
 
 test('status prints public files and refuses others', async () => {
@@ -103,6 +105,8 @@ test('status lists the annotated jobs of a namespace, or of all', async () => {
 test.each([
   [['status', 'twin'], 2, /ambiguous; name one of job\/twin, statefulset\/twin/],
   [['doctor', 'nope'], 1, /the job nope was not found/],
+  [['status', 'job/ring', 'job/twin'], 2, /name one job/],
+  [['render', '-f', 'a', '-f', 'b'], 2, /one file at a time/],
   [['status', 'pod/ring'], 2, /knows no kind "pod"/],
   [['status', '-o', 'xml'], 2, /Allowed choices/],
   [['status', '--context', 'nope'], 2, /no context "nope"; it has test/],

@@ -22,7 +22,7 @@ import {
 } from '../support/kube.js';
 import { runVolcano, setStatus, volcanoPod } from '../support/operators.js';
 import { Replica, allLogs, tearDown } from '../support/replica.js';
-import { eventually, must, scratch } from '../support/shell.js';
+import { eventually, jobssh, must, scratch } from '../support/shell.js';
 
 const directory = scratch();
 let replica, early;
@@ -44,8 +44,8 @@ async function started(manifest) {
   return { namespace, job, secret: await appears('secrets', namespace, `${job.metadata.name}-ssh`) };
 }
 
-const setPhase = ({ metadata }, phase) =>
-  request('PATCH', `${pathTo('pods', metadata.namespace, metadata.name)}/status`, { status: { phase } });
+const setPhase = ({ metadata }, phase, more) =>
+  request('PATCH', `${pathTo('pods', metadata.namespace, metadata.name)}/status`, { status: { phase, ...more } });
 
 test.concurrent("the Secret holds Volcano's four files and says whose it is", async () => {
   const { namespace, job, secret } = await started(volcanoJob('ring', {}, { plugins: { svc: [] } }));
@@ -210,7 +210,8 @@ test('after a restart nothing is written; a Secret of format 1 keeps its keys; l
   const kept = await started(suspendedJob('kept', { 'key-lifetime': '1h' }));
   const stored = await started(suspendedJob('stored'));
   const lost = await started(volcanoJob('lost', {}, { tasks: { worker: 1 } }));
-  await setPhase((await runVolcano(lost.job))[0], 'Running');
+  const state = { running: { startedAt: new Date(Date.now() - 5000).toISOString() } };
+  await setPhase((await runVolcano(lost.job))[0], 'Running', { containerStatuses: [{ name: 'main', state }] });
   const before = await list('secrets', kept.namespace);
   expect(await replica.stop()).toBe(0);
   expect((await get('leases', HOME, 'jobssh')).spec.holderIdentity).toBe('');
@@ -239,6 +240,10 @@ test('after a restart nothing is written; a Secret of format 1 keeps its keys; l
   expect((await eventOn(lost.namespace, 'lost', 'KeysLost')).message).toContain(
     `kubectl delete pod -n ${lost.namespace} -l jobssh.dev/job-id=${lost.job.metadata.uid}`,
   );
+  expect(await jobssh(['status', '-n', lost.namespace, 'lost'])).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('1 of its pods still holds the old ones'),
+  });
   await eventOn(stored.namespace, 'stored', 'SecretUpdated');
   expect(filesOf(await get('secrets', stored.namespace, 'stored-ssh'))).toMatchObject({
     ...keys,
