@@ -16,6 +16,10 @@ async function runExample(file, labels) {
   return namespace;
 }
 
+/** Prints a command's first lines and does not wait for its end: MPICH 4.0 now and then hangs in MPI_Finalize over TCP. */
+const firstLines = (count, command) =>
+  `: >/tmp/out; ${command} >>/tmp/out 2>&1 & until [ $(wc -l </tmp/out) -ge ${count} ]; do sleep 0.2; done; cat /tmp/out`;
+
 /** A launcher that runs `command` at once, and two workers of which the second is held back. */
 async function withoutSecondWorker(options, command) {
   const namespace = await newNamespace();
@@ -90,7 +94,7 @@ test.concurrent('examples/statefulset.yaml runs MPI', async () => {
 
 test.concurrent("MPICH's workers call the launcher back by its bare name", async () => {
   const namespace = await newNamespace();
-  const script = '[ $JOB_COMPLETION_INDEX = 0 ] || exec /etc/jobssh/serve; mpirun.mpich mpich-sum';
+  const script = `[ $JOB_COMPLETION_INDEX = 0 ] || exec /etc/jobssh/serve; ${firstLines(3, 'mpirun.mpich mpich-sum')}`;
   await create(
     namespace,
     indexedJob('7b', { launcher: 'mpich' }, { replicas: 3, pod: { container: { command: ['sh', '-c', script] } } }),
@@ -121,14 +125,14 @@ test.concurrent.each([
 
 // Both pods have the node's host name and addresses, and the launcher runs no sshd.
 test.concurrent.each([
-  ['openmpi', 'mpirun', 'python3 -m mpi4py.bench ringtest', '(2 processes', {}],
-  ['mpich', 'mpirun.mpich', 'mpich-sum', 'rank=1 sum=1', { runAsUser: 1000 }],
+  ['openmpi', 'mpirun', 'mpirun python3 -m mpi4py.bench ringtest', '(2 processes', {}],
+  ['mpich', 'mpirun.mpich', firstLines(2, 'mpirun.mpich mpich-sum'), 'rank=1 sum=1', { runAsUser: 1000 }],
 ])(
   'with hostNetwork, %s starts each rank in its own pod',
   async (launcher, mpirun, program, result, securityContext) => {
     const namespace = await newNamespace();
     const script = `echo pod $JOB_COMPLETION_INDEX >/tmp/pod; [ $JOB_COMPLETION_INDEX = 0 ] || exec /etc/jobssh/serve
-    ${mpirun} cat /tmp/pod | sort; ${mpirun} ${program}`;
+    ${mpirun} cat /tmp/pod | sort; ${program}`;
     const pod = { hostNetwork: true, securityContext, container: { command: ['sh', '-c', script] } };
     await create(namespace, indexedJob('host', { launcher, port: 'auto' }, { pod }));
     const { phase, log } = await ended(namespace, 'host-0');
