@@ -40,10 +40,24 @@ limit=${JOBSSH_WAIT_SECONDS:-$WAIT_SECONDS}
 options=$(tr '\0' ' ' <"/proc/$PPID/cmdline")
 case " ${options%%"${host%%.*}"*}" in *" -"[GOJ]* | *" -"[a-zA-Z]"G "*) finish ;; esac
 
+ssh=$(readlink "/proc/$PPID/exe")
+case $ssh in */ssh) ;; *) ssh=ssh ;; esac
+start=$(date +%s)
+
+# MPICH's and Intel MPI's workers call this pod back by name and try once, so it must be in DNS before they start.
+# NAME.SUBDOMAIN is a form that /etc/hosts does not answer.
+case $options in *hydra_*proxy*)
+  own=$(sed -n 's/^[0-9a-f.:]*[[:space:]]*\([a-z0-9-]*\.[a-z0-9-]*\)\.[a-z0-9-]*\.svc\..*/\1/p' /etc/hosts | head -n 1)
+  while [ -n "$own" ] && [ $(($(date +%s) - start)) -lt "$limit" ] && kill -0 "$PPID" 2>/dev/null &&
+    "$ssh" -n -F /dev/null -p 1 -o BatchMode=yes -o ConnectTimeout=1 -- "$own" true 2>&1 | grep -q 'Could not resolve'; do
+    sleep 1
+  done
+  ;;
+esac
+
 # ssh may read its config twice, and sshd 9.8 penalises many probes, so an outcome is noted for a few seconds.
 notes=/dev/shm/jobssh-notes
 name=$(printf %s "$host-$port" | tr -c 'a-zA-Z0-9.:-' _)
-start=$(date +%s)
 for slot in $((start / 2)) $((start / 2 - 1)); do
   if [ -e "$notes/$slot/$name" ] || [ -e "$notes/$slot/gave-up-$PPID" ]; then finish; fi
 done
@@ -53,8 +67,6 @@ note() {
   mkdir -p "$notes/$slot" && touch "$notes/$slot/$1"
 } 2>/dev/null
 
-ssh=$(readlink "/proc/$PPID/exe")
-case $ssh in */ssh) ;; *) ssh=ssh ;; esac
 told=
 # The probe trusts no host key, so it ends before authentication. Any answer from an sshd will do.
 while :; do

@@ -103,6 +103,19 @@ test.concurrent("MPICH's workers call the launcher back by its bare name", async
   expect(log.trim().split('\n').sort()).toEqual(['7b-0 rank=0 sum=3', '7b-1 rank=1 sum=3', '7b-2 rank=2 sum=3']);
 });
 
+test.concurrent("MPICH's workers are not started before the launcher's name is in DNS", async () => {
+  const namespace = await newNamespace();
+  // This Service publishes only ready pods, and the launcher is ready ten seconds late.
+  const spec = { clusterIP: 'None', selector: { 'jobssh.dev/job-name': 'slow' } };
+  await create(namespace, { apiVersion: 'v1', kind: 'Service', metadata: { name: 'ready' }, spec });
+  const script = `[ $JOB_COMPLETION_INDEX = 0 ] || { touch /tmp/ready; exec /etc/jobssh/serve; }
+    ssh slow-1 true; (sleep 10; touch /tmp/ready) & ${firstLines(2, 'mpirun.mpich mpich-sum')}`;
+  const readinessProbe = { exec: { command: ['test', '-e', '/tmp/ready'] }, periodSeconds: 1, timeoutSeconds: 10 };
+  const pod = { subdomain: 'ready', container: { command: ['sh', '-c', script], readinessProbe } };
+  await create(namespace, indexedJob('slow', { launcher: 'mpich' }, { pod }));
+  expect((await ended(namespace, 'slow-0')).log).toContain('slow-1 rank=1 sum=1');
+});
+
 // The worker finds these launchers' daemons only through the PATH that serve passes on.
 test.concurrent.each([
   ['Open MPI 5', 'openmpi', 'openmpi5', 1, 'hostname', /\(Open MPI\) 5\./, ''],
