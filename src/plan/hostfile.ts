@@ -27,7 +27,8 @@ function render(job: Job, narrow: (ranges: Range[]) => Range[]): string {
   return namedTasks(job)
     .filter((task) => runsRanks(job, task))
     .flatMap((task) => {
-      const [hosts, slots] = [task.hosts, slotsOf(job, task)];
+      const { hosts } = task;
+      const slots = slotsOf(job, task);
       return listHosts({ ...hosts, ranges: narrow(hosts.ranges) }).map((host) => `${line(host, slots)}\n`);
     })
     .join('');

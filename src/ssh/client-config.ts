@@ -80,12 +80,7 @@ export function clientConfig(options: ClientOptions): string {
 
 /** For `port: auto`: each peer's own port, under all its names. */
 export function portStanzas(peers: (Peer & { port: number })[]): string {
-  return peers
-    .map(({ name, alias, domain, port }) => {
-      const long = `${name}.${domain.replace(/\.svc$/, '')}`;
-      return `Host ${[name, alias, long, `${long}.*`].filter(Boolean).join(' ')}\n  Port ${port}\n`;
-    })
-    .join('');
+  return peers.map((peer) => `${hostLine(peer)}\n  Port ${peer.port}\n`).join('');
 }
 
 /**
@@ -93,8 +88,13 @@ export function portStanzas(peers: (Peer & { port: number })[]): string {
  * to its own pod, which runs no sshd. This starts one for that login.
  */
 export function selfStanza({ name, domain }: Peer): string {
+  return `${hostLine({ name, domain })}\n  ProxyCommand ${LIVE_DIR}/serve --stdio\n`;
+}
+
+/** Matches one peer under its short name, its alias and every longer DNS form. */
+function hostLine({ name, alias, domain }: Peer): string {
   const long = `${name}.${domain.replace(/\.svc$/, '')}`;
-  return `Host ${name} ${long} ${long}.*\n  ProxyCommand ${LIVE_DIR}/serve --stdio\n`;
+  return `Host ${[name, alias, long, `${long}.*`].filter(Boolean).join(' ')}`;
 }
 
 function peerSettings({ port, keyFile, identity, hostKeyAlgorithms }: ClientOptions): string[] {
