@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { CACHE } from '../support/chart.js';
 import { indexedJob, volcanoJob } from '../support/jobs.js';
 import { apply, create, disappears, newNamespace, pathTo, request } from '../support/kube.js';
-import { runVolcano, volcanoPod } from '../support/operators.js';
+import { volcanoPod } from '../support/operators.js';
 import { ended, running, sh } from '../support/pods.js';
 import { eventually } from '../support/shell.js';
 import { pair, useInstalledJobssh } from './installed.js';
@@ -20,13 +20,18 @@ async function runExample(file, labels) {
 const firstLines = (count, command) =>
   `: >/tmp/out; ${command} >>/tmp/out 2>&1 & until [ $(wc -l </tmp/out) -ge ${count} ]; do sleep 0.2; done; cat /tmp/out`;
 
-/** A launcher that runs `command` at once, and two workers of which the second is held back. */
+/**
+ * A launcher that runs `command` at once, and two workers of which the second is held back. The first is in DNS before
+ * the launcher is made: on a busy node that takes longer than a short wait-timeout, and then both would be missing.
+ */
 async function withoutSecondWorker(options, command) {
   const namespace = await newNamespace();
   const manifest = volcanoJob('late', { launcher: 'openmpi', ...options }, { pod: { restartPolicy: 'Never' } });
   manifest.spec.tasks[0].template.spec.containers[0].command = command;
   const job = await create(namespace, manifest);
-  await runVolcano(job, ['worker-1']);
+  const first = await volcanoPod(job, 'worker', 0);
+  await eventually(async () => (await sh(first, 'getent hosts late-worker-0.late-ssh')).code === 0, 120);
+  await volcanoPod(job, 'mpimaster', 0);
   return { namespace, job };
 }
 
@@ -43,9 +48,9 @@ test.concurrent('mpirun outwaits a worker that is 20 s late', async () => {
 test.concurrent('at wait-timeout, mpirun fails and names the missing host once', async () => {
   const { namespace } = await withoutSecondWorker({ 'wait-timeout': '15s' }, ['mpirun', 'hostname']);
   const { phase, log } = await ended(namespace, 'late-mpimaster-0');
-  expect(
-    log.match(/gave up on late-worker-1\S* after 15s \(jobssh.dev\/wait-timeout\): Could not resolve/g),
-  ).toHaveLength(1);
+  expect(log.split('\n').filter((line) => line.startsWith('jobssh:'))).toEqual([
+    expect.stringMatching(/gave up on late-worker-1\S* after 15s \(jobssh.dev\/wait-timeout\): Could not resolve/),
+  ]);
   expect(phase).toBe('Failed');
 });
 
