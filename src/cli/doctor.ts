@@ -1,6 +1,7 @@
 import { checkInstallation, type Finding } from '../inspect/installation.js';
 import { jobOf, statusOf, toProblem } from '../inspect/job-status.js';
 import { planLogins, tryLogins } from '../inspect/logins.js';
+import { obstaclesIn } from '../jobs/obstacles.js';
 import { UsageError } from './errors.js';
 import { factsAbout, problemLine, unseenLines, withSession, type Session, type SessionFlags } from './session.js';
 import { paint, print } from './terminal.js';
@@ -53,9 +54,8 @@ async function checkJob(
   const total = plan.peers.size;
   const failures = await tryLogins(session.config, plan, parallel, progress(plan.from.pod, total));
   if (failures.length === 0) return [...problems, `${plan.from.pod} logs in to ${total} of ${total} hosts`];
-  // What kubectl apply warned about, such as pods that do not all run at once, is a likely cause.
-  const warnings = job.kind.read(facts.object, job.name).warnings ?? [];
-  return [...problems, ...warnings.map(toProblem), ...failures];
+  const obstacles = obstaclesIn(job, job.kind.read(facts.object, job.name));
+  return [...problems, ...obstacles.map(toProblem), ...failures];
 }
 
 /** One line that is rewritten on a terminal; elsewhere a line for each tenth. */

@@ -4,6 +4,7 @@ import { countHosts } from '../jobs/hosts.js';
 import { countReplicas, nameOf, readJob, type Job } from '../jobs/job.js';
 import type { JobObject, JobSpec, Kind } from '../jobs/kind.js';
 import { DEFAULTS_ANNOTATION, KIND_LABEL } from '../jobs/labels.js';
+import { obstaclesIn } from '../jobs/obstacles.js';
 import { Refusal } from '../jobs/refusal.js';
 import {
   SETTING_KEYS,
@@ -142,17 +143,10 @@ function checkChange(before: Job, after: Job): void {
   }
 }
 
-function warningsFor({ settings }: Job, spec: JobSpec, annotations: Annotations): string[] {
-  const pods = spec.tasks.map(({ template }) => template.spec);
-  const warnings = [...(spec.warnings ?? [])];
-  if (settings.privateKeySecret && annotationFor('keyType') in annotations) {
+function warningsFor(job: Job, spec: JobSpec, annotations: Annotations): string[] {
+  const warnings = obstaclesIn(job, spec);
+  if (job.settings.privateKeySecret && annotationFor('keyType') in annotations) {
     warnings.push('jobssh.dev/key-type has no effect with jobssh.dev/private-key-secret; remove it');
-  }
-  if (settings.port === 22 && pods.some((pod) => pod.hostNetwork)) {
-    warnings.push("with hostNetwork, port 22 is the node's own sshd; set jobssh.dev/port: auto");
-  }
-  if (pods.some((pod) => pod.dnsPolicy === 'Default')) {
-    warnings.push("with dnsPolicy: Default, a pod cannot resolve its peers' names; remove it");
   }
   return warnings;
 }

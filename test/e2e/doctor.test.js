@@ -62,7 +62,7 @@ test.concurrent(
     await eventually(async () => {
       const { code, stdout } = await doctor(namespace, 'b');
       expect({ code, lines: stdout.trim().split('\n') }).toEqual({ code: 1, lines: expected });
-    }, 40);
+    });
   },
 );
 
@@ -75,6 +75,14 @@ test.concurrent('doctor names a missing Service, and pods that do not all run at
   expect((await doctor(namespace, 'b')).stdout).toMatch(
     /^problem: this Job runs only 1 of its 2 .* Fix: set parallelism/,
   );
+});
+
+test.concurrent('doctor names a dnsPolicy under which no peer resolves', async () => {
+  const [pod] = await pair({}, { dnsPolicy: 'Default' });
+  expect(await doctor(pod.metadata.namespace, 'a')).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/^problem: with dnsPolicy: Default.* Fix: remove it\.\nproblem: a-1: name not resolved/),
+  });
 });
 
 test.concurrent.each([
