@@ -44,12 +44,19 @@ ssh=$(readlink "/proc/$PPID/exe")
 case $ssh in */ssh) ;; *) ssh=ssh ;; esac
 start=$(date +%s)
 
+# probe HOST PORT SECONDS prints why a login fails. It trusts no host key, so it ends before authentication.
+probe() {
+  "$ssh" -n -F /dev/null -p "$2" -o BatchMode=yes -o ConnectTimeout="$3" -o StrictHostKeyChecking=yes \
+    -o UserKnownHostsFile=/dev/null -o GlobalKnownHostsFile=/dev/null -o KexAlgorithms=ecdh-sha2-nistp256 \
+    -- "$1" true 2>&1 | tr -d '\r'
+}
+
 # MPICH's and Intel MPI's workers call this pod back by name and try once, so it must be in DNS before they start.
 # NAME.SUBDOMAIN is a form that /etc/hosts does not answer.
 case $options in *hydra_*proxy*)
   own=$(sed -n 's/^[0-9a-f.:]*[[:space:]]*\([a-z0-9-]*\.[a-z0-9-]*\)\.[a-z0-9-]*\.svc\..*/\1/p' /etc/hosts | head -n 1)
   while [ -n "$own" ] && [ $(($(date +%s) - start)) -lt "$limit" ] && kill -0 "$PPID" 2>/dev/null &&
-    "$ssh" -n -F /dev/null -p 1 -o BatchMode=yes -o ConnectTimeout=1 -- "$own" true 2>&1 | grep -q 'Could not resolve'; do
+    probe "$own" 1 1 | grep -q 'Could not resolve'; do
     sleep 1
   done
   ;;
@@ -68,11 +75,9 @@ note() {
 } 2>/dev/null
 
 told=
-# The probe trusts no host key, so it ends before authentication. Any answer from an sshd will do.
+# Any answer from an sshd will do.
 while :; do
-  reason=$("$ssh" -n -F /dev/null -p "$port" -o BatchMode=yes -o ConnectTimeout=3 -o StrictHostKeyChecking=yes \
-    -o UserKnownHostsFile=/dev/null -o GlobalKnownHostsFile=/dev/null -o KexAlgorithms=ecdh-sha2-nistp256 \
-    -- "$host" true 2>&1 | tr -d '\r')
+  reason=$(probe "$host" "$port" 3)
   case $reason in
     *"Could not resolve"* | *"connect to host"* | *"timed out"*) ;;
     *) note "$name"; finish ;;
