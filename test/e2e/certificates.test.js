@@ -10,7 +10,7 @@ import { SERVE, STOCK_SSHD } from '../support/jobs.js';
 import { disappears, kubectl, list, patch, remove } from '../support/kube.js';
 import { expectLogin, logOf, running, sh } from '../support/pods.js';
 import { eventually, jobssh } from '../support/shell.js';
-import { pair, useInstalledJobssh } from './installed.js';
+import { pair, replicas, useInstalledJobssh } from './installed.js';
 
 useInstalledJobssh();
 
@@ -88,7 +88,7 @@ test('keys are replaced four times, each by a new leader, with no failed login; 
 
   await kubectl(HOME, 'scale', 'deployment/jobssh', '--replicas=0');
   try {
-    await eventually(async () => (await list('pods', HOME, 'app.kubernetes.io/name=jobssh')).length === 0);
+    await eventually(async () => (await replicas()).length === 0);
     await inAll('/etc/jobssh/wait');
     const logins = inAll(
       'n=0; until [ -e /tmp/stop ]; do ssh a-1 true || exit 1; n=$((n + 1)); sleep 0.3; done; echo $n',

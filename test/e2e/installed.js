@@ -1,7 +1,7 @@
-import { installChart } from '../support/chart.js';
+import { HOME, installChart } from '../support/chart.js';
 import { installCrds } from '../support/crds.js';
 import { statefulSet } from '../support/jobs.js';
-import { create, newNamespace, removeNamespaces } from '../support/kube.js';
+import { create, list, newNamespace, removeNamespaces } from '../support/kube.js';
 import { running } from '../support/pods.js';
 import { webhookAnswers } from '../support/replica.js';
 
@@ -17,6 +17,9 @@ export function useInstalledJobssh() {
   });
   afterAll(removeNamespaces);
 }
+
+export const REPLICAS = 'app.kubernetes.io/name=jobssh';
+export const replicas = () => list('pods', HOME, REPLICAS);
 
 /** Two pods, a-0 and a-1, in a namespace of their own. */
 export async function pair(options, pod, namespace) {

@@ -1,16 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { HOME, installChart, uninstallChart } from '../support/chart.js';
 import { SLEEP, indexedJob, suspendedJob, unannotated } from '../support/jobs.js';
-import { apply, create, disappears, get, kubectl, list, newNamespace, patch, remove } from '../support/kube.js';
+import { apply, create, disappears, get, kubectl, newNamespace, patch, remove } from '../support/kube.js';
 import { Ledger } from '../support/ledger.js';
 import { ended, expectLogin, running } from '../support/pods.js';
 import { webhookAnswers } from '../support/replica.js';
 import { eventually, jobssh, must } from '../support/shell.js';
-import { VALUES, pair, useInstalledJobssh } from './installed.js';
+import { REPLICAS, VALUES, pair, replicas, useInstalledJobssh } from './installed.js';
 
 useInstalledJobssh();
-
-const replicas = () => list('pods', HOME, 'app.kubernetes.io/name=jobssh');
 
 async function scaleToZero() {
   await installChart({ ...VALUES, replicaCount: 0 });
@@ -31,7 +29,7 @@ test('under Pod Security restricted, a rolling upgrade refuses none of a stream 
   await ledger.check(made);
   expect(made).toBeGreaterThan(20);
   expect(await must('helm', ['test', 'jobssh', '-n', HOME, '--logs'])).toMatch(/jobssh-test\n[^]*Succeeded/);
-  const log = await kubectl(HOME, 'logs', '-l', 'app.kubernetes.io/name=jobssh', '--tail=-1');
+  const log = await kubectl(HOME, 'logs', '-l', REPLICAS, '--tail=-1');
   for (const line of log.trim().split('\n')) expect(JSON.parse(line)).toMatchObject({ level: 'info' });
 });
 
