@@ -1,6 +1,5 @@
 import type { V1Secret, V1Service } from '@kubernetes/client-node';
 import { jobKey, type Job } from '../jobs/job.js';
-import { ID_LABEL } from '../jobs/labels.js';
 import { SECRETS, SERVICES, pathOf } from '../kube/resources.js';
 import { authorKeyIn } from '../plan/author-key.js';
 import {
@@ -12,7 +11,7 @@ import {
   usesCertificates,
   type Files,
 } from '../plan/keys.js';
-import { authoritySecretName, secretNameOf } from '../plan/owned.js';
+import { authoritySecretName, restartCommand, secretNameOf } from '../plan/owned.js';
 import { jobSecret, keySecret, variablesSecret } from '../plan/secrets.js';
 import { jobService, neededServiceName } from '../plan/service.js';
 import type { KeyPair } from '../ssh/keys.js';
@@ -139,12 +138,11 @@ function announce(context: Context, job: Job, id: string, { outcome }: Written, 
 
 function reportLoss(context: Context, job: Job, id: string, secret: string): void {
   context.metrics.keysLost.inc();
-  const restart = `kubectl delete pod -n ${job.namespace} -l ${ID_LABEL}=${id}`;
   report(
     context,
     job,
     'KeysLost',
-    `The keys in the Secret ${secret} were lost, and new ones were made. Running pods still hold the old ones; restart them all: ${restart}`,
+    `The keys in the Secret ${secret} were lost, and new ones were made. Running pods still hold the old ones; restart them all: ${restartCommand(job, id)}`,
   );
 }
 

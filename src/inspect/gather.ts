@@ -13,12 +13,15 @@ export interface Facts extends Found {
   secrets?: JobObject[];
   pods?: V1Pod[];
   events?: Wire<CoreV1Event>[];
+  /** Its KeysLost Events. */
+  losses?: Wire<CoreV1Event>[];
   /** The subdomains of its pods for which there is no Service. */
   missingServices?: string[];
   /** The CronJob or the like that made the job. */
   parent?: JobObject;
 }
 
+const KEYS_LOST = 'KeysLost';
 const SECRETS_UNSEEN = 'Secrets, so keys and fingerprints are not shown';
 
 function nameKey(kindId: string | undefined, namespace: string | undefined, name: string | undefined): string {
@@ -38,7 +41,7 @@ function belongsTo({ kind, object }: Found, pod: V1Pod): boolean {
   return parent?.name === object.metadata?.name && (parent?.uid ?? object.metadata?.uid) === object.metadata?.uid;
 }
 
-/** For a table: two lists serve all the jobs. */
+/** For a table: four lists serve all the jobs. */
 export async function gatherAll(
   api: Api,
   namespace: string | undefined,
@@ -46,7 +49,7 @@ export async function gatherAll(
   unseen: Unseen,
 ): Promise<Facts[]> {
   if (jobs.length === 0) return [];
-  const [secrets, pods] = await Promise.all([
+  const [secrets, pods, losses, services] = await Promise.all([
     unseen.attempt(SECRETS_UNSEEN, () =>
       api.list<JobObject>(pathOf(SECRETS, namespace), {
         query: { labelSelector: ID_LABEL, limit: 500 },
@@ -56,7 +59,12 @@ export async function gatherAll(
     unseen.attempt('pods', () =>
       api.list<V1Pod>(pathOf(PODS, namespace), { query: { labelSelector: KIND_LABEL, limit: 500 } }),
     ),
+    unseen.attempt('Events', () =>
+      api.list<Wire<CoreV1Event>>(pathOf(EVENTS, namespace), { query: { fieldSelector: `reason=${KEYS_LOST}` } }),
+    ),
+    servicesIn(api, namespace),
   ]);
+  const lossesOf = groupBy(losses, ({ involvedObject }) => involvedObject.uid ?? '');
   const secretsOf = groupBy(secrets, ({ metadata }) =>
     nameKey(metadata?.labels?.[KIND_LABEL], metadata?.namespace, metadata?.labels?.[NAME_LABEL]),
   );
@@ -68,7 +76,13 @@ export async function gatherAll(
   return jobs.map((found) => {
     const key = nameKey(found.kind.id, found.object.metadata?.namespace, found.object.metadata?.name);
     const own = podsOf && (podsOf.get(key) ?? []).filter((pod) => belongsTo(found, pod));
-    return { ...found, secrets: secretsOf && (secretsOf.get(key) ?? []), pods: own };
+    return {
+      ...found,
+      secrets: secretsOf && (secretsOf.get(key) ?? []),
+      pods: own,
+      losses: lossesOf?.get(found.object.metadata?.uid ?? ''),
+      missingServices: missingServices(own, services),
+    };
   });
 }
 
@@ -87,7 +101,7 @@ export async function gather(api: Api, found: Found, unseen: Unseen): Promise<Fa
   };
   const [owner] = ownerReferences;
   const carrier = CARRIERS.find((each) => each.kind === owner?.kind);
-  const [secrets, pods, events, parent] = await Promise.all([
+  const [secrets, pods, events, services, parent] = await Promise.all([
     unseen.attempt(SECRETS_UNSEEN, () =>
       api.list<JobObject>(pathOf(SECRETS, namespace), { query: { labelSelector: ofJob }, metadataOnly: true }),
     ),
@@ -95,19 +109,28 @@ export async function gather(api: Api, found: Found, unseen: Unseen): Promise<Fa
     unseen.attempt('Events', () =>
       api.list<Wire<CoreV1Event>>(pathOf(EVENTS, namespace), { query: { fieldSelector: `involvedObject.uid=${uid}` } }),
     ),
+    servicesIn(api, namespace),
     carrier && new Unseen().attempt('', () => api.get<JobObject>(pathOf(carrier, namespace, owner?.name))),
   ]);
-  return { ...found, secrets, pods, events, parent, missingServices: await missingServices(api, pods ?? []) };
+  const losses = events?.filter(({ reason }) => reason === KEYS_LOST);
+  return { ...found, secrets, pods, events, losses, parent, missingServices: missingServices(pods, services) };
 }
 
-/** A user who may not read Services is not told so: it is only one of the causes of a name that does not resolve. */
-async function missingServices(api: Api, pods: V1Pod[]): Promise<string[] | undefined> {
-  const running = pods.filter(({ status }) => status?.phase === 'Running');
-  const subdomains = new Set(running.flatMap(({ spec }) => spec?.subdomain || []));
-  if (subdomains.size === 0) return [];
-  const path = pathOf(SERVICES, running[0]?.metadata?.namespace);
+/** Each as `NAMESPACE/NAME`. A user who may not read Services is not told so: it is only one cause of a name that does not resolve. */
+async function servicesIn(api: Api, namespace: string | undefined): Promise<Set<string> | undefined> {
   const services = await new Unseen().attempt('', () =>
-    api.list<JobObject>(path, { query: { limit: 500 }, metadataOnly: true }),
+    api.list<JobObject>(pathOf(SERVICES, namespace), { query: { limit: 500 }, metadataOnly: true }),
   );
-  return services && [...subdomains].filter((name) => !services.some(({ metadata }) => metadata?.name === name));
+  return services && new Set(services.map(({ metadata }) => `${metadata?.namespace}/${metadata?.name}`));
+}
+
+function missingServices(pods: V1Pod[] | undefined, services: Set<string> | undefined): string[] {
+  const names = (pods ?? []).flatMap(({ metadata, spec, status }) =>
+    status?.phase === 'Running' &&
+    spec?.subdomain &&
+    services?.has(`${metadata?.namespace}/${spec.subdomain}`) === false
+      ? [spec.subdomain]
+      : [],
+  );
+  return [...new Set(names)];
 }

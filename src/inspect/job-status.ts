@@ -7,7 +7,7 @@ import { ID_LABEL } from '../jobs/labels.js';
 import { Refusal } from '../jobs/refusal.js';
 import { isEnabled } from '../jobs/settings.js';
 import { isChild, isServed, templateAt } from '../plan/admit-job.js';
-import { replicaSecretName, secretNameOf } from '../plan/owned.js';
+import { replicaSecretName, restartCommand, secretNameOf } from '../plan/owned.js';
 import { SECRET_ANNOTATIONS } from '../plan/secrets.js';
 import { LIVE_DIR } from '../ssh/paths.js';
 import { isAnnotated } from './find.js';
@@ -158,19 +158,16 @@ function keyProblems(
 }
 
 /** A pod keeps the keys that it started with, so one that started before they were lost and made anew has the old ones. */
-function staleKeyProblems(job: Job, { pods = [], events = [] }: Facts): Problem[] {
-  const lostAt = Math.max(
-    ...events.filter(({ reason }) => reason === 'KeysLost').map(({ lastTimestamp }) => Date.parse(lastTimestamp ?? '')),
-  );
+function staleKeyProblems(job: Job, { pods = [], losses = [] }: Facts): Problem[] {
+  const lostAt = Math.max(...losses.map(({ lastTimestamp }) => Date.parse(lastTimestamp ?? '')));
   const stale = pods.filter(({ status }) =>
     status?.containerStatuses?.some(({ state }) => Date.parse(String(state?.running?.startedAt)) < lostAt),
   );
   if (stale.length === 0) return [];
-  const selector = `${ID_LABEL}=${stale[0]?.metadata?.labels?.[ID_LABEL]}`;
   return [
     {
       problem: `the job's keys were lost and made anew, and ${stale.length} of its pods still ${stale.length === 1 ? 'holds' : 'hold'} the old ones`,
-      fix: `restart the pods: kubectl delete pod -n ${job.namespace} -l ${selector}`,
+      fix: `restart the pods: ${restartCommand(job, stale[0]?.metadata?.labels?.[ID_LABEL] ?? job.uid)}`,
     },
   ];
 }

@@ -9,6 +9,11 @@ export function jobLabels(job: JobRef, id: string): Record<string, string> {
   return { [KIND_LABEL]: job.kind.id, [NAME_LABEL]: job.name, [ID_LABEL]: id };
 }
 
+/** What a user runs to have all of the job's pods made again. */
+export function restartCommand({ namespace }: JobRef, id: string): string {
+  return `kubectl delete pod -n ${namespace} -l ${ID_LABEL}=${id}`;
+}
+
 /** The metadata of an object that jobssh makes for a job. */
 export function ownedMetadata(job: Job, id: string, name: string): V1ObjectMeta & { name: string } {
   // No blockOwnerDeletion: setting it takes the right to change the job's finalizers.

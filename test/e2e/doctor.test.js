@@ -66,22 +66,30 @@ test.concurrent(
   },
 );
 
-test.concurrent('doctor names a missing Service, and pods that do not all run at once', async () => {
-  const namespace = await newNamespace();
-  await create(namespace, statefulSet('a', {}, { serviceName: 'nowhere' }));
-  await create(namespace, indexedJob('b', {}, { parallelism: 1 }));
-  await Promise.all([running(namespace, 'a', 2), running(namespace, 'b', 1)]);
-  expect((await doctor(namespace, 'a')).stdout).toMatch(/^problem: the Service nowhere, .* does not exist/);
-  expect((await doctor(namespace, 'b')).stdout).toMatch(
-    /^problem: this Job runs only 1 of its 2 .* Fix: set parallelism/,
-  );
-});
+test.concurrent(
+  'doctor and the status table see a missing Service; doctor names pods that do not all run at once',
+  async () => {
+    const namespace = await newNamespace();
+    await create(namespace, statefulSet('a', {}, { serviceName: 'nowhere' }));
+    await create(namespace, indexedJob('b', {}, { parallelism: 1 }));
+    await Promise.all([running(namespace, 'a', 2), running(namespace, 'b', 1)]);
+    expect((await doctor(namespace, 'a')).stdout).toMatch(/^problem: the Service nowhere, .* does not exist/);
+    expect((await jobssh(['status', '-n', namespace])).stdout).toMatch(
+      /\nstatefulset\/a .* Problem\njob\/b .* Ready\n$/,
+    );
+    expect((await doctor(namespace, 'b')).stdout).toMatch(
+      /^problem: this Job runs only 1 of its 2 .* Fix: set parallelism/,
+    );
+  },
+);
 
 test.concurrent('doctor names a dnsPolicy under which no peer resolves', async () => {
   const [pod] = await pair({}, { dnsPolicy: 'Default' });
   expect(await doctor(pod.metadata.namespace, 'a')).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/^problem: with dnsPolicy: Default.* Fix: remove it\.\nproblem: a-1: name not resolved/),
+    stdout: expect.stringMatching(
+      /^problem: with dnsPolicy: Default.* Fix: remove it\.\nproblem: a-1: name not resolved/,
+    ),
   });
 });
 

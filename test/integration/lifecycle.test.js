@@ -240,10 +240,12 @@ test('after a restart nothing is written; a Secret of format 1 keeps its keys; l
   expect((await eventOn(lost.namespace, 'lost', 'KeysLost')).message).toContain(
     `kubectl delete pod -n ${lost.namespace} -l jobssh.dev/job-id=${lost.job.metadata.uid}`,
   );
-  expect(await jobssh(['status', '-n', lost.namespace, 'lost'])).toMatchObject({
-    code: 1,
-    stdout: expect.stringContaining('1 of its pods still holds the old ones'),
-  });
+  for (const words of [['lost'], ['-o', 'json']]) {
+    expect(await jobssh(['status', '-n', lost.namespace, ...words])).toMatchObject({
+      code: 1,
+      stdout: expect.stringContaining('1 of its pods still holds the old ones'),
+    });
+  }
   await eventOn(stored.namespace, 'stored', 'SecretUpdated');
   expect(filesOf(await get('secrets', stored.namespace, 'stored-ssh'))).toMatchObject({
     ...keys,
