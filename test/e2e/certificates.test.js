@@ -95,17 +95,17 @@ test('keys are replaced four times, each by a new leader, with no failed login; 
     );
     const session = inAll('(until [ -e /tmp/stop ]; do sleep 1; done; echo still open) | ssh a-1 cat');
 
-    // sshd reads the real clock. With the controller's set back, this key has a minute of its ten left.
-    const ends = Date.now() + 60_000;
-    await replaceKeys(-540);
+    // sshd reads the real clock. With the controller's set back, this key has 90 s of its ten minutes left.
+    const ends = Date.now() + 90_000;
+    await replaceKeys(-510);
     await inAll(
       'umask 077; for file in /etc/jobssh/id_*; do cat $file >/tmp/copy$(echo $file | sed "s/.*id_[a-z0-9]*//"); done',
     );
     const withCopy =
       'ssh -F /dev/null -i /tmp/copy -o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null a-1 true';
     expect((await inAll(withCopy)).map(({ code }) => code)).toEqual([0, 0, 0]);
-    // The last is a controller whose clock is a minute and a half ahead.
-    for (const offset of [-330, -120, 90]) await replaceKeys(offset);
+    // The last is a controller whose clock is two minutes ahead.
+    for (const offset of [-300, -90, 120]) await replaceKeys(offset);
 
     await sleep(ends - Date.now());
     await eventually(

@@ -181,5 +181,5 @@ test.concurrent("the author's variables win, from env and from envFrom", async (
   const [pod] = await pair({ launcher: 'openmpi' }, { container }, namespace);
   const script =
     'echo $OMPI_ALLOW_RUN_AS_ROOT $PRTE_MCA_prte_default_hostfile $OMPI_ALLOW_RUN_AS_ROOT_CONFIRM; env | grep -c -e a-1 -e PRIVATE';
-  await eventually(async () => expect((await sh(pod, script)).stdout).toBe('from-map /mine 1\n0\n'), 5);
+  expect((await sh(pod, script)).stdout).toBe('from-map /mine 1\n0\n');
 });

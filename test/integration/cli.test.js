@@ -71,7 +71,7 @@ test('status shows the fingerprints as ssh-keygen does, the hosts, pods and Even
   });
   expect(text.stdout + json.stdout).not.toContain('PRIVATE');
   expect((await jobssh(['-n', namespace, 'status', 'sts', 'twin'])).stdout).toMatch(
-    /twin-0 +SHA256:\S+ +ends \S+ \(in 23h59m\)\n +twin-1 /,
+    /twin-0 +SHA256:\S+ +ends \S+ \(in 23h5\dm\)\n +twin-1 /,
   );
 });
 

@@ -122,8 +122,9 @@ describe('through a proxy', () => {
     const faults = ['stall', 'reset', 'lose-answer', 429, 500];
     let next = 0;
     proxy.decide = () => (random() < 0.05 ? faults[next++ % faults.length] : undefined);
-    const left = await burst(ledger.namespace, 60, 4, proxy.cutWatches);
-    await eventually(() => next >= 15);
+    let left = await burst(ledger.namespace, 60, 4, proxy.cutWatches);
+    // How many calls a burst takes varies, so more jobs follow until each fault has come three times.
+    for (; next < 15; await sleep(1000)) await submit(ledger.namespace, suspendedJob(`more${left++}`));
     proxy.decide = () => undefined;
     await ledger.check(left);
   });
