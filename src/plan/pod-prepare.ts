@@ -1,3 +1,4 @@
+import { posix } from 'node:path';
 import type { V1Container, V1Pod, V1PodSpec } from '@kubernetes/client-node';
 import { DEFAULT_SETTINGS } from '../jobs/settings.js';
 import { LIVE_DIR } from '../ssh/paths.js';
@@ -30,7 +31,7 @@ export function mayBeUnprivileged(spec: V1PodSpec, container: V1Container): bool
 
 /**
  * Files of a Secret belong to root and take the pod's fsGroup, so only a plain root container can use them as they are.
- * For the others an init container makes copies: one for each image and user. It needs a shell, so an image that shows
+ * For the others an init container makes copies: one for each image, user and home. It needs a shell, so an image that shows
  * no sign of using one (a metrics exporter, say) gets plain mounts and cannot stop the pod.
  */
 export function planPreparation(pod: V1Pod, chosen: V1Container[], { job }: PodPlan): Preparation {
@@ -42,7 +43,7 @@ export function planPreparation(pod: V1Pod, chosen: V1Container[], { job }: PodP
   const directories = new Map<V1Container, string>();
   for (const container of chosen) {
     if (!(podNeedsIt || isNonRoot(spec, container)) || !(named || suited.has(container.image))) continue;
-    const profile = `${userOf(spec, container)} ${container.image}`;
+    const profile = JSON.stringify([userOf(spec, container), container.image, homeOf(container)]);
     const init =
       initContainers.get(profile) ?? initContainer(`jobssh-prepare-${initContainers.size}`, container, sshDir);
     initContainers.set(profile, init);
@@ -63,16 +64,26 @@ function imagesWithShell(pod: V1Pod, chosen: V1Container[]): Set<string | undefi
   return new Set([...marked, ...(main ? [main] : [])].map(({ image }) => image));
 }
 
+/** A `HOME` that the spec sets to a plain path. `mounted` if it is a volume, which the init container does not have. */
+function homeOf({ env, volumeMounts = [] }: V1Container): { path: string; mounted: boolean } | undefined {
+  const given = env?.findLast(({ name }) => name === 'HOME')?.value ?? '';
+  if (!/^\/[\w./-]*$/.test(given)) return undefined;
+  const path = posix.resolve(given);
+  return { path, mounted: volumeMounts.some(({ mountPath }) => posix.resolve('/', mountPath) === path) };
+}
+
 function initContainer(name: string, model: V1Container, sshDir: string): V1Container {
   // With the model's CPU and memory, a ResourceQuota accepts the pod and its QoS class and total request stay the same.
   const basics = (amounts: Record<string, string> | undefined): Record<string, string> | undefined =>
     amounts &&
     Object.fromEntries(Object.entries(amounts).filter(([key]) => /^(cpu|memory|ephemeral-storage)$/.test(key)));
+  const home = homeOf(model);
   return {
     name,
     image: model.image,
     imagePullPolicy: model.imagePullPolicy,
-    command: ['/bin/sh', `${LIVE_DIR}/prepare`, `${OUT}/${name}`, sshDir],
+    command: ['/bin/sh', `${LIVE_DIR}/prepare`, `${OUT}/${name}`, sshDir, ...(home?.mounted ? [home.path] : [])],
+    ...(home && { env: [{ name: 'HOME', value: home.path }] }),
     resources: { requests: basics(model.resources?.requests), limits: basics(model.resources?.limits) },
     securityContext: structuredClone(model.securityContext),
     terminationMessagePath: '/dev/termination-log',

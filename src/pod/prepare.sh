@@ -1,5 +1,6 @@
 #!/bin/sh
-# prepare OUT SSH_DIR: an init container runs this with the image and the user of the containers that will mount OUT.
+# prepare OUT SSH_DIR [HOME]: an init container runs this with the image and the user of the containers that will mount
+# OUT. HOME is a volume that they have and it has not.
 # Files of a Secret belong to root and take the pod's fsGroup; ssh and sshd need copies that are this user's alone.
 set -eu
 out=$1 ssh_dir=$2 live=/etc/jobssh
@@ -44,6 +45,7 @@ if grep -qi '^Include.*sshd_config\.d' "$out/sshd_config"; then write 644 "$out/
 # ssh needs the uid in passwd, and a login needs a shell and a home that exists.
 home=${HOME:-/}
 [ -d "$home" ] && [ -x "$home" ] || home=/
+home=${3:-$home}
 found=
 {
   [ ! -r /etc/passwd ] || while IFS=: read -r name password id group comment dir shell || [ -n "$name" ]; do

@@ -71,6 +71,17 @@ test.concurrent(
   },
 );
 
+test.concurrent.each([
+  ['a volume', '/home/me', [{ name: 'home', mountPath: '/home/me/' }], '/home/me'],
+  ["one of the image's directories", '/tmp', [], '/tmp'],
+  ['a directory that is not there', '/nowhere', [], '/'],
+])('an unknown uid whose HOME is %s logs in quietly, there if it exists', async (_name, value, volumeMounts, start) => {
+  const container = { command: BOTH, env: [{ name: 'HOME', value }], volumeMounts };
+  const volumes = [{ name: 'home', emptyDir: {} }];
+  const [pod] = await pair({}, { securityContext: { runAsUser: 43210 }, volumes, container });
+  expect(await sh(pod, 'ssh a-0 pwd; ssh a-1 pwd')).toEqual({ code: 0, stdout: `${start}\n${start}\n`, stderr: '' });
+});
+
 test.concurrent('a container that starts as root and then becomes the owner of ssh-dir logs in', async () => {
   const [pod] = await pair({ 'ssh-dir': '/home/mpiuser/.ssh' }, { container: { command: BOTH } });
   expect(await sh(pod, "su mpiuser -c 'ssh a-1 whoami'")).toEqual({ code: 0, stdout: 'mpiuser\n', stderr: '' });
