@@ -1,6 +1,7 @@
 import { checkInstallation, type Finding } from '../inspect/installation.js';
-import { jobOf, statusOf, toProblem } from '../inspect/job-status.js';
+import { jobOf, statusOf } from '../inspect/job-status.js';
 import { planLogins, tryLogins } from '../inspect/logins.js';
+import { toProblem } from '../inspect/problems.js';
 import { obstaclesIn } from '../jobs/obstacles.js';
 import { UsageError } from './errors.js';
 import { factsAbout, problemLine, unseenLines, withSession, type Session, type SessionFlags } from './session.js';
@@ -44,12 +45,16 @@ async function checkJob(
   if (job.phase === 'finished') return ['the job has finished, so there is no login to try'];
   if (!facts.pods)
     throw new UsageError(`you may not read pods in namespace ${job.namespace}, so no login can be tried`);
-  const { problems } = statusOf(facts, new Date());
+  const { problems, pods = [] } = statusOf(facts, new Date());
   const plan = planLogins(job, facts.pods, pod);
   if (!plan && pod !== undefined) throw new UsageError(`the job has no running pod ${pod} that holds the keys`);
   if (!plan) {
-    const fix = `see kubectl describe -n ${job.namespace} ${job.kind.plural}.${job.kind.group}/${job.name}, and its pods' logs`;
-    return [...problems, { problem: 'no pod with the keys is running, so no login can be tried', fix }];
+    const stuck = pods.find(({ reason }) => reason !== undefined);
+    const cause = `${stuck ? `pod ${stuck.name} is in ${stuck.reason} and ` : ''}no pod with the keys is running`;
+    const fix = stuck
+      ? `see kubectl logs -n ${job.namespace} ${stuck.name}, and kubectl describe for that pod`
+      : `see kubectl describe -n ${job.namespace} ${job.kind.plural}.${job.kind.group}/${job.name}, and its pods' logs`;
+    return [...problems, { problem: `${cause}, so no login can be tried`, fix }];
   }
   const total = plan.peers.size;
   const failures = await tryLogins(session.config, plan, parallel, progress(plan.from.pod, total));

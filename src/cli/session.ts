@@ -1,7 +1,8 @@
 import type { KubeConfig } from '@kubernetes/client-node';
-import { Unseen, findJob, isAnnotated } from '../inspect/find.js';
+import { Unseen, findJob } from '../inspect/find.js';
 import { gather, type Facts } from '../inspect/gather.js';
-import type { Problem } from '../inspect/job-status.js';
+import { isAnnotated } from '../inspect/misplaced.js';
+import type { Problem } from '../inspect/problems.js';
 import { carrierProblem } from '../jobs/carriers.js';
 import { Api } from '../kube/api.js';
 import { hasCode } from '../kube/errors.js';

@@ -78,7 +78,7 @@ export function jobDetails(job: JobStatus, wide: boolean, now: Date): string[] {
     ),
     ...section(
       'Pods',
-      podRows.map(({ name, phase, mounted }) => [name, phase, mounted ? 'keys mounted' : 'no keys']),
+      podRows.map(({ name, phase, reason, mounted }) => [name, reason ?? phase, mounted ? 'keys mounted' : 'no keys']),
     ),
     ...section(
       'Events',

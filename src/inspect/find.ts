@@ -2,11 +2,11 @@ import { CARRIERS, type Carrier } from '../jobs/carriers.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
 import { KINDS, kindsCalled } from '../jobs/kinds.js';
 import { Refusal } from '../jobs/refusal.js';
-import { ownAnnotations } from '../jobs/settings.js';
 import type { Api } from '../kube/api.js';
 import { hasCode } from '../kube/errors.js';
 import { pathOf } from '../kube/resources.js';
 import { isChild } from '../plan/admit-job.js';
+import { isAnnotated, misplacedIn } from './misplaced.js';
 
 export interface Found {
   kind: Kind;
@@ -29,10 +29,6 @@ export class Unseen {
       return undefined;
     }
   }
-}
-
-export function isAnnotated(object: JobObject | undefined): boolean {
-  return Object.keys(ownAnnotations(object?.metadata?.annotations)).length > 0;
 }
 
 function isOwnJob({ kind, object }: Found): boolean {
@@ -108,7 +104,7 @@ export async function findJob(
   return undefined;
 }
 
-/** Every job with an annotation of ours, served or not. With no namespace, in all of them. */
+/** Every job with an annotation of ours, served or not, also in the wrong place. With no namespace, in all of them. */
 export async function listJobs(api: Api, namespace: string | undefined, unseen: Unseen): Promise<Found[]> {
   const lists = KINDS.map((kind) =>
     readKind(api, kind, unseen, async () => {
@@ -116,7 +112,7 @@ export async function listJobs(api: Api, namespace: string | undefined, unseen: 
       for await (const { items } of api.pages<JobObject>(pathOf(kind, namespace), { query: { limit: 250 } })) {
         found.push(
           ...items
-            .filter(isAnnotated)
+            .filter((object) => isAnnotated(object) || misplacedIn(kind, object))
             .map((object) => ({ kind, object }))
             .filter(isOwnJob),
         );

@@ -1,4 +1,4 @@
-import type { CoreV1Event, V1Pod } from '@kubernetes/client-node';
+import type { CoreV1Event, V1Pod, V1Service } from '@kubernetes/client-node';
 import { CARRIERS } from '../jobs/carriers.js';
 import type { JobObject } from '../jobs/kind.js';
 import { ID_LABEL, KIND_LABEL, NAME_LABEL } from '../jobs/labels.js';
@@ -6,6 +6,7 @@ import type { Api } from '../kube/api.js';
 import { EVENTS, PODS, SECRETS, SERVICES, pathOf, type Wire } from '../kube/resources.js';
 import { isServed } from '../plan/admit-job.js';
 import { Unseen, type Found } from './find.js';
+import { listInstallations, type Installation } from './webhooks.js';
 
 /** What the cluster holds for one job. A list is unset if the user may not read it. */
 export interface Facts extends Found {
@@ -15,8 +16,9 @@ export interface Facts extends Found {
   events?: Wire<CoreV1Event>[];
   /** Its KeysLost Events. */
   losses?: Wire<CoreV1Event>[];
-  /** The subdomains of its pods for which there is no Service. */
-  missingServices?: string[];
+  /** Each Service's selector, under `NAMESPACE/NAME`. */
+  selectors?: Map<string, Record<string, string>>;
+  installations?: Installation[];
   /** The CronJob or the like that made the job. */
   parent?: JobObject;
 }
@@ -41,7 +43,7 @@ function belongsTo({ kind, object }: Found, pod: V1Pod): boolean {
   return parent?.name === object.metadata?.name && (parent?.uid ?? object.metadata?.uid) === object.metadata?.uid;
 }
 
-/** For a table: four lists serve all the jobs. */
+/** For a table: a few lists serve all the jobs. */
 export async function gatherAll(
   api: Api,
   namespace: string | undefined,
@@ -49,7 +51,7 @@ export async function gatherAll(
   unseen: Unseen,
 ): Promise<Facts[]> {
   if (jobs.length === 0) return [];
-  const [secrets, pods, losses, services] = await Promise.all([
+  const [secrets, pods, losses, causes] = await Promise.all([
     unseen.attempt(SECRETS_UNSEEN, () =>
       api.list<JobObject>(pathOf(SECRETS, namespace), {
         query: { labelSelector: ID_LABEL, limit: 500 },
@@ -62,7 +64,7 @@ export async function gatherAll(
     unseen.attempt('Events', () =>
       api.list<Wire<CoreV1Event>>(pathOf(EVENTS, namespace), { query: { fieldSelector: `reason=${KEYS_LOST}` } }),
     ),
-    servicesIn(api, namespace),
+    gatherCauses(api, namespace),
   ]);
   const lossesOf = groupBy(losses, ({ involvedObject }) => involvedObject.uid ?? '');
   const secretsOf = groupBy(secrets, ({ metadata }) =>
@@ -81,7 +83,7 @@ export async function gatherAll(
       secrets: secretsOf && (secretsOf.get(key) ?? []),
       pods: own,
       losses: lossesOf?.get(found.object.metadata?.uid ?? ''),
-      missingServices: missingServices(own, services),
+      ...causes,
     };
   });
 }
@@ -101,7 +103,7 @@ export async function gather(api: Api, found: Found, unseen: Unseen): Promise<Fa
   };
   const [owner] = ownerReferences;
   const carrier = CARRIERS.find((each) => each.kind === owner?.kind);
-  const [secrets, pods, events, services, parent] = await Promise.all([
+  const [secrets, pods, events, causes, parent] = await Promise.all([
     unseen.attempt(SECRETS_UNSEEN, () =>
       api.list<JobObject>(pathOf(SECRETS, namespace), { query: { labelSelector: ofJob }, metadataOnly: true }),
     ),
@@ -109,28 +111,25 @@ export async function gather(api: Api, found: Found, unseen: Unseen): Promise<Fa
     unseen.attempt('Events', () =>
       api.list<Wire<CoreV1Event>>(pathOf(EVENTS, namespace), { query: { fieldSelector: `involvedObject.uid=${uid}` } }),
     ),
-    servicesIn(api, namespace),
+    gatherCauses(api, namespace),
     carrier && new Unseen().attempt('', () => api.get<JobObject>(pathOf(carrier, namespace, owner?.name))),
   ]);
   const losses = events?.filter(({ reason }) => reason === KEYS_LOST);
-  return { ...found, secrets, pods, events, losses, parent, missingServices: missingServices(pods, services) };
+  return { ...found, secrets, pods, events, losses, parent, ...causes };
 }
 
-/** Each as `NAMESPACE/NAME`. A user who may not read Services is not told so: it is only one cause of a name that does not resolve. */
-async function servicesIn(api: Api, namespace: string | undefined): Promise<Set<string> | undefined> {
-  const services = await new Unseen().attempt('', () =>
-    api.list<JobObject>(pathOf(SERVICES, namespace), { query: { limit: 500 }, metadataOnly: true }),
-  );
-  return services && new Set(services.map(({ metadata }) => `${metadata?.namespace}/${metadata?.name}`));
-}
-
-function missingServices(pods: V1Pod[] | undefined, services: Set<string> | undefined): string[] {
-  const names = (pods ?? []).flatMap(({ metadata, spec, status }) =>
-    status?.phase === 'Running' &&
-    spec?.subdomain &&
-    services?.has(`${metadata?.namespace}/${spec.subdomain}`) === false
-      ? [spec.subdomain]
-      : [],
-  );
-  return [...new Set(names)];
+/** These only tell why something fails, so a user who may not read them is not told so. */
+async function gatherCauses(
+  api: Api,
+  namespace: string | undefined,
+): Promise<Pick<Facts, 'selectors' | 'installations'>> {
+  const quiet = new Unseen();
+  const [services, installations] = await Promise.all([
+    quiet.attempt('', () => api.list<V1Service>(pathOf(SERVICES, namespace), { query: { limit: 500 } })),
+    quiet.attempt('', () => listInstallations(api)),
+  ]);
+  const selectors =
+    services &&
+    new Map(services.map(({ metadata, spec }) => [`${metadata?.namespace}/${metadata?.name}`, spec?.selector ?? {}]));
+  return { selectors, installations };
 }

@@ -1,28 +1,23 @@
 import { X509Certificate } from 'node:crypto';
-import type {
-  V1Deployment,
-  V1MutatingWebhook,
-  V1MutatingWebhookConfiguration,
-  V1Secret,
-} from '@kubernetes/client-node';
+import type { V1Deployment, V1MutatingWebhook, V1Secret } from '@kubernetes/client-node';
 import { apiVersionOf, type Kind } from '../jobs/kind.js';
 import { KINDS } from '../jobs/kinds.js';
 import { KIND_LABEL } from '../jobs/labels.js';
 import type { Api } from '../kube/api.js';
 import { ApiError } from '../kube/errors.js';
-import { DEPLOYMENTS, PODS, SECRETS, WEBHOOK_CONFIGURATIONS, pathOf } from '../kube/resources.js';
+import { DEPLOYMENTS, PODS, SECRETS, pathOf } from '../kube/resources.js';
 import { isInstalled, type Unseen } from './find.js';
-import type { Problem } from './job-status.js';
+import type { Problem } from './problems.js';
+import { listInstallations, servedNamespaces, servesKind } from './webhooks.js';
 
 /** A sentence about something that is well, or a problem. */
 export type Finding = string | Problem;
 
 /** Checks jobssh itself. `namespace` is where the dry-run job and pod are sent, if jobssh serves it. */
 export async function checkInstallation(api: Api, namespace: string, unseen: Unseen, now: Date): Promise<Finding[]> {
-  const query = { labelSelector: 'app.kubernetes.io/name=jobssh' };
   const configurations = await unseen.attempt(
     'webhook configurations, so replicas, certificate and kinds are not checked',
-    () => api.list<V1MutatingWebhookConfiguration>(pathOf(WEBHOOK_CONFIGURATIONS), { query }),
+    () => listInstallations(api),
   );
   if (!configurations) return probeWebhooks(api, namespace, KINDS[0], unseen);
   if (configurations.length === 0) {
@@ -34,13 +29,14 @@ export async function checkInstallation(api: Api, namespace: string, unseen: Uns
     ];
   }
   const findings: Finding[] = [];
-  for (const { metadata, webhooks = [] } of configurations) {
+  for (const installation of configurations) {
+    const { metadata, webhooks = [] } = installation;
     const home = webhooks[0]?.clientConfig.service?.namespace ?? namespace;
     const name = metadata?.name ?? '';
-    const enabled = KINDS.filter((kind) => webhooks.some((webhook) => matches(webhook, kind)));
+    const enabled = KINDS.filter((kind) => servesKind(installation, kind));
     const installed = await Promise.all(enabled.map((kind) => isInstalled(api, kind)));
     const served = enabled.filter((_, index) => installed[index]);
-    const only = webhooks[0]?.namespaceSelector?.matchExpressions?.[0]?.values;
+    const only = servedNamespaces(installation);
     const deployment = await unseen.attempt(`the Deployment ${home}/${name}`, async () => ({
       found: await api.get<V1Deployment>(pathOf(DEPLOYMENTS, home, name)),
     }));
@@ -65,10 +61,6 @@ export async function checkInstallation(api: Api, namespace: string, unseen: Uns
     );
   }
   return findings;
-}
-
-function matches({ rules = [] }: V1MutatingWebhook, { group, plural }: Kind): boolean {
-  return rules.some(({ apiGroups, resources }) => apiGroups?.includes(group) && resources?.includes(plural));
 }
 
 function checkReplicas(deployment: V1Deployment | undefined, namespace: string, name: string): Finding {

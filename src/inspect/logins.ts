@@ -4,7 +4,8 @@ import type { Job } from '../jobs/job.js';
 import { execIn, type ExecTarget } from '../kube/exec.js';
 import { groupHostfile, jobHostfile } from '../plan/hostfile.js';
 import { LIVE_DIR } from '../ssh/paths.js';
-import { containerWithKeys, type Problem } from './job-status.js';
+import { containerWithKeys } from './job-status.js';
+import type { Problem } from './problems.js';
 
 const CHECK = `${LIVE_DIR}/check`;
 const SECONDS_PER_HOST = 15;

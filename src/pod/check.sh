@@ -44,7 +44,7 @@ for host; do
   case $errors in
     *"Bad owner or permissions"*) problem "wrong file modes" "$last" "let only its owner write to that file" ;;
     *"Could not resolve"*)
-      problem "name not resolved" "$last" "check that the pod runs, that its subdomain's headless Service exists, and that the pod is ready if that Service publishes only ready pods" ;;
+      problem "name not resolved" "$last" "check that the pod runs, that its subdomain's headless Service exists and selects it, and that the pod is ready if that Service publishes only ready pods" ;;
     *"Connection refused"*)
       problem "port refused" "no sshd listens on port $port" "run /etc/jobssh/serve in that pod, or set jobssh.dev/port to its sshd's port" ;;
     *"timed out"* | *"No route"* | *unreachable*)
@@ -66,7 +66,7 @@ for host; do
         *"Permission denied"*)
           ends=$(TZ=UTC ssh-keygen -L -f "$key-cert.pub" 2>/dev/null | sed -n 's/.*Valid: from .* to //p')
           if [ -n "$ends" ] && [ "$(echo "$ends" | tr -dc 0-9)" -le "$(date -u +%Y%m%d%H%M%S)" ]; then
-            problem "certificate expired" "this pod's key ended at ${ends}Z" "get the jobssh controller running; it then issues a new key"
+            problem "certificate expired" "this pod's key ended at ${ends}Z" "get the jobssh controller running and serving this namespace; it then issues a new key"
           else
             problem "key refused" "its sshd does not accept the job's key for user $(id -un)" "run /etc/jobssh/serve there as the same user; sshd's log has the reason"
           fi ;;

@@ -83,6 +83,27 @@ test.concurrent(
   },
 );
 
+test.concurrent('doctor names a Service that selects other pods', async () => {
+  const namespace = await newNamespace();
+  const spec = { clusterIP: 'None', selector: { app: 'typo' } };
+  await create(namespace, { apiVersion: 'v1', kind: 'Service', metadata: { name: 'mine' }, spec });
+  await create(namespace, statefulSet('a', {}, { serviceName: 'mine' }));
+  await running(namespace, 'a', 2);
+  expect((await doctor(namespace, 'a')).stdout).toMatch(/^problem: the Service mine, .* does not select pod a-0\./);
+});
+
+test.concurrent('status and doctor show a pod that keeps crashing', async () => {
+  const namespace = await newNamespace();
+  const container = { securityContext: { capabilities: { drop: ['ALL'] } } };
+  await create(namespace, statefulSet('a', {}, { replicas: 1, pod: { container } }));
+  await eventually(async () => {
+    expect((await jobssh(['status', '-n', namespace, 'a'])).stdout).toMatch(/a-0 +(CrashLoopBackOff|Error) /);
+    expect((await doctor(namespace, 'a')).stdout).toMatch(
+      /^problem: pod a-0 is in (CrashLoopBackOff|Error) .* kubectl logs/,
+    );
+  });
+});
+
 test.concurrent('doctor names a dnsPolicy under which no peer resolves', async () => {
   const [pod] = await pair({}, { dnsPolicy: 'Default' });
   expect(await doctor(pod.metadata.namespace, 'a')).toMatchObject({

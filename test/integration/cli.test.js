@@ -118,7 +118,7 @@ test.each([
   expect(result.stderr.trim()).not.toContain('\n');
 });
 
-test('doctor says where a misplaced annotation belongs', async () => {
+test('doctor says where a misplaced annotation belongs, and the status table lists the job', async () => {
   await create(broken, unannotated(suspendedJob('inner', {}, { pod: { metadata: { annotations: annotations() } } })));
   const spec = { schedule: '0 0 29 2 *', jobTemplate: { spec: suspendedJob('').spec } };
   await create(broken, {
@@ -128,15 +128,26 @@ test('doctor says where a misplaced annotation belongs', async () => {
     spec,
   });
   await kubectl(broken, 'create', 'job', 'cron-1', '--from=cronjob/cron');
+  await create(broken, { ...suspendedJob(''), metadata: { name: 'label', labels: annotations() } });
+  await create(broken, {
+    ...suspendedJob(''),
+    metadata: { name: 'prefix', annotations: { 'jobssh.io/enabled': 'true' } },
+  });
+  expect(await jobssh(['status', '-n', broken])).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/\njob\/inner .* Problem\njob\/label .* Problem\njob\/prefix .* Problem\n$/),
+  });
   for (const [name, fix] of [
-    ['inner', "the job's own metadata"],
-    ['cronjob/cron', 'spec.jobTemplate'],
-    ['cron-1', 'spec.jobTemplate'],
+    ['inner', "move them to the job's own metadata"],
+    ['cronjob/cron', 'move them to spec.jobTemplate'],
+    ['cron-1', 'move them to spec.jobTemplate'],
+    ['label', 'make it an annotation'],
+    ['prefix', 'start its name with exactly jobssh.dev/'],
   ]) {
     const { code, stdout, stderr } = await jobssh(['doctor', '-n', broken, name]);
     expect({ code, text: stdout + stderr }).toEqual({
       code: 1,
-      text: expect.stringContaining(`Fix: move them to ${fix}`),
+      text: expect.stringContaining(`Fix: ${fix}`),
     });
   }
 });

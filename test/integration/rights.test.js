@@ -1,8 +1,8 @@
-import { ACCOUNT, HOME, installChart, may } from '../support/chart.js';
+import { ACCOUNT, HOME, installChart, may, uninstallChart } from '../support/chart.js';
 import { statefulSet, suspendedJob } from '../support/jobs.js';
-import { appears, apply, create, filesOf, newNamespace, pathTo, request, secretWith } from '../support/kube.js';
+import { appears, apply, create, filesOf, newNamespace, patch, pathTo, request, secretWith } from '../support/kube.js';
 import { Replica, stopReplicas, tearDown } from '../support/replica.js';
-import { eventually } from '../support/shell.js';
+import { eventually, jobssh } from '../support/shell.js';
 
 const AS_JOBSSH = { 'Impersonate-User': ACCOUNT };
 
@@ -90,4 +90,33 @@ test('with listed namespaces, a kind turned off and FIPS', async () => {
     expect(await warningFor(other, suspendedJob('j'))).toContain('does not serve this namespace'),
   );
   expect(await warningFor(served, statefulSet('s'))).toContain('has the kind statefulset turned off');
+});
+
+test('status says when a live job is no longer served, and when its key is overdue', async () => {
+  const [namespace, other] = await Promise.all([newNamespace(), newNamespace()]);
+  await installChart();
+  await Replica.start();
+  await create(namespace, suspendedJob('j', { 'key-lifetime': '1h' }));
+  await appears('secrets', namespace, 'j-ssh');
+  await stopReplicas();
+  const problems = async () =>
+    JSON.parse((await jobssh(['status', '-n', namespace, 'j', '-o', 'json'])).stdout).problems.map(
+      ({ problem }) => problem,
+    );
+  expect(await problems()).toEqual([]);
+
+  await installChart({ namespaces: [other] });
+  expect(await problems()).toEqual([expect.stringContaining(`does not serve the namespace ${namespace}`)]);
+  await installChart({ kinds: { job: false } });
+  expect(await problems()).toEqual([expect.stringContaining('has the kind job turned off')]);
+  await uninstallChart();
+  expect(await problems()).toEqual([]);
+
+  // As 31 minutes into an outage.
+  const ends = new Date(Date.now() + 29 * 60_000).toISOString();
+  await patch('secrets', namespace, 'j-ssh', { metadata: { annotations: { 'jobssh.dev/key-expires': ends } } });
+  expect(await problems()).toEqual([
+    expect.stringContaining('jobssh is not installed'),
+    `the key of j is overdue for replacement, and ends at ${ends}`,
+  ]);
 });

@@ -1,0 +1,119 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import type { Job } from '../jobs/job.js';
+import { ID_LABEL } from '../jobs/labels.js';
+import { restartCommand } from '../plan/owned.js';
+import type { Facts } from './gather.js';
+import type { JobStatus } from './job-status.js';
+import { servesKind, servedNamespaces } from './webhooks.js';
+
+export interface Problem {
+  problem: string;
+  fix: string;
+}
+
+const CONTROLLER = 'run "jobssh doctor" to check the controller, and see the job\'s Events';
+
+/** A refusal or a warning is a cause, a semicolon and a fix. */
+export function toProblem(sentence: string): Problem {
+  const [problem = '', ...fix] = sentence.split('; ');
+  return { problem, fix: fix.join('; ') || 'correct it' };
+}
+
+/** What is wrong with a live job, as far as that shows without a login. */
+export function problemsOf(job: Job, facts: Facts, held: Held, now: Date): Problem[] {
+  const found = [
+    ...missingKeys(held),
+    ...endingKeys(job, held, now),
+    ...podsWithoutKeys(job, facts),
+    ...staleKeys(job, facts),
+    ...serviceProblems(facts),
+  ];
+  return [...unserved(job, facts, found.length > 0), ...found];
+}
+
+/** The job's Secret and keys, and how many keys it should have. */
+interface Held {
+  secret: NonNullable<JobStatus['secret']>;
+  keys: JobStatus['keys'];
+  wanted: number;
+}
+
+/** A webhook configuration that was written by hand may lack the chart's label, so finding none only explains a fault. */
+function unserved({ kind, namespace }: Job, { installations }: Facts, hasFault: boolean): Problem[] {
+  const because = (cause: string, fix: string): Problem[] => [
+    { problem: `${cause}, so new pods get no keys and no key is replaced`, fix },
+  ];
+  if (!installations) return [];
+  if (installations.length === 0) return hasFault ? because('jobssh is not installed', 'install the Helm chart') : [];
+  const here = installations.filter((each) => servedNamespaces(each)?.includes(namespace) ?? true);
+  if (here.length === 0)
+    return because(`jobssh does not serve the namespace ${namespace}`, "add it to the chart's value namespaces");
+  if (here.some((each) => servesKind(each, kind))) return [];
+  return because(`jobssh has the kind ${kind.id} turned off`, `set the chart's value kinds.${kind.id} to true`);
+}
+
+function missingKeys({ secret, keys, wanted }: Held): Problem[] {
+  if (secret.exists === false) return [{ problem: `the Secret ${secret.name} is missing`, fix: CONTROLLER }];
+  if (!secret.exists || keys.length >= wanted) return [];
+  return [{ problem: `${wanted - keys.length} of ${wanted} keys are missing`, fix: CONTROLLER }];
+}
+
+/** A key is replaced at a third of its life, so one that is past half of it is overdue. */
+function endingKeys({ settings }: Job, { keys }: Held, now: Date): Problem[] {
+  return keys.flatMap(({ holder, expires }) => {
+    const secondsLeft = (Date.parse(expires ?? '') - now.getTime()) / 1000;
+    if (secondsLeft <= 0) return [{ problem: `the certificate of ${holder} expired at ${expires}`, fix: CONTROLLER }];
+    return secondsLeft < (settings.keyLifetime ?? 0) / 2
+      ? [{ problem: `the key of ${holder} is overdue for replacement, and ends at ${expires}`, fix: CONTROLLER }]
+      : [];
+  });
+}
+
+/** The pod webhook labels each pod that it sees, also one whose task has no container that should get keys. */
+function podsWithoutKeys({ namespace }: Job, { pods = [] }: Facts): Problem[] {
+  return pods
+    .filter(({ metadata }) => !metadata?.labels?.[ID_LABEL] && !metadata?.deletionTimestamp)
+    .filter(({ status }) => ['Pending', 'Running'].includes(status?.phase ?? 'Pending'))
+    .map(({ metadata }) => ({
+      problem: `pod ${metadata?.name} has no keys: it was made without jobssh's webhook, as when that fails open`,
+      fix: `have it made again: kubectl delete pod -n ${namespace} ${metadata?.name}`,
+    }));
+}
+
+/** A pod keeps the keys that it started with, so one that started before they were lost and made anew has the old ones. */
+function staleKeys(job: Job, { pods = [], losses = [] }: Facts): Problem[] {
+  const lostAt = Math.max(...losses.map(({ lastTimestamp }) => Date.parse(lastTimestamp ?? '')));
+  const stale = pods.filter(({ status }) =>
+    status?.containerStatuses?.some(({ state }) => Date.parse(String(state?.running?.startedAt)) < lostAt),
+  );
+  if (stale.length === 0) return [];
+  return [
+    {
+      problem: `the job's keys were lost and made anew, and ${stale.length} of its pods still ${stale.length === 1 ? 'holds' : 'hold'} the old ones`,
+      fix: `restart the pods: ${restartCommand(job, stale[0]?.metadata?.labels?.[ID_LABEL] ?? job.uid)}`,
+    },
+  ];
+}
+
+/** One problem for each Service. A Service with no selector has its endpoints from elsewhere, and is taken as right. */
+function serviceProblems({ pods = [], selectors }: Facts): Problem[] {
+  const problems = new Map<string, Problem>();
+  for (const pod of pods) {
+    const name = pod.spec?.subdomain;
+    if (!selectors || !name || pod.status?.phase !== 'Running' || problems.has(name)) continue;
+    const selector = selectors.get(`${pod.metadata?.namespace}/${name}`);
+    const service = `the Service ${name}, under which the pods have their names,`;
+    if (!selector) {
+      const fix = "create it, with clusterIP: None and a selector for the job's pods";
+      problems.set(name, { problem: `${service} does not exist`, fix });
+    } else if (!selects(selector, pod) && pod.metadata?.labels?.[ID_LABEL]) {
+      const fix = "make its selector match the labels of the job's pods";
+      problems.set(name, { problem: `${service} does not select pod ${pod.metadata.name}`, fix });
+    }
+  }
+  return [...problems.values()];
+}
+
+function selects(selector: Record<string, string>, { metadata }: V1Pod): boolean {
+  return Object.entries(selector).every(([label, value]) => metadata?.labels?.[label] === value);
+}
