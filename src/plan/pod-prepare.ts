@@ -64,12 +64,17 @@ function imagesWithShell(pod: V1Pod, chosen: V1Container[]): Set<string | undefi
   return new Set([...marked, ...(main ? [main] : [])].map(({ image }) => image));
 }
 
-/** A `HOME` that the spec sets to a plain path. `mounted` if it is a volume, which the init container does not have. */
+/**
+ * A `HOME` that the spec sets to a plain path. `mounted` if it is a volume, which the init container does not have.
+ * One that lies deeper in a volume is left out: nothing tells whether it exists.
+ */
 function homeOf({ env, volumeMounts = [] }: V1Container): { path: string; mounted: boolean } | undefined {
   const given = env?.findLast(({ name }) => name === 'HOME')?.value ?? '';
   if (!/^\/[\w./-]*$/.test(given)) return undefined;
   const path = posix.resolve(given);
-  return { path, mounted: volumeMounts.some(({ mountPath }) => posix.resolve('/', mountPath) === path) };
+  const mounts = volumeMounts.map(({ mountPath }) => posix.resolve('/', mountPath));
+  if (mounts.includes(path)) return { path, mounted: true };
+  return mounts.some((mount) => path.startsWith(`${mount}/`)) ? undefined : { path, mounted: false };
 }
 
 function initContainer(name: string, model: V1Container, sshDir: string): V1Container {

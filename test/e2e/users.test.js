@@ -74,6 +74,7 @@ test.concurrent(
 test.concurrent.each([
   ['a volume', '/home/me', [{ name: 'home', mountPath: '/home/me/' }], '/home/me'],
   ["one of the image's directories", '/tmp', [], '/tmp'],
+  ['a directory that a volume hides', '/home/mpiuser', [{ name: 'home', mountPath: '/home' }], '/'],
   ['a directory that is not there', '/nowhere', [], '/'],
 ])('an unknown uid whose HOME is %s logs in quietly, there if it exists', async (_name, value, volumeMounts, start) => {
   const container = { command: BOTH, env: [{ name: 'HOME', value }], volumeMounts };
