@@ -52,7 +52,7 @@ async function checkJob(
     const stuck = pods.find(({ reason }) => reason !== undefined);
     const cause = `${stuck ? `pod ${stuck.name} is in ${stuck.reason} and ` : ''}no pod with the keys is running`;
     const fix = stuck
-      ? `see kubectl logs -n ${job.namespace} ${stuck.name}, and kubectl describe for that pod`
+      ? `see kubectl describe -n ${job.namespace} pod/${stuck.name}, and the log of the container that it names`
       : `see kubectl describe -n ${job.namespace} ${job.kind.plural}.${job.kind.group}/${job.name}, and its pods' logs`;
     return [...problems, { problem: `${cause}, so no login can be tried`, fix }];
   }

@@ -40,6 +40,13 @@ function isOwnJob({ kind, object }: Found): boolean {
   }
 }
 
+/** Such an object only copies the mistakes in its owner's template. A LeaderWorkerSet's workers belong to a pod. */
+function hasJobAsOwner({ metadata }: JobObject): boolean {
+  return (metadata?.ownerReferences ?? []).some(
+    (owner) => owner.kind === 'Pod' || KINDS.some(({ kind }) => kind === owner.kind),
+  );
+}
+
 /** Access to a kind is checked before its existence, so a refusal counts only if the kind is installed. */
 async function readKind<Value>(
   api: Api,
@@ -112,7 +119,7 @@ export async function listJobs(api: Api, namespace: string | undefined, unseen: 
       for await (const { items } of api.pages<JobObject>(pathOf(kind, namespace), { query: { limit: 250 } })) {
         found.push(
           ...items
-            .filter((object) => isAnnotated(object) || misplacedIn(kind, object))
+            .filter((object) => isAnnotated(object) || (!hasJobAsOwner(object) && misplacedIn(kind, object)))
             .map((object) => ({ kind, object }))
             .filter(isOwnJob),
         );

@@ -43,6 +43,29 @@ function belongsTo({ kind, object }: Found, pod: V1Pod): boolean {
   return parent?.name === object.metadata?.name && (parent?.uid ?? object.metadata?.uid) === object.metadata?.uid;
 }
 
+async function podsWhere(
+  api: Api,
+  namespace: string | undefined,
+  labelSelector: string | undefined,
+  keep: (pod: V1Pod) => boolean,
+): Promise<V1Pod[]> {
+  const pods: V1Pod[] = [];
+  for await (const { items } of api.pages<V1Pod>(pathOf(PODS, namespace), { query: { labelSelector, limit: 500 } })) {
+    pods.push(...items.filter(keep));
+  }
+  return pods;
+}
+
+/** A long-lived job may still have pods from before it was labelled, so its namespace's other pods are searched too. */
+async function podsOfAll(api: Api, namespace: string | undefined, jobs: Found[]): Promise<V1Pod[]> {
+  const pods = await podsWhere(api, namespace, KIND_LABEL, () => true);
+  const longLived = jobs.filter(({ kind }) => kind.longLived);
+  for (const [where, here] of groupBy(longLived, ({ object }) => object.metadata?.namespace ?? '') ?? []) {
+    pods.push(...(await podsWhere(api, where, `!${KIND_LABEL}`, (pod) => here.some((found) => belongsTo(found, pod)))));
+  }
+  return pods;
+}
+
 /** For a table: a few lists serve all the jobs. */
 export async function gatherAll(
   api: Api,
@@ -58,9 +81,7 @@ export async function gatherAll(
         metadataOnly: true,
       }),
     ),
-    unseen.attempt('pods', () =>
-      api.list<V1Pod>(pathOf(PODS, namespace), { query: { labelSelector: KIND_LABEL, limit: 500 } }),
-    ),
+    unseen.attempt('pods', () => podsOfAll(api, namespace, jobs)),
     unseen.attempt('Events', () =>
       api.list<Wire<CoreV1Event>>(pathOf(EVENTS, namespace), { query: { fieldSelector: `reason=${KEYS_LOST}` } }),
     ),
@@ -70,14 +91,15 @@ export async function gatherAll(
   const secretsOf = groupBy(secrets, ({ metadata }) =>
     nameKey(metadata?.labels?.[KIND_LABEL], metadata?.namespace, metadata?.labels?.[NAME_LABEL]),
   );
-  const kinds = new Map(jobs.map(({ kind }) => [kind.id, kind]));
-  const podsOf = groupBy(pods, (pod) => {
-    const kindId = pod.metadata?.labels?.[KIND_LABEL] ?? '';
-    return nameKey(kindId, pod.metadata?.namespace, kinds.get(kindId)?.jobOf(pod)?.name);
-  });
+  const kinds = [...new Set(jobs.map(({ kind }) => kind))];
+  // A pod with no label is filed under each kind that could own it.
+  const claims = pods?.flatMap((pod) =>
+    kinds.filter(({ id }) => (pod.metadata?.labels?.[KIND_LABEL] ?? id) === id).map((kind) => ({ kind, pod })),
+  );
+  const podsOf = groupBy(claims, ({ kind, pod }) => nameKey(kind.id, pod.metadata?.namespace, kind.jobOf(pod)?.name));
   return jobs.map((found) => {
     const key = nameKey(found.kind.id, found.object.metadata?.namespace, found.object.metadata?.name);
-    const own = podsOf && (podsOf.get(key) ?? []).filter((pod) => belongsTo(found, pod));
+    const own = podsOf && (podsOf.get(key) ?? []).map(({ pod }) => pod).filter((pod) => belongsTo(found, pod));
     return {
       ...found,
       secrets: secretsOf && (secretsOf.get(key) ?? []),
@@ -94,20 +116,13 @@ export async function gather(api: Api, found: Found, unseen: Unseen): Promise<Fa
   const ofJob = `${KIND_LABEL}=${kind.id},${NAME_LABEL}=${name}`;
   // A long-lived job may still have pods from before it was labelled.
   const labelSelector = isServed(kind, object) && !kind.longLived ? `${KIND_LABEL}=${kind.id}` : undefined;
-  const ownPods = async (): Promise<V1Pod[]> => {
-    const pods: V1Pod[] = [];
-    for await (const { items } of api.pages<V1Pod>(pathOf(PODS, namespace), { query: { labelSelector, limit: 500 } })) {
-      pods.push(...items.filter((pod) => belongsTo(found, pod)));
-    }
-    return pods;
-  };
   const [owner] = ownerReferences;
   const carrier = CARRIERS.find((each) => each.kind === owner?.kind);
   const [secrets, pods, events, causes, parent] = await Promise.all([
     unseen.attempt(SECRETS_UNSEEN, () =>
       api.list<JobObject>(pathOf(SECRETS, namespace), { query: { labelSelector: ofJob }, metadataOnly: true }),
     ),
-    unseen.attempt('pods', ownPods),
+    unseen.attempt('pods', () => podsWhere(api, namespace, labelSelector, (pod) => belongsTo(found, pod))),
     unseen.attempt('Events', () =>
       api.list<Wire<CoreV1Event>>(pathOf(EVENTS, namespace), { query: { fieldSelector: `involvedObject.uid=${uid}` } }),
     ),

@@ -2,6 +2,7 @@ import type { V1Pod } from '@kubernetes/client-node';
 import type { Job } from '../jobs/job.js';
 import { ID_LABEL } from '../jobs/labels.js';
 import { restartCommand } from '../plan/owned.js';
+import { subdomainOf } from '../plan/peers.js';
 import type { Facts } from './gather.js';
 import type { JobStatus } from './job-status.js';
 import { servesKind, servedNamespaces } from './webhooks.js';
@@ -26,7 +27,7 @@ export function problemsOf(job: Job, facts: Facts, held: Held, now: Date): Probl
     ...endingKeys(job, held, now),
     ...podsWithoutKeys(job, facts),
     ...staleKeys(job, facts),
-    ...serviceProblems(facts),
+    ...serviceProblems(job, facts),
   ];
   return [...unserved(job, facts, found.length > 0), ...found];
 }
@@ -75,7 +76,7 @@ function podsWithoutKeys({ namespace }: Job, { pods = [] }: Facts): Problem[] {
     .filter(({ metadata }) => !metadata?.labels?.[ID_LABEL] && !metadata?.deletionTimestamp)
     .filter(({ status }) => ['Pending', 'Running'].includes(status?.phase ?? 'Pending'))
     .map(({ metadata }) => ({
-      problem: `pod ${metadata?.name} has no keys: it was made without jobssh's webhook, as when that fails open`,
+      problem: `pod ${metadata?.name} has no keys: it was made before jobssh was enabled, or without its webhook, as when that fails open`,
       fix: `have it made again: kubectl delete pod -n ${namespace} ${metadata?.name}`,
     }));
 }
@@ -96,10 +97,11 @@ function staleKeys(job: Job, { pods = [], losses = [] }: Facts): Problem[] {
 }
 
 /** One problem for each Service. A Service with no selector has its endpoints from elsewhere, and is taken as right. */
-function serviceProblems({ pods = [], selectors }: Facts): Problem[] {
+function serviceProblems(job: Job, { pods = [], selectors }: Facts): Problem[] {
   const problems = new Map<string, Problem>();
   for (const pod of pods) {
-    const name = pod.spec?.subdomain;
+    const replica = job.kind.replicaOf(pod, job.tasks);
+    const name = replica?.task.hosts && replica.numbers && subdomainOf(job, replica.task, replica.numbers);
     if (!selectors || !name || pod.status?.phase !== 'Running' || problems.has(name)) continue;
     const selector = selectors.get(`${pod.metadata?.namespace}/${name}`);
     const service = `the Service ${name}, under which the pods have their names,`;

@@ -99,7 +99,7 @@ test.concurrent('status and doctor show a pod that keeps crashing', async () => 
   await eventually(async () => {
     expect((await jobssh(['status', '-n', namespace, 'a'])).stdout).toMatch(/a-0 +(CrashLoopBackOff|Error) /);
     expect((await doctor(namespace, 'a')).stdout).toMatch(
-      /^problem: pod a-0 is in (CrashLoopBackOff|Error) .* kubectl logs/,
+      /^problem: pod a-0 is in (CrashLoopBackOff|Error) .* pod\/a-0, and the log/,
     );
   });
 });

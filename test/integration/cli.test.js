@@ -1,7 +1,8 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { parse } from 'yaml';
-import { annotations, indexedJob, statefulSet, suspendedJob, unannotated } from '../support/jobs.js';
+import { installCrds } from '../support/crds.js';
+import { annotations, indexedJob, statefulSet, suspendedJob, template, unannotated } from '../support/jobs.js';
 import {
   SERVER,
   appears,
@@ -12,7 +13,11 @@ import {
   kubectl,
   list,
   newNamespace,
+  patch,
+  pathTo,
+  request,
 } from '../support/kube.js';
+import { runJobSet, runKubeflow } from '../support/operators.js';
 import { Replica, stopReplicas, useJobssh } from '../support/replica.js';
 import { eventually, jobssh, must, run, scratch } from '../support/shell.js';
 
@@ -150,6 +155,33 @@ test('doctor says where a misplaced annotation belongs, and the status table lis
       text: expect.stringContaining(`Fix: ${fix}`),
     });
   }
+});
+
+test('the status table sees pods from before jobssh was enabled, and blames no child and no unused Service', async () => {
+  const where = await newNamespace();
+  await installCrds('jobset', 'pytorchjob');
+  await create(where, unannotated(statefulSet('old', {}, { updateStrategy: { type: 'OnDelete' } })));
+  await appears('pods', where, 'old-1');
+  await patch('statefulsets', where, 'old', { metadata: { annotations: annotations() } });
+
+  const inner = { spec: suspendedJob('', {}, { pod: { metadata: { annotations: annotations() } } }).spec };
+  const spec = { replicatedJobs: [{ name: 'worker', replicas: 2, template: inner }] };
+  await runJobSet(
+    await create(where, { apiVersion: 'jobset.x-k8s.io/v1alpha2', kind: 'JobSet', metadata: { name: 'set' }, spec }),
+  );
+
+  const torch = { pytorchReplicaSpecs: { Worker: { replicas: 1, template: template({ subdomain: 'unused' }) } } };
+  const metadata = { name: 'torch', annotations: annotations() };
+  await runKubeflow(await create(where, { apiVersion: 'kubeflow.org/v1', kind: 'PyTorchJob', metadata, spec: torch }));
+  await request('PATCH', `${pathTo('pods', where, 'torch-worker-0')}/status`, { status: { phase: 'Running' } });
+
+  await Promise.all(['old-ssh', 'torch-ssh'].map((name) => appears('secrets', where, name)));
+  const { items } = JSON.parse((await jobssh(['status', '-n', where, '-o', 'json'])).stdout);
+  expect(items.map(({ name, problems }) => [name, ...problems.map(({ problem }) => problem)])).toEqual([
+    ['old', ...[0, 1].map((index) => expect.stringContaining(`pod old-${index} has no keys: it was made before`))],
+    ['set', expect.stringContaining('no effect on a pod template')],
+    ['torch'],
+  ]);
 });
 
 test("KUBECONFIG lists, the context's namespace and a credential plugin work, and what may not be read is said", async () => {
