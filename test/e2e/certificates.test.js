@@ -24,7 +24,7 @@ test.concurrent.each([
   const pods = await pair({ 'key-scope': 'replica', 'key-type': keyType }, { securityContext, container: { command } });
   const { namespace } = pods[0].metadata;
   await expectLogin(pods[0], 'a-1');
-  expect(await logOf(pods[1])).toMatch(/Accepted publickey .* ID a-0 /);
+  await eventually(async () => expect(await logOf(pods[1])).toMatch(/Accepted publickey .* ID a-0 /));
   expect((await sh(pods[0], 'ssh -tt a-1 tty')).stdout).toContain('/dev/pts/');
 
   const [mine, theirs] = await Promise.all(pods.map(publicKeyOf));

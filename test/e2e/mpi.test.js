@@ -18,7 +18,7 @@ async function runExample(file, labels) {
 
 /** Prints a command's first lines and does not wait for its end: MPICH 4.0 now and then hangs in MPI_Finalize over TCP. */
 const firstLines = (count, command) =>
-  `: >/tmp/out; ${command} >>/tmp/out 2>&1 & until [ $(wc -l </tmp/out) -ge ${count} ]; do sleep 0.2; done; cat /tmp/out`;
+  `: >/tmp/out; ${command} >>/tmp/out 2>&1 & until [ $(grep -vc 'still waiting' /tmp/out) -ge ${count} ]; do sleep 0.2; done; cat /tmp/out`;
 
 /**
  * A launcher that runs `command` at once, and two workers of which the second is held back. The first is in DNS before

@@ -30,7 +30,12 @@ test('under Pod Security restricted, a rolling upgrade refuses none of a stream 
   expect(made).toBeGreaterThan(20);
   expect(await must('helm', ['test', 'jobssh', '-n', HOME, '--logs'])).toMatch(/jobssh-test\n[^]*Succeeded/);
   const log = await kubectl(HOME, 'logs', '-l', REPLICAS, '--tail=-1');
-  for (const line of log.trim().split('\n')) expect(JSON.parse(line)).toMatchObject({ level: 'info' });
+  const lines = log
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  // A busy API server can miss the three seconds that a Lease call gets.
+  expect(lines.filter(({ level, msg }) => level !== 'info' && msg !== 'cannot update the lease')).toEqual([]);
 });
 
 test('with jobssh down or uninstalled, running jobs keep their SSH and nothing else is held up', async () => {

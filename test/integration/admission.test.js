@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { installCrds } from '../support/crds.js';
 import {
   IMAGE,
@@ -188,7 +189,12 @@ test('a dry run of a job or a pod makes nothing', async () => {
   await appears('secrets', full, 'real-ssh');
   const writes = () => replicas[0].metric('rest_client_requests_total{method="POST",code="201"}');
   await eventually(async () => (await list('events', full)).length === 2);
-  const before = await writes();
+  // The replica counts a write a moment after the API server has shown it.
+  const before = await eventually(async () => {
+    const count = await writes();
+    await sleep(1000);
+    return count === (await writes()) && count;
+  });
   expect(await apply(full, indexedJob('dry'), '--dry-run=server')).toMatchObject({ code: 0, stderr: '' });
   const { metadata, spec } = await volcanoPod(job, 'worker', 0);
   const again = {

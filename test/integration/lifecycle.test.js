@@ -148,6 +148,8 @@ test('under a full Secret quota, pods are admitted, the job says why it waits, a
   // Someone else takes the name meanwhile: no pod may mount their Secret.
   replica.child.kill('SIGSTOP');
   await patch('resourcequotas', namespace, 'q', { spec: { hard: { secrets: '1' } } });
+  // Admission reads the status. The other tests cannot wait for the quota controller to copy it there.
+  await request('PATCH', `${pathTo('resourcequotas', namespace, 'q')}/status`, { status: { hard: { secrets: '1' } } });
   const theirs = await eventually(() => create(namespace, secretWith('v-ssh', { a: 'b' })), 8).finally(() =>
     replica.child.kill('SIGCONT'),
   );

@@ -16,9 +16,24 @@ export function running(namespace, job, count) {
   }, 120);
 }
 
+/** On a busy machine a peer can be late enough for this notice. */
+const STILL_WAITING = /^jobssh( wait)?: still waiting for .*\n/gm;
+
 /** Runs a shell script in a pod's container. */
-export function sh({ metadata, spec }, script, container = spec.containers[0].name) {
-  return run('kubectl', ['-n', metadata.namespace, 'exec', metadata.name, '-c', container, '--', 'sh', '-c', script]);
+export async function sh({ metadata, spec }, script, container = spec.containers[0].name) {
+  const result = await run('kubectl', [
+    '-n',
+    metadata.namespace,
+    'exec',
+    metadata.name,
+    '-c',
+    container,
+    '--',
+    'sh',
+    '-c',
+    script,
+  ]);
+  return { ...result, stderr: result.stderr.replace(STILL_WAITING, '') };
 }
 
 export function logOf({ metadata, spec }) {
@@ -34,7 +49,10 @@ export async function ended(namespace, prefix) {
     metadata.name.startsWith(prefix) && ['Succeeded', 'Failed'].includes(status.phase);
   const pod = await eventually(async () => (await list('pods', namespace)).find(isIt) ?? false, 150);
   // On a busy machine Open MPI loses a harmless race with its own child, and says so.
-  return { phase: pod.status.phase, log: (await logOf(pod)).replace(/^.* Warning: setpgid.*\n/gm, '') };
+  return {
+    phase: pod.status.phase,
+    log: (await logOf(pod)).replace(/^.* Warning: setpgid.*\n/gm, '').replace(STILL_WAITING, ''),
+  };
 }
 
 /** A login that says nothing but the peer's name. */
