@@ -14,6 +14,17 @@ export function residentMiB({ pid }, field = 'VmRSS') {
   return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
 }
 
+/** All that the process has read, from sockets too. */
+function readMiB({ pid }) {
+  return Number(/rchar: (\d+)/.exec(readFileSync(`/proc/${pid}/io`, 'utf8'))[1]) / 2 ** 20;
+}
+
+/** The new replica makes no keys ahead, so that each key that it counts is one for a job. */
+async function restarted(replica) {
+  await replica.stop();
+  return leaderAmong([await launchJobssh(0)]);
+}
+
 async function settled(replica) {
   await eventually(async () => (await replica.metric('workqueue_depth')) === 0, 300);
   await sleep(30_000);
@@ -31,22 +42,13 @@ export async function memory() {
   show('5,000 live RSA jobs', withJobs, 'MiB');
   show('  the peak on the way there', residentMiB(replica.child, 'VmHWM'), 'MiB');
 
-  const others = await benchNamespace();
-  const text = randomBytes(25_000).toString('hex');
-  await inParallel(range(10_000), 16, async (index) => {
-    await create(others, secretWith(`s${index}`, { text }));
-    await create(others, unannotated(suspendedJob(`j${index}`)));
-  });
-  show('also 10,000 unrelated Jobs and 50 KB Secrets', await settled(replica), 'MiB', { without: withJobs });
-
   const fresh = await viaJobssh({ 'key-type': 'ecdsa' });
   const quiet = await timeOne(fresh, 'before');
-  await replica.stop();
-  replica = await launchJobssh(0);
-  await leaderAmong([replica]);
+  replica = await restarted(replica);
   const [backlog, ms] = await Promise.all([replica.metric('workqueue_depth'), timeOne(fresh, 'during')]);
   show(`restart: a new job while ${backlog} old ones are queued`, ms, 'ms', { 'before the restart': quiet });
-  show('  memory afterwards', await settled(replica), 'MiB', { 'before the restart': withJobs });
+  const without = await settled(replica);
+  show('  memory afterwards', without, 'MiB', { 'before the restart': withJobs });
   show('  the peak on the way there', residentMiB(replica.child, 'VmHWM'), 'MiB');
   // Less those of the new job: its Secret and Event, and its client and host key. The Lease is written with PUT.
   const calls = ['POST', 'PATCH', 'DELETE'].map((verb) =>
@@ -54,4 +56,16 @@ export async function memory() {
   );
   show('  writes for the old jobs', (await Promise.all(calls)).reduce((sum, count) => sum + count) - 2, '');
   show('  keys made for the old jobs', (await replica.metric('jobssh_keys_generated_total')) - 2, '');
+
+  const others = await benchNamespace();
+  const text = randomBytes(25_000).toString('hex');
+  const readBefore = readMiB(replica.child);
+  await inParallel(range(10_000), 16, async (index) => {
+    await create(others, secretWith(`s${index}`, { text }));
+    await create(others, unannotated(suspendedJob(`j${index}`)));
+  });
+  show('10,000 unrelated Jobs and 50 KB Secrets: data read', readMiB(replica.child) - readBefore, 'MiB');
+  // A heap goes on shrinking for minutes, so both readings are taken equally long after a start.
+  replica = await restarted(replica);
+  show('  memory after a restart with them', await settled(replica), 'MiB', { without });
 }
