@@ -1,7 +1,7 @@
-import { posix } from 'node:path';
 import type { V1Container, V1PodSpec, V1VolumeMount } from '@kubernetes/client-node';
 import { launcherFor } from '../ssh/launchers.js';
 import { HOST_KEY, ISSUED_DIR, KEYS_DIR, LIVE_DIR } from '../ssh/paths.js';
+import { isWithin, normalized } from './paths.js';
 import { isNonRoot } from './pod-prepare.js';
 import { VOLUMES, clientKeyFiles } from './pod-volumes.js';
 import type { PodPlan } from './pod.js';
@@ -108,12 +108,4 @@ function privilegeSeparationDirectory(
     /^(\/var)?\/run\/sshd(\/|$)/.test(mount.mountPath) ||
     (/^(\/var)?\/run$/.test(mount.mountPath) && !isScratch(mount));
   return isNonRoot(spec, container) || theirs.some(blocks) ? [] : [secretFile(`${HOST_KEY}.pub`, '/run/sshd/.jobssh')];
-}
-
-function normalized(path: string): string {
-  return posix.resolve('/', path);
-}
-
-function isWithin(path: string, directory: string): boolean {
-  return path === directory || path.startsWith(`${directory}/`);
 }

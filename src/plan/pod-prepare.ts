@@ -1,7 +1,7 @@
-import { posix } from 'node:path';
 import type { V1Container, V1Pod, V1PodSpec } from '@kubernetes/client-node';
 import { DEFAULT_SETTINGS } from '../jobs/settings.js';
 import { LIVE_DIR } from '../ssh/paths.js';
+import { isWithin, normalized } from './paths.js';
 import { VOLUMES } from './pod-volumes.js';
 import type { PodPlan } from './pod.js';
 
@@ -31,8 +31,8 @@ export function mayBeUnprivileged(spec: V1PodSpec, container: V1Container): bool
 
 /**
  * Files of a Secret belong to root and take the pod's fsGroup, so only a plain root container can use them as they are.
- * For the others an init container makes copies: one for each image, user and home. It needs a shell, so an image that shows
- * no sign of using one (a metrics exporter, say) gets plain mounts and cannot stop the pod.
+ * For the others an init container makes copies: one for each image, user and home. It needs a shell, so an image that
+ * shows no sign of using one (a metrics exporter, say) gets plain mounts and cannot stop the pod.
  */
 export function planPreparation(pod: V1Pod, chosen: V1Container[], { job }: PodPlan): Preparation {
   const spec = pod.spec as V1PodSpec;
@@ -71,10 +71,10 @@ function imagesWithShell(pod: V1Pod, chosen: V1Container[]): Set<string | undefi
 function homeOf({ env, volumeMounts = [] }: V1Container): { path: string; mounted: boolean } | undefined {
   const given = env?.findLast(({ name }) => name === 'HOME')?.value ?? '';
   if (!/^\/[\w./-]*$/.test(given)) return undefined;
-  const path = posix.resolve(given);
-  const mounts = volumeMounts.map(({ mountPath }) => posix.resolve('/', mountPath));
+  const path = normalized(given);
+  const mounts = volumeMounts.map(({ mountPath }) => normalized(mountPath));
   if (mounts.includes(path)) return { path, mounted: true };
-  return mounts.some((mount) => path.startsWith(`${mount}/`)) ? undefined : { path, mounted: false };
+  return mounts.some((mount) => isWithin(path, mount)) ? undefined : { path, mounted: false };
 }
 
 function initContainer(name: string, model: V1Container, sshDir: string): V1Container {
