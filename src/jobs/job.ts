@@ -39,6 +39,10 @@ export function countReplicas(job: Job): number {
   return job.tasks.reduce((sum, task) => sum + countHosts(task.hosts), 0);
 }
 
+export function usesHostNetwork(job: Job): boolean {
+  return job.tasks.some((task) => task.hostNetwork);
+}
+
 /** At admission a job with `generateName` has no name yet; this one is as long as the real one will be. */
 export function nameOf({ metadata }: JobObject): string {
   return metadata?.name || `${(metadata?.generateName ?? '').slice(0, 58)}xxxxx`;

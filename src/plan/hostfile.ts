@@ -1,5 +1,5 @@
 import { listHosts, type Range } from '../jobs/hosts.js';
-import type { Job, Task } from '../jobs/job.js';
+import { usesHostNetwork, type Job, type Task } from '../jobs/job.js';
 import { launcherFor, type Launcher } from '../ssh/launchers.js';
 import { namedTasks } from './peers.js';
 
@@ -11,14 +11,18 @@ function slotsOf({ settings }: Job, { gpus }: Task): number {
   return settings.slots ?? Math.min(gpus || 1, 9999);
 }
 
+function fewestSlots(job: Job): number {
+  const slots = job.tasks.filter((task) => runsRanks(job, task)).map((task) => slotsOf(job, task));
+  return slots.length > 0 ? Math.min(...slots) : 1;
+}
+
 /** The launcher's variables for this job, in their groups. */
 export function launcherVariables(job: Job): Launcher['variables'] {
   const { variables, onHostNetwork, slotsVariable } = launcherFor(job.settings.launcher);
-  const slots = job.tasks.filter((task) => runsRanks(job, task)).map((task) => slotsOf(job, task));
   return [
     ...variables,
-    ...(onHostNetwork && job.tasks.some((task) => task.hostNetwork) ? [onHostNetwork] : []),
-    ...(slotsVariable ? [{ [slotsVariable]: String(slots.length > 0 ? Math.min(...slots) : 1) }] : []),
+    ...(onHostNetwork && usesHostNetwork(job) ? [onHostNetwork] : []),
+    ...(slotsVariable ? [{ [slotsVariable]: String(fewestSlots(job)) }] : []),
   ];
 }
 

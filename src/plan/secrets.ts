@@ -1,5 +1,5 @@
 import type { V1ObjectMeta } from '@kubernetes/client-node';
-import type { Job } from '../jobs/job.js';
+import { usesHostNetwork, type Job } from '../jobs/job.js';
 import { SCRIPTS, SCRIPT_NAMES } from '../pod/scripts.js';
 import { clientConfig, portStanzas } from '../ssh/client-config.js';
 import { describeKey, fingerprint, keyFileFor, type KeyFile, type KeyPair } from '../ssh/keys.js';
@@ -81,7 +81,7 @@ export function jobSecret(
     families: listFamilies(job, cluster),
     networks: cluster.podNetworks,
     port: port === 'auto' ? { stanzas } : port,
-    hostNetwork: job.tasks.some((task) => task.hostNetwork),
+    hostNetwork: usesHostNetwork(job),
     keyFile,
     identity: keyLifetime ? 'renewed certificate' : authority ? 'certificate' : 'key',
     hostKeyAlgorithms: hostKeyChecking === 'strict' ? hostKeyAlgorithms(hostKeys) : undefined,
