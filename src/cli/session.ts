@@ -1,8 +1,8 @@
 import type { KubeConfig } from '@kubernetes/client-node';
 import { Unseen, findJob } from '../inspect/find.js';
 import { gather, type Facts } from '../inspect/gather.js';
-import { isAnnotated } from '../inspect/misplaced.js';
 import type { Problem } from '../inspect/problems.js';
+import { isAnnotated } from '../jobs/annotated.js';
 import { carrierProblem } from '../jobs/carriers.js';
 import { Api } from '../kube/api.js';
 import { hasCode } from '../kube/errors.js';

@@ -1,3 +1,4 @@
+import { isAnnotated } from '../jobs/annotated.js';
 import { CARRIERS, type Carrier } from '../jobs/carriers.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
 import { KINDS, kindsCalled } from '../jobs/kinds.js';
@@ -6,7 +7,7 @@ import type { Api } from '../kube/api.js';
 import { hasCode } from '../kube/errors.js';
 import { pathOf } from '../kube/resources.js';
 import { isChild } from '../plan/admit-job.js';
-import { isAnnotated, misplacedIn } from './misplaced.js';
+import { misplacedIn } from './misplaced.js';
 
 export interface Found {
   kind: Kind;

@@ -1,4 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
+import { isAnnotated } from '../jobs/annotated.js';
 import { CARRIERS, carrierProblem } from '../jobs/carriers.js';
 import { countHosts, listHosts } from '../jobs/hosts.js';
 import { readJob, type Job } from '../jobs/job.js';
@@ -10,8 +11,8 @@ import { replicaSecretName, secretNameOf } from '../plan/owned.js';
 import { SECRET_ANNOTATIONS } from '../plan/secrets.js';
 import { LIVE_DIR } from '../ssh/paths.js';
 import type { Facts } from './gather.js';
-import { isAnnotated, misplacedIn } from './misplaced.js';
-import { problemsOf, toProblem, type Problem } from './problems.js';
+import { misplacedIn } from './misplaced.js';
+import { isLive, problemsOf, toProblem, type Problem } from './problems.js';
 
 /** The output of `status -o json`. */
 export interface JobStatus {
@@ -48,8 +49,7 @@ export function containerWithKeys(pod: V1Pod, containers = pod.spec?.containers)
   return containers?.find(({ volumeMounts }) => volumeMounts?.some(({ mountPath }) => mountPath === LIVE_DIR))?.name;
 }
 
-function reasonOf({ metadata, status }: V1Pod): string | undefined {
-  if (metadata?.deletionTimestamp || !['Pending', 'Running'].includes(status?.phase ?? '')) return undefined;
+function reasonOf({ status }: V1Pod): string | undefined {
   return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])]
     .map(({ state }) => state?.waiting?.reason ?? (state?.terminated?.exitCode ? state.terminated.reason : undefined))
     .find((reason) => reason !== undefined);
@@ -88,7 +88,7 @@ export function statusOf(facts: Facts, now: Date): JobStatus {
     ?.map((pod) => ({
       name: pod.metadata?.name ?? '',
       phase: pod.metadata?.deletionTimestamp ? 'Terminating' : (pod.status?.phase ?? 'Pending'),
-      reason: reasonOf(pod),
+      reason: isLive(pod) ? reasonOf(pod) : undefined,
       mounted:
         containerWithKeys(pod, [...(pod.spec?.containers ?? []), ...(pod.spec?.initContainers ?? [])]) !== undefined,
     }))

@@ -20,6 +20,10 @@ export function toProblem(sentence: string): Problem {
   return { problem, fix: fix.join('; ') || 'correct it' };
 }
 
+export function isLive({ metadata, status }: V1Pod): boolean {
+  return !metadata?.deletionTimestamp && ['Pending', 'Running'].includes(status?.phase ?? 'Pending');
+}
+
 /** What is wrong with a live job, as far as that shows without a login. */
 export function problemsOf(job: Job, facts: Facts, held: Held, now: Date): Problem[] {
   const found = [
@@ -73,8 +77,7 @@ function endingKeys({ settings }: Job, { keys }: Held, now: Date): Problem[] {
 /** The pod webhook labels each pod that it sees, also one whose task has no container that should get keys. */
 function podsWithoutKeys({ namespace }: Job, { pods = [] }: Facts): Problem[] {
   return pods
-    .filter(({ metadata }) => !metadata?.labels?.[ID_LABEL] && !metadata?.deletionTimestamp)
-    .filter(({ status }) => ['Pending', 'Running'].includes(status?.phase ?? 'Pending'))
+    .filter((pod) => isLive(pod) && !pod.metadata?.labels?.[ID_LABEL])
     .map(({ metadata }) => ({
       problem: `pod ${metadata?.name} has no keys: it was made before jobssh was enabled, or without its webhook, as when that fails open`,
       fix: `have it made again: kubectl delete pod -n ${namespace} ${metadata?.name}`,

@@ -20,8 +20,3 @@ export function asJobObject(value: Record<string, unknown>): JobObject {
   if (!metadata?.name && !metadata?.generateName) throw new Refusal('the object has no metadata.name; give it one');
   return value;
 }
-
-export function hasOwnAnnotations(value: unknown): boolean {
-  const annotations = (value as JobObject | null | undefined)?.metadata?.annotations;
-  return Object.keys(annotations ?? {}).some((name) => name.startsWith(PREFIX));
-}

@@ -1,10 +1,10 @@
 import type { V1Pod, V1Secret } from '@kubernetes/client-node';
+import { hasAnnotatedTemplate, isAnnotated } from '../jobs/annotated.js';
 import { CARRIERS, ON_TEMPLATE, carrierProblem } from '../jobs/carriers.js';
 import { hostName, listHosts } from '../jobs/hosts.js';
-import { nameOf, type Job, type Task } from '../jobs/job.js';
-import type { JobObject, Kind, Replica } from '../jobs/kind.js';
+import type { Job, Task } from '../jobs/job.js';
+import type { JobObject, Replica } from '../jobs/kind.js';
 import { kindOf } from '../jobs/kinds.js';
-import { Refusal } from '../jobs/refusal.js';
 import { admitJob, templateAt } from '../plan/admit-job.js';
 import { authorKeyIn } from '../plan/author-key.js';
 import type { Cluster } from '../plan/cluster.js';
@@ -15,7 +15,7 @@ import { jobSecret, keyFileOf, keySecret, variablesSecret, type PlannedSecret } 
 import { jobService, neededServiceName } from '../plan/service.js';
 import { KEY_FILES, generateKey, type KeyPair } from '../ssh/keys.js';
 import { HOST_KEY } from '../ssh/paths.js';
-import { asJobObject, hasOwnAnnotations } from './metadata.js';
+import { asJobObject } from './metadata.js';
 import type { ManifestObject } from './read.js';
 
 export interface RenderOptions {
@@ -42,15 +42,18 @@ export async function renderObject(
   const carrier = CARRIERS.find(
     ({ group, version, kind }) => value.apiVersion === `${group}/${version}` && value.kind === kind,
   );
-  const warnings = carrier && hasOwnAnnotations(value) ? [`${carrierProblem(carrier)}; ${carrier.fix}`] : [];
+  const warnings = carrier && isAnnotated(value) ? [`${carrierProblem(carrier)}; ${carrier.fix}`] : [];
   const candidate = carrier ? scheduledJob(value) : value;
   const kind = candidate && kindOf(candidate);
   if (!candidate || !kind) {
-    if (!carrier && hasOwnAnnotations(value) && value.kind !== 'Secret')
+    if (!carrier && isAnnotated(value) && value.kind !== 'Secret')
       warnings.push('jobssh does not serve this apiVersion and kind');
     return { objects: [], warnings };
   }
-  if (!hasOwnAnnotations(candidate)) return { objects: [], warnings: [...warnings, ...misplaced(kind, candidate)] };
+  if (!isAnnotated(candidate)) {
+    if (hasAnnotatedTemplate(kind, candidate)) warnings.push(`${ON_TEMPLATE.problem}; ${ON_TEMPLATE.fix}`);
+    return { objects: [], warnings };
+  }
   const given = asJobObject(candidate);
   const metadata = { ...given.metadata, namespace: given.metadata?.namespace || options.namespace, uid: UID };
   const {
@@ -81,17 +84,6 @@ function scheduledJob(cronJob: Record<string, unknown>): Record<string, unknown>
   const { metadata, spec } = cronJob as JobObject & { spec?: { jobTemplate?: JobObject } };
   const named = { ...spec?.jobTemplate?.metadata, name: `${metadata?.name}-00000000`, namespace: metadata?.namespace };
   return spec?.jobTemplate && { ...spec.jobTemplate, apiVersion: 'batch/v1', kind: 'Job', metadata: named };
-}
-
-function misplaced(kind: Kind, object: JobObject): string[] {
-  try {
-    const found = kind.read(object, nameOf(object)).tasks.some(({ template }) => hasOwnAnnotations(template));
-    return found ? [`${ON_TEMPLATE.problem}; ${ON_TEMPLATE.fix}`] : [];
-  } catch (error) {
-    // A job that does not ask for jobssh is not ours to judge.
-    if (error instanceof Refusal) return [];
-    throw error;
-  }
 }
 
 async function secretsFor(
