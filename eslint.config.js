@@ -5,10 +5,10 @@ import ts from 'typescript-eslint';
 // Imports point one way: each folder of src/ may import only the folders listed for it.
 const mayImport = {
   ssh: [],
-  pod: [],
+  'pod-scripts': [],
   kube: [],
   jobs: ['ssh'],
-  plan: ['jobs', 'ssh', 'pod'],
+  plan: ['jobs', 'ssh', 'pod-scripts'],
   controller: ['plan', 'jobs', 'ssh', 'kube'],
   webhook: ['controller', 'plan', 'jobs', 'ssh', 'kube'],
   manifest: ['plan', 'jobs', 'ssh'],
@@ -32,7 +32,7 @@ export default ts.config(
     rules: {
       'no-restricted-imports': [
         'error',
-        { patterns: folders.filter((other) => !allowed.includes(other)).map((other) => `../${other}/*`) },
+        { patterns: folders.filter((other) => !allowed.includes(other)).map((other) => `**/../${other}/*`) },
       ],
     },
   })),

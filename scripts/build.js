@@ -1,5 +1,5 @@
 // Bundles the program into dist/. Each command is a chunk of its own, so `render` never loads the Kubernetes client.
-import { chmodSync, copyFileSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { build } from 'esbuild';
 
@@ -33,8 +33,6 @@ await build({
   plugins: [dropUnusedModels],
   logLevel: 'warning',
 });
-for (const file of readdirSync('src/pod').filter((name) => name.endsWith('.sh'))) {
-  copyFileSync(`src/pod/${file}`, `dist/${file}`);
-}
+cpSync('src/pod-scripts', 'dist', { recursive: true, filter: (file) => !file.endsWith('.ts') });
 writeFileSync('dist/package.json', '{ "type": "module" }\n');
 chmodSync('dist/jobssh.js', 0o755);

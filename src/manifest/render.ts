@@ -10,7 +10,7 @@ import { authorKeyIn } from '../plan/author-key.js';
 import type { Cluster } from '../plan/cluster.js';
 import { AUTHORITY_KEY, clientFiles, pairFiles, usesCertificates } from '../plan/keys.js';
 import { authoritySecretName, replicaSecretName } from '../plan/owned.js';
-import { withSsh } from '../plan/pod.js';
+import { withSsh } from '../plan/pod/with-ssh.js';
 import { jobSecret, keyFileOf, keySecret, variablesSecret, type PlannedSecret } from '../plan/secrets.js';
 import { jobService, neededServiceName } from '../plan/service.js';
 import { KEY_FILES, generateKey, type KeyPair } from '../ssh/keys.js';

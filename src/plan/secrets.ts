@@ -1,6 +1,6 @@
 import type { V1ObjectMeta } from '@kubernetes/client-node';
 import { usesHostNetwork, type Job } from '../jobs/job.js';
-import { SCRIPTS, SCRIPT_NAMES } from '../pod/scripts.js';
+import { SCRIPTS, SCRIPT_NAMES } from '../pod-scripts/scripts.js';
 import { clientConfig, portStanzas } from '../ssh/client-config.js';
 import { describeKey, fingerprint, keyFileFor, type KeyFile, type KeyPair } from '../ssh/keys.js';
 import { HOST_KEY } from '../ssh/paths.js';

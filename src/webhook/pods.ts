@@ -12,7 +12,7 @@ import { Refusal } from '../jobs/refusal.js';
 import { ApiError, ConnectionError } from '../kube/errors.js';
 import type { Files } from '../plan/keys.js';
 import { secretNameOf } from '../plan/owned.js';
-import { withSsh } from '../plan/pod.js';
+import { withSsh } from '../plan/pod/with-ssh.js';
 import { keyFileOf } from '../plan/secrets.js';
 import type { AdmissionRequest, Admitted } from './review.js';
 

@@ -3,7 +3,7 @@ import { kindOf } from '../../src/jobs/kinds.js';
 import { admitJob } from '../../src/plan/admit-job.js';
 import { DEFAULT_CLUSTER } from '../../src/plan/cluster.js';
 import { pairFiles } from '../../src/plan/keys.js';
-import { withSsh } from '../../src/plan/pod.js';
+import { withSsh } from '../../src/plan/pod/with-ssh.js';
 import { jobSecret } from '../../src/plan/secrets.js';
 import { generateKey } from '../../src/ssh/keys.js';
 

@@ -7,7 +7,7 @@ import { Refusal } from '../../src/jobs/refusal.js';
 import { SETTING_KEYS, annotationFor } from '../../src/jobs/settings.js';
 import { admitJob, templateAt } from '../../src/plan/admit-job.js';
 import { DEFAULT_CLUSTER } from '../../src/plan/cluster.js';
-import { SCRIPTS } from '../../src/pod/scripts.js';
+import { SCRIPTS } from '../../src/pod-scripts/scripts.js';
 import { IMAGE, statefulSet } from '../support/jobs.js';
 import { admit, changedPod, jobOf, secretFiles } from '../support/planner.js';
 

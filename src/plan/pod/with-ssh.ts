@@ -1,25 +1,13 @@
 import type { V1Container, V1Pod, V1PodSpec } from '@kubernetes/client-node';
-import { hostName } from '../jobs/hosts.js';
-import type { Job } from '../jobs/job.js';
-import type { Replica } from '../jobs/kind.js';
-import { isReservedName } from '../jobs/validate.js';
-import type { KeyFile } from '../ssh/keys.js';
-import type { Cluster } from './cluster.js';
-import { launcherVariables } from './hostfile.js';
-import { jobLabels, variablesSecretName } from './owned.js';
-import { portOf, subdomainOf } from './peers.js';
-import { mountsFor } from './pod-mounts.js';
-import { mayBeUnprivileged, planPreparation } from './pod-prepare.js';
-import { ownFiles, volumesFor } from './pod-volumes.js';
-
-/** All that decides how one pod is changed. */
-export interface PodPlan {
-  job: Job;
-  id: string;
-  keyFile: KeyFile;
-  replica: Replica;
-  cluster: Cluster;
-}
+import { hostName } from '../../jobs/hosts.js';
+import { isReservedName } from '../../jobs/validate.js';
+import { launcherVariables } from '../hostfile.js';
+import { jobLabels, variablesSecretName } from '../owned.js';
+import { portOf, subdomainOf } from '../peers.js';
+import { mountsFor } from './mounts.js';
+import type { PodPlan } from './plan.js';
+import { mayBeUnprivileged, planPreparation } from './prepare.js';
+import { ownFiles, volumesFor } from './volumes.js';
 
 /**
  * The pod with its keys, names and variables. The webhook is called again after other webhooks have changed the pod,

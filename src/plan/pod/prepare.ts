@@ -1,9 +1,9 @@
 import type { V1Container, V1Pod, V1PodSpec } from '@kubernetes/client-node';
-import { DEFAULT_SETTINGS } from '../jobs/settings.js';
-import { LIVE_DIR } from '../ssh/paths.js';
+import { DEFAULT_SETTINGS } from '../../jobs/settings.js';
+import { LIVE_DIR } from '../../ssh/paths.js';
 import { isWithin, normalized } from './paths.js';
-import { VOLUMES } from './pod-volumes.js';
-import type { PodPlan } from './pod.js';
+import { VOLUMES } from './volumes.js';
+import type { PodPlan } from './plan.js';
 
 const OUT = '/etc/jobssh-prepared';
 

@@ -1,10 +1,10 @@
 import type { V1Container, V1PodSpec, V1VolumeMount } from '@kubernetes/client-node';
-import { launcherFor } from '../ssh/launchers.js';
-import { HOST_KEY, ISSUED_DIR, KEYS_DIR, LIVE_DIR } from '../ssh/paths.js';
+import { launcherFor } from '../../ssh/launchers.js';
+import { HOST_KEY, ISSUED_DIR, KEYS_DIR, LIVE_DIR } from '../../ssh/paths.js';
 import { isWithin, normalized } from './paths.js';
-import { isNonRoot } from './pod-prepare.js';
-import { VOLUMES, clientKeyFiles } from './pod-volumes.js';
-import type { PodPlan } from './pod.js';
+import { isNonRoot } from './prepare.js';
+import { VOLUMES, clientKeyFiles } from './volumes.js';
+import type { PodPlan } from './plan.js';
 
 const CLIENT_DROP_IN = '/etc/ssh/ssh_config.d/00-jobssh.conf';
 const SERVER_DROP_IN = '/etc/ssh/sshd_config.d/00-jobssh.conf';

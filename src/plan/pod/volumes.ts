@@ -1,16 +1,16 @@
 import type { V1KeyToPath, V1PodSpec, V1Volume, V1VolumeProjection } from '@kubernetes/client-node';
-import { hostName } from '../jobs/hosts.js';
-import { LIMITS } from '../jobs/validate.js';
-import { SCRIPT_NAMES } from '../pod/scripts.js';
-import { SELF_FILE, selfStanza } from '../ssh/client-config.js';
-import { HOST_KEY } from '../ssh/paths.js';
-import { serverConfig } from '../ssh/server-config.js';
-import { groupHostfile } from './hostfile.js';
-import { usesCertificates } from './keys.js';
-import { replicaSecretName, secretNameOf } from './owned.js';
-import { peerOf, portOf } from './peers.js';
-import type { PodPlan } from './pod.js';
-import { DERIVED_FILES, PORTS_FILE } from './secrets.js';
+import { hostName } from '../../jobs/hosts.js';
+import { LIMITS } from '../../jobs/validate.js';
+import { SCRIPT_NAMES } from '../../pod-scripts/scripts.js';
+import { SELF_FILE, selfStanza } from '../../ssh/client-config.js';
+import { HOST_KEY } from '../../ssh/paths.js';
+import { serverConfig } from '../../ssh/server-config.js';
+import { groupHostfile } from '../hostfile.js';
+import { usesCertificates } from '../keys.js';
+import { replicaSecretName, secretNameOf } from '../owned.js';
+import { peerOf, portOf } from '../peers.js';
+import type { PodPlan } from './plan.js';
+import { DERIVED_FILES, PORTS_FILE } from '../secrets.js';
 
 export const VOLUMES = {
   /** The Secret, with private keys for root alone. */

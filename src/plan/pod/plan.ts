@@ -1,0 +1,13 @@
+import type { Job } from '../../jobs/job.js';
+import type { Replica } from '../../jobs/kind.js';
+import type { KeyFile } from '../../ssh/keys.js';
+import type { Cluster } from '../cluster.js';
+
+/** All that decides how one pod is changed. */
+export interface PodPlan {
+  job: Job;
+  id: string;
+  keyFile: KeyFile;
+  replica: Replica;
+  cluster: Cluster;
+}
