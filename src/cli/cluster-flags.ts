@@ -1,7 +1,7 @@
 import { PREFIX } from '../jobs/labels.js';
 import { isDnsName } from '../jobs/names.js';
 import { readAnnotations, type Annotations } from '../jobs/settings.js';
-import { DEFAULT_CLUSTER, type Cluster } from '../plan/cluster.js';
+import { DEFAULT_CLUSTER, type ClusterSettings } from '../plan/cluster-settings.js';
 import { addressPatterns } from '../ssh/addresses.js';
 import { UsageError } from './errors.js';
 
@@ -20,7 +20,7 @@ export function splitList(text: string | undefined): string[] {
     .filter(Boolean);
 }
 
-export function readClusterFlags(flags: ClusterFlags): Cluster {
+export function readClusterFlags(flags: ClusterFlags): ClusterSettings {
   const { clusterDomain: domain = DEFAULT_CLUSTER.domain, fips = false } = flags;
   if (!isDnsName(domain)) throw new UsageError('--cluster-domain must be a DNS name such as cluster.local');
   const networks = splitList(flags.podNetworks);

@@ -6,7 +6,7 @@ import type { Kind } from '../jobs/kind.js';
 import { KINDS, kindById } from '../jobs/kinds.js';
 import { isDnsLabel, isDnsName } from '../jobs/names.js';
 import type { KubeconfigOptions } from '../kube/kubeconfig.js';
-import type { Cluster } from '../plan/cluster.js';
+import type { ClusterSettings } from '../plan/cluster-settings.js';
 import { readClusterFlags, splitList, type ClusterFlags } from './cluster-flags.js';
 import { UsageError } from './errors.js';
 
@@ -52,7 +52,7 @@ const schema = z.object({
 
 export function readControllerFlags(
   flags: ControllerFlags,
-): Omit<z.infer<typeof schema>, 'kinds'> & { kinds: Kind[]; cluster: Cluster } {
+): Omit<z.infer<typeof schema>, 'kinds'> & { kinds: Kind[]; cluster: ClusterSettings } {
   const result = schema.safeParse(flags);
   if (!result.success) {
     const [issue] = result.error.issues;

@@ -3,7 +3,7 @@ import { Unseen, findJob } from '../inspect/find.js';
 import { gather, type Facts } from '../inspect/gather.js';
 import type { Problem } from '../inspect/problems.js';
 import { isAnnotated } from '../jobs/annotated.js';
-import { carrierProblem } from '../jobs/carriers.js';
+import { nonJobProblem } from '../jobs/non-job-kinds.js';
 import { Api } from '../kube/api.js';
 import { hasCode } from '../kube/errors.js';
 import { loadKubeconfig, namespaceOf, type KubeconfigOptions } from '../kube/kubeconfig.js';
@@ -54,9 +54,9 @@ export async function factsAbout({ api, namespace, unseen }: Session, argument: 
   const found = await findJob(api, namespace, argument, unseen);
   if (found && 'kind' in found) return gather(api, found, unseen);
   if (found && isAnnotated(found.object))
-    printError(problemLine({ problem: carrierProblem(found.carrier), fix: found.carrier.fix }));
+    printError(problemLine({ problem: nonJobProblem(found.nonJobKind), fix: found.nonJobKind.fix }));
   else if (found)
-    throw new UsageError(`${argument} is a ${found.carrier.kind}; name a job, as "jobssh status" lists them`);
+    throw new UsageError(`${argument} is a ${found.nonJobKind.kind}; name a job, as "jobssh status" lists them`);
   else if (unseen.notes.size > 0)
     throw new UsageError(`cannot look for ${argument} in namespace ${namespace}: ${[...unseen.notes].join('; ')}`);
   else

@@ -3,7 +3,7 @@ import type { JobRef } from '../jobs/job.js';
 import { apiVersionOf } from '../jobs/kind.js';
 import type { Api } from '../kube/api.js';
 import type { Recorder } from '../kube/events.js';
-import type { Cluster } from '../plan/cluster.js';
+import type { ClusterSettings } from '../plan/cluster-settings.js';
 import type { KeyPool } from '../ssh/key-pool.js';
 import type { Metrics } from './metrics.js';
 import { REASONS, type Reason } from './reasons.js';
@@ -16,7 +16,7 @@ export interface Context {
   keys: KeyPool;
   recorder: Recorder;
   metrics: Metrics;
-  cluster: Cluster;
+  cluster: ClusterSettings;
   log: Logger;
   now: () => Date;
 }

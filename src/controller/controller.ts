@@ -8,7 +8,7 @@ import { messageOf } from '../kube/errors.js';
 import { Recorder } from '../kube/events.js';
 import { Election } from '../kube/lease.js';
 import { WorkQueue } from '../kube/queue.js';
-import type { Cluster } from '../plan/cluster.js';
+import type { ClusterSettings } from '../plan/cluster-settings.js';
 import { KeyPool } from '../ssh/key-pool.js';
 import { generateKey } from '../ssh/keys.js';
 import type { Context } from './context.js';
@@ -26,7 +26,7 @@ export interface ControllerOptions {
   identity: string;
   kinds: Kind[];
   namespaces: string[];
-  cluster: Cluster;
+  cluster: ClusterSettings;
   keyPool: number;
   now?: () => Date;
 }

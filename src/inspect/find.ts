@@ -1,5 +1,5 @@
 import { isAnnotated } from '../jobs/annotated.js';
-import { CARRIERS, type Carrier } from '../jobs/carriers.js';
+import { NON_JOB_KINDS, type NonJobKind } from '../jobs/non-job-kinds.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
 import { KINDS, kindsCalled } from '../jobs/kinds.js';
 import { Refusal } from '../jobs/refusal.js';
@@ -51,7 +51,7 @@ function hasJobAsOwner({ metadata }: JobObject): boolean {
 /** Access to a kind is checked before its existence, so a refusal counts only if the kind is installed. */
 async function readKind<Value>(
   api: Api,
-  kind: Kind | Carrier,
+  kind: Kind | NonJobKind,
   unseen: Unseen,
   read: () => Promise<Value>,
 ): Promise<Value | undefined> {
@@ -65,28 +65,28 @@ async function readKind<Value>(
   });
 }
 
-export async function isInstalled(api: Api, { group, version, plural }: Kind | Carrier): Promise<boolean> {
+export async function isInstalled(api: Api, { group, version, plural }: Kind | NonJobKind): Promise<boolean> {
   const served = await api.get<{ resources: { name: string }[] }>(`/apis/${group}/${version}`);
   return served?.resources.some(({ name }) => name === plural) ?? false;
 }
 
-/** `[KIND/]NAME`. A CronJob or the like is returned as a carrier, so that the command can say where its annotations belong. */
+/** `[KIND/]NAME`. A CronJob or the like is returned as a non-job kind, so that the command can say where its annotations belong. */
 export async function findJob(
   api: Api,
   namespace: string,
   argument: string,
   unseen: Unseen,
-): Promise<Found | { carrier: Carrier; object: JobObject } | undefined> {
+): Promise<Found | { nonJobKind: NonJobKind; object: JobObject } | undefined> {
   const [name = '', word, ...extra] = argument.split('/').reverse();
   if (!name || extra.length > 0) throw new BadName(`"${argument}" is not of the form NAME or KIND/NAME`);
   const kinds = word === undefined ? KINDS : kindsCalled(word);
-  const called = (carrier: Carrier): boolean =>
-    [carrier.kind.toLowerCase(), carrier.plural].includes(word?.toLowerCase().split('.')[0] ?? '');
-  const carriers = CARRIERS.filter((carrier) => word === undefined || called(carrier));
-  if (kinds.length + carriers.length === 0) {
+  const called = (nonJobKind: NonJobKind): boolean =>
+    [nonJobKind.kind.toLowerCase(), nonJobKind.plural].includes(word?.toLowerCase().split('.')[0] ?? '');
+  const nonJobKinds = NON_JOB_KINDS.filter((nonJobKind) => word === undefined || called(nonJobKind));
+  if (kinds.length + nonJobKinds.length === 0) {
     throw new BadName(`jobssh knows no kind "${word}"; the kinds are ${KINDS.map(({ id }) => id).join(', ')}`);
   }
-  const get = (kind: Kind | Carrier, notes: Unseen): Promise<JobObject | undefined> =>
+  const get = (kind: Kind | NonJobKind, notes: Unseen): Promise<JobObject | undefined> =>
     readKind(api, kind, notes, () => api.get<JobObject>(pathOf(kind, namespace, name)));
   const refusals = new Unseen();
   const objects = await Promise.all(kinds.map((kind) => get(kind, refusals)));
@@ -104,9 +104,9 @@ export async function findJob(
     );
   }
   if (matches[0]) return matches[0];
-  for (const carrier of carriers) {
-    const object = await get(carrier, word === undefined ? new Unseen() : refusals);
-    if (object) return { carrier, object };
+  for (const nonJobKind of nonJobKinds) {
+    const object = await get(nonJobKind, word === undefined ? new Unseen() : refusals);
+    if (object) return { nonJobKind, object };
   }
   refusals.notes.forEach((note) => unseen.notes.add(note));
   return undefined;

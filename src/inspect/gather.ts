@@ -1,5 +1,5 @@
 import type { CoreV1Event, V1Pod, V1Service } from '@kubernetes/client-node';
-import { CARRIERS } from '../jobs/carriers.js';
+import { NON_JOB_KINDS } from '../jobs/non-job-kinds.js';
 import type { JobObject } from '../jobs/kind.js';
 import { ID_LABEL, KIND_LABEL, NAME_LABEL } from '../jobs/labels.js';
 import type { Api } from '../kube/api.js';
@@ -117,7 +117,7 @@ export async function gather(api: Api, found: Found, unseen: Unseen): Promise<Fa
   // A long-lived job may still have pods from before it was labelled.
   const labelSelector = isServed(kind, object) && !kind.longLived ? `${KIND_LABEL}=${kind.id}` : undefined;
   const [owner] = ownerReferences;
-  const carrier = CARRIERS.find((each) => each.kind === owner?.kind);
+  const nonJobKind = NON_JOB_KINDS.find((each) => each.kind === owner?.kind);
   const [secrets, pods, events, causes, parent] = await Promise.all([
     unseen.attempt(SECRETS_UNSEEN, () =>
       api.list<JobObject>(pathOf(SECRETS, namespace), { query: { labelSelector: ofJob }, metadataOnly: true }),
@@ -127,7 +127,7 @@ export async function gather(api: Api, found: Found, unseen: Unseen): Promise<Fa
       api.list<Wire<CoreV1Event>>(pathOf(EVENTS, namespace), { query: { fieldSelector: `involvedObject.uid=${uid}` } }),
     ),
     gatherCauses(api, namespace),
-    carrier && new Unseen().attempt('', () => api.get<JobObject>(pathOf(carrier, namespace, owner?.name))),
+    nonJobKind && new Unseen().attempt('', () => api.get<JobObject>(pathOf(nonJobKind, namespace, owner?.name))),
   ]);
   const losses = events?.filter(({ reason }) => reason === KEYS_LOST);
   return { ...found, secrets, pods, events, losses, parent, ...causes };

@@ -1,6 +1,6 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { isAnnotated } from '../jobs/annotated.js';
-import { CARRIERS, carrierProblem } from '../jobs/carriers.js';
+import { NON_JOB_KINDS, nonJobProblem } from '../jobs/non-job-kinds.js';
 import { countHosts, listHosts } from '../jobs/hosts.js';
 import { readJob, type Job } from '../jobs/job.js';
 import { ID_LABEL } from '../jobs/labels.js';
@@ -62,8 +62,8 @@ export function jobOf({ kind, object, parent }: Facts): Job | Problem {
     if (isChild(kind, object))
       return { problem: `it is a part of ${owner?.kind} ${owner?.name}`, fix: 'ask about the job that it belongs to' };
     if (!isEnabled(object.metadata?.annotations)) {
-      const carrier = CARRIERS.find((each) => each.kind === parent?.kind);
-      if (carrier && isAnnotated(parent)) return { problem: carrierProblem(carrier), fix: carrier.fix };
+      const nonJobKind = NON_JOB_KINDS.find((each) => each.kind === parent?.kind);
+      if (nonJobKind && isAnnotated(parent)) return { problem: nonJobProblem(nonJobKind), fix: nonJobKind.fix };
       return misplacedIn(kind, object) ?? NOT_ENABLED;
     }
     const { job } = readJob(kind, object);

@@ -1,5 +1,5 @@
 import { hasAnnotatedTemplate } from '../jobs/annotated.js';
-import { ON_TEMPLATE } from '../jobs/carriers.js';
+import { ON_TEMPLATE } from '../jobs/non-job-kinds.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
 import { PREFIX } from '../jobs/labels.js';
 import { quote } from '../jobs/refusal.js';

@@ -1,13 +1,13 @@
 import type { V1Pod, V1Secret } from '@kubernetes/client-node';
 import { hasAnnotatedTemplate, isAnnotated } from '../jobs/annotated.js';
-import { CARRIERS, ON_TEMPLATE, carrierProblem } from '../jobs/carriers.js';
+import { NON_JOB_KINDS, ON_TEMPLATE, nonJobProblem } from '../jobs/non-job-kinds.js';
 import { hostName, listHosts } from '../jobs/hosts.js';
 import type { Job, Task } from '../jobs/job.js';
 import type { JobObject, Replica } from '../jobs/kind.js';
 import { kindOf } from '../jobs/kinds.js';
 import { admitJob, templateAt } from '../plan/admit-job.js';
 import { authorKeyIn } from '../plan/author-key.js';
-import type { Cluster } from '../plan/cluster.js';
+import type { ClusterSettings } from '../plan/cluster-settings.js';
 import { AUTHORITY_KEY, clientFiles, pairFiles, usesCertificates } from '../plan/keys.js';
 import { authoritySecretName, replicaSecretName } from '../plan/owned.js';
 import { withSsh } from '../plan/pod/with-ssh.js';
@@ -19,7 +19,7 @@ import { asJobObject } from './metadata.js';
 import type { ManifestObject } from './read.js';
 
 export interface RenderOptions {
-  cluster: Cluster;
+  cluster: ClusterSettings;
   namespace: string;
   showPrivateKeys: boolean;
 }
@@ -39,14 +39,14 @@ export async function renderObject(
   all: ManifestObject[],
   options: RenderOptions,
 ): Promise<Rendered> {
-  const carrier = CARRIERS.find(
+  const nonJobKind = NON_JOB_KINDS.find(
     ({ group, version, kind }) => value.apiVersion === `${group}/${version}` && value.kind === kind,
   );
-  const warnings = carrier && isAnnotated(value) ? [`${carrierProblem(carrier)}; ${carrier.fix}`] : [];
-  const candidate = carrier ? scheduledJob(value) : value;
+  const warnings = nonJobKind && isAnnotated(value) ? [`${nonJobProblem(nonJobKind)}; ${nonJobKind.fix}`] : [];
+  const candidate = nonJobKind ? scheduledJob(value) : value;
   const kind = candidate && kindOf(candidate);
   if (!candidate || !kind) {
-    if (!carrier && isAnnotated(value) && value.kind !== 'Secret')
+    if (!nonJobKind && isAnnotated(value) && value.kind !== 'Secret')
       warnings.push('jobssh does not serve this apiVersion and kind');
     return { objects: [], warnings };
   }
@@ -107,7 +107,7 @@ async function secretsFor(
   ].filter((secret) => secret !== undefined);
 }
 
-function authorKey(job: Job, all: ManifestObject[], cluster: Cluster, warnings: string[]): KeyPair | undefined {
+function authorKey(job: Job, all: ManifestObject[], cluster: ClusterSettings, warnings: string[]): KeyPair | undefined {
   const name = job.settings.privateKeySecret;
   if (!name) return undefined;
   const secret = all

@@ -14,7 +14,7 @@ import {
   readAnnotations,
   type Annotations,
 } from '../jobs/settings.js';
-import type { Cluster } from './cluster.js';
+import type { ClusterSettings } from './cluster-settings.js';
 import { portsPerTask } from './peers.js';
 import { jobSecret } from './secrets.js';
 
@@ -42,7 +42,12 @@ export function isChild(kind: Kind, object: JobObject): boolean {
 }
 
 /** Decides on a created or updated job, and throws a Refusal for one that must not be stored. Idempotent. */
-export function admitJob(kind: Kind, given: JobObject, old: JobObject | undefined, cluster: Cluster): JobDecision {
+export function admitJob(
+  kind: Kind,
+  given: JobObject,
+  old: JobObject | undefined,
+  cluster: ClusterSettings,
+): JobDecision {
   const unchanged = { object: given, warnings: [] };
   if (isChild(kind, given)) return unchanged;
   const annotations = ownAnnotations(given.metadata?.annotations);
@@ -86,7 +91,7 @@ export function admitJob(kind: Kind, given: JobObject, old: JobObject | undefine
 
 const AGAIN = 'delete it and create it again';
 
-function defaultsText({ defaults }: Cluster): string | undefined {
+function defaultsText({ defaults }: ClusterSettings): string | undefined {
   return Object.keys(defaults).length > 0 ? JSON.stringify(defaults) : undefined;
 }
 
@@ -121,7 +126,7 @@ function checkPorts(job: Job): void {
 const MAX_DERIVED_BYTES = (1024 - 32) * 1024;
 
 /** Each limit alone leaves room, but many tasks with long names can add up. */
-function checkSecretSize(job: Job, cluster: Cluster): void {
+function checkSecretSize(job: Job, cluster: ClusterSettings): void {
   // A small job is far from it, and need not wait for its files to be made twice.
   if (job.tasks.length <= 8 && countReplicas(job) <= 256) return;
   const { files } = jobSecret(job, job.uid, {}, undefined, cluster);

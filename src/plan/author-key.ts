@@ -2,12 +2,12 @@ import type { Job } from '../jobs/job.js';
 import { Refusal } from '../jobs/refusal.js';
 import { UnusableKey, readAuthorKey } from '../ssh/author-key.js';
 import { KEY_FILES, keyFileFor, type KeyPair } from '../ssh/keys.js';
-import type { Cluster } from './cluster.js';
+import type { ClusterSettings } from './cluster-settings.js';
 
 const ENTRIES = ['ssh-privatekey', ...KEY_FILES];
 
 /** The key in the Secret that `private-key-secret` names, from its base64 data; undefined data means no such Secret. */
-export function authorKeyIn(job: Job, data: Record<string, string> | undefined, cluster: Cluster): KeyPair {
+export function authorKeyIn(job: Job, data: Record<string, string> | undefined, cluster: ClusterSettings): KeyPair {
   const secret = `the Secret ${job.settings.privateKeySecret} (jobssh.dev/private-key-secret)`;
   if (!data) throw new Refusal(`${secret} does not exist in namespace ${job.namespace}; create it before the job`);
   const entry = ENTRIES.find((name) => data[name]);

@@ -3,7 +3,7 @@ import { hostName, listNumbers, type Hosts } from '../jobs/hosts.js';
 import { countReplicas, type Job, type Task } from '../jobs/job.js';
 import { serviceNameFor } from '../jobs/names.js';
 import type { Family, Peer } from '../ssh/client-config.js';
-import type { Cluster } from './cluster.js';
+import type { ClusterSettings } from './cluster-settings.js';
 
 /** Up to this many replicas, each has a stanza of its own. Past it the patterns alone serve, and ssh stays fast. */
 export const MAX_STANZAS = 256;
@@ -36,7 +36,7 @@ export function listPeers(job: Job): Peer[] {
     .flatMap((task) => listNumbers(task.hosts).map((numbers) => peerOf(job, task, numbers)));
 }
 
-export function listFamilies(job: Job, cluster: Cluster): Family[] {
+export function listFamilies(job: Job, cluster: ClusterSettings): Family[] {
   const service = `${job.namespace}.svc`;
   // Each search domain that a pod has gives one form; the last is the absolute name.
   const inNamespace = [job.namespace, service, `${service}.${cluster.domain}`, `${service}.${cluster.domain}.`];

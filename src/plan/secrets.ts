@@ -6,7 +6,7 @@ import { describeKey, fingerprint, keyFileFor, type KeyFile, type KeyPair } from
 import { HOST_KEY } from '../ssh/paths.js';
 import { serverConfig } from '../ssh/server-config.js';
 import { authorityLine, hostKeyAlgorithms, knownHosts } from '../ssh/trust.js';
-import type { Cluster } from './cluster.js';
+import type { ClusterSettings } from './cluster-settings.js';
 import { jobHostfile, launcherVariables } from './hostfile.js';
 import { AUTHORITY_KEY, KEY_MATERIAL, certificateIn, digestOf, keyFileIn, pairIn, type Files } from './keys.js';
 import { ownedMetadata, secretNameOf, variablesSecretName } from './owned.js';
@@ -68,7 +68,7 @@ export function jobSecret(
   id: string,
   keys: Files,
   authority: KeyPair | undefined,
-  cluster: Cluster,
+  cluster: ClusterSettings,
 ): PlannedSecret {
   const { port, hostKeyChecking, keyLifetime, keyType, waitTimeout } = job.settings;
   const keyFile = keyFileOf(job, keys);

@@ -4,7 +4,7 @@ import { Controller } from '../../src/controller/controller.js';
 import { statefulSet as kind } from '../../src/jobs/statefulset.js';
 import { Api } from '../../src/kube/api.js';
 import { loadKubeconfig } from '../../src/kube/kubeconfig.js';
-import { DEFAULT_CLUSTER } from '../../src/plan/cluster.js';
+import { DEFAULT_CLUSTER } from '../../src/plan/cluster-settings.js';
 import { HOME } from '../support/chart.js';
 import { SERVE, STOCK_SSHD } from '../support/jobs.js';
 import { disappears, kubectl, list, patch, remove } from '../support/kube.js';

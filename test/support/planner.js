@@ -1,7 +1,7 @@
 // The planner with no cluster around it.
 import { kindOf } from '../../src/jobs/kinds.js';
 import { admitJob } from '../../src/plan/admit-job.js';
-import { DEFAULT_CLUSTER } from '../../src/plan/cluster.js';
+import { DEFAULT_CLUSTER } from '../../src/plan/cluster-settings.js';
 import { pairFiles } from '../../src/plan/keys.js';
 import { withSsh } from '../../src/plan/pod/with-ssh.js';
 import { jobSecret } from '../../src/plan/secrets.js';

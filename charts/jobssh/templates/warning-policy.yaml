@@ -26,7 +26,7 @@ spec:
   failurePolicy: Ignore
   matchConstraints:
     resourceRules:
-      {{- range concat $table.kinds $table.carriers }}
+      {{- range concat $table.kinds $table.nonJobKinds }}
       - {apiGroups: [{{ .group }}], apiVersions: ["*"], resources: [{{ .plural }}], operations: [CREATE, UPDATE]}
       {{- end }}
   # Nearly all objects stop here, which costs the API server far less than the validations would.
@@ -46,7 +46,7 @@ spec:
     - name: annotated
       expression: variables.names.exists(name, name.startsWith('jobssh.dev/'))
   validations:
-    {{- range $table.carriers }}
+    {{- range $table.nonJobKinds }}
     - message: {{ .message | quote }}
       expression: "!variables.annotated || variables.resource != '{{ .plural }}.{{ .group }}'"
     {{- end }}

@@ -1,7 +1,7 @@
 import type { Job } from '../../jobs/job.js';
 import type { Replica } from '../../jobs/kind.js';
 import type { KeyFile } from '../../ssh/keys.js';
-import type { Cluster } from '../cluster.js';
+import type { ClusterSettings } from '../cluster-settings.js';
 
 /** All that decides how one pod is changed. */
 export interface PodPlan {
@@ -9,5 +9,5 @@ export interface PodPlan {
   id: string;
   keyFile: KeyFile;
   replica: Replica;
-  cluster: Cluster;
+  cluster: ClusterSettings;
 }

@@ -1,5 +1,5 @@
 /** Kinds that people annotate by mistake. None passes its own annotations on to a job. */
-export const CARRIERS = [
+export const NON_JOB_KINDS = [
   {
     group: 'batch',
     version: 'v1',
@@ -23,9 +23,9 @@ export const CARRIERS = [
   },
 ];
 
-export type Carrier = (typeof CARRIERS)[number];
+export type NonJobKind = (typeof NON_JOB_KINDS)[number];
 
-export function carrierProblem({ kind }: Carrier): string {
+export function nonJobProblem({ kind }: NonJobKind): string {
   return `jobssh.dev/ annotations have no effect on the metadata of a ${kind}`;
 }
 

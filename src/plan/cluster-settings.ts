@@ -2,7 +2,7 @@ import { PRIVATE_NETWORKS } from '../ssh/addresses.js';
 import type { Annotations } from '../jobs/settings.js';
 
 /** What the operator has told jobssh about the cluster. */
-export interface Cluster {
+export interface ClusterSettings {
   domain: string;
   /** CIDR ranges in which an address counts as a peer. */
   podNetworks: string[];
@@ -12,7 +12,7 @@ export interface Cluster {
   fips: boolean;
 }
 
-export const DEFAULT_CLUSTER: Cluster = {
+export const DEFAULT_CLUSTER: ClusterSettings = {
   domain: 'cluster.local',
   podNetworks: PRIVATE_NETWORKS,
   defaults: {},
