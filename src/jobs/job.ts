@@ -76,7 +76,7 @@ function recordedDefaults(annotations: Annotations | undefined): Annotations {
     const entries = Object.entries(JSON.parse(annotations?.[DEFAULTS_ANNOTATION] ?? '{}') as object);
     return Object.fromEntries(entries.map(([name, value]) => [name, String(value)]));
   } catch {
-    throw new Refusal(`the annotation ${DEFAULTS_ANNOTATION} is not a JSON object; remove it`);
+    throw new Refusal(`the annotation ${DEFAULTS_ANNOTATION} is not a JSON object`, 'remove it');
   }
 }
 

@@ -1,5 +1,13 @@
 /** Something that the job's author must change. The message is one sentence with the cause and the fix. */
-export class Refusal extends Error {}
+export class Refusal extends Error {
+  constructor(
+    readonly problem: string,
+    /** Unset where the problem itself says what would be right. */
+    readonly fix?: string,
+  ) {
+    super(fix === undefined ? problem : `${problem}; ${fix}`);
+  }
+}
 
 /** The author's text, made safe to show on one line. */
 export function quote(text: string): string {

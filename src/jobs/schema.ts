@@ -48,5 +48,5 @@ export function parse<Schema extends z.ZodMiniType>(schema: Schema, object: unkn
   const path = (issue?.path ?? []).map((part) => (typeof part === 'number' ? `[${part}]` : `.${String(part)}`));
   const field = JSON.stringify(path.join('').slice(1, 200)).slice(1, -1);
   const expected = issue?.code === 'invalid_type' ? `must be of type ${issue.expected}` : 'is empty or out of range';
-  throw new Refusal(`${field} ${expected}; correct the job's spec`);
+  throw new Refusal(`${field} ${expected}`, `correct the job's spec`);
 }

@@ -124,7 +124,7 @@ export function ownAnnotations(annotations: Annotations | undefined): Annotation
 export function readAnnotations(annotations: Annotations | undefined): Partial<Settings> {
   const entries = Object.entries(ownAnnotations(annotations)).map(([name, text]) => {
     const key = KEYS_BY_ANNOTATION.get(name);
-    if (!key) throw new Refusal(`the annotation ${quote(name)} is unknown; ${suggestion(name)}`);
+    if (!key) throw new Refusal(`the annotation ${quote(name)} is unknown`, suggestion(name));
     const value = FIELDS[key].read(text.trim());
     if (value === undefined) throw new Refusal(`${name} is ${quote(text)} but must be ${FIELDS[key].expected}`);
     return [key, value];

@@ -32,10 +32,10 @@ function containerNames({ tasks }: JobSpec): string[] {
 function checkSizes({ settings }: Job, { tasks, groups }: JobSpec): void {
   const check = (count: number, limit: number, what: string, under = ''): void => {
     if (count > limit)
-      throw new Refusal(`the job has ${count} ${what} but the limit${under} is ${limit}; split the job`);
+      throw new Refusal(`the job has ${count} ${what} but the limit${under} is ${limit}`, 'split the job');
   };
   const replicas = tasks.reduce((sum, task) => sum + countHosts(task.hosts), 0);
-  if (tasks.length === 0) throw new Refusal('the job has no pod template; add a task to it');
+  if (tasks.length === 0) throw new Refusal('the job has no pod template', 'add a task to it');
   check(tasks.length, LIMITS.tasks, 'tasks');
   check(replicas, LIMITS.replicas, 'replicas');
   if (settings.keyScope === 'replica') check(replicas, LIMITS.replicaKeys, 'replicas', ' with key-scope: replica');
@@ -53,7 +53,8 @@ function checkNames({ name, hosts, dns }: TaskSpec): void {
   const host = lastHost(hosts);
   if (host.length > 63) {
     throw new Refusal(
-      `the host name ${quote(host)} has ${host.length} characters but 63 is the limit; shorten the job's name`,
+      `the host name ${quote(host)} has ${host.length} characters but 63 is the limit`,
+      `shorten the job's name`,
     );
   }
   if (!isDnsLabel(host)) throw new Refusal(`the host name ${quote(host)} of task ${name} must be made of ${rule}`);
@@ -63,7 +64,7 @@ function checkNamed(annotation: string, named: string[] | undefined, present: st
   const missing = named?.find((name) => !present.includes(name));
   if (missing === undefined) return;
   const known = [...new Set(present)].slice(0, 20).map(quote).join(', ');
-  throw new Refusal(`jobssh.dev/${annotation} names ${quote(missing)}, which the job does not have; it has ${known}`);
+  throw new Refusal(`jobssh.dev/${annotation} names ${quote(missing)}, which the job does not have`, `it has ${known}`);
 }
 
 function checkCombinations({ settings, tasks, name }: Job): void {
@@ -71,19 +72,22 @@ function checkCombinations({ settings, tasks, name }: Job): void {
   if (privateKeySecret && (keyScope === 'replica' || keyLifetime)) {
     const other = keyLifetime ? 'key-lifetime replaces the key' : 'key-scope: replica makes a key for each replica';
     throw new Refusal(
-      `jobssh.dev/private-key-secret fixes one key for the job, but jobssh.dev/${other}; remove one of them`,
+      `jobssh.dev/private-key-secret fixes one key for the job, but jobssh.dev/${other}`,
+      'remove one of them',
     );
   }
   if (privateKeySecret === (settings.secretName ?? `${name}-ssh`)) {
     throw new Refusal(
-      `jobssh.dev/private-key-secret names ${privateKeySecret}, the Secret that jobssh would make; set jobssh.dev/secret-name to another name`,
+      `jobssh.dev/private-key-secret names ${privateKeySecret}, the Secret that jobssh would make`,
+      'set jobssh.dev/secret-name to another name',
     );
   }
   const unnamed = tasks.find((task) => !task.hosts);
   if (unnamed && (keyScope === 'replica' || port === 'auto')) {
     const option = port === 'auto' ? 'port: auto' : 'key-scope: replica';
     throw new Refusal(
-      `jobssh.dev/${option} needs pods with stable names; set completionMode: Indexed for task ${unnamed.name}`,
+      `jobssh.dev/${option} needs pods with stable names`,
+      `set completionMode: Indexed for task ${unnamed.name}`,
     );
   }
 }
@@ -91,11 +95,14 @@ function checkCombinations({ settings, tasks, name }: Job): void {
 function checkMounts({ template }: TaskSpec): void {
   const mounts = containersOf(template).flatMap((container) => container.volumeMounts ?? []);
   const taken = mounts.find(({ mountPath }) => /^\/etc\/jobssh(-keys|-issued)?(\/|$)/.test(mountPath));
-  if (taken) throw new Refusal(`the mount at ${quote(taken.mountPath)} is in a directory that jobssh fills; move it`);
+  if (taken) throw new Refusal(`the mount at ${quote(taken.mountPath)} is in a directory that jobssh fills`, 'move it');
   const names = [...(template.spec.volumes ?? []), ...containersOf(template)].map(({ name }) => name);
   const reserved = names.find(isReservedName);
   if (reserved)
-    throw new Refusal(`the name ${quote(reserved)} is one that jobssh gives its own volumes and containers; rename it`);
+    throw new Refusal(
+      `the name ${quote(reserved)} is one that jobssh gives its own volumes and containers`,
+      'rename it',
+    );
 }
 
 /** The names of the volumes and init containers that jobssh adds to a pod. */

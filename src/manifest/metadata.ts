@@ -14,9 +14,9 @@ export function asJobObject(value: Record<string, unknown>): JobObject {
   const { metadata } = parse(schema, value);
   for (const [name, given] of Object.entries(metadata?.annotations ?? {})) {
     if (name.startsWith(PREFIX) && typeof given !== 'string') {
-      throw new Refusal(`the value of ${quote(name)} is not a string, which Kubernetes refuses; put it in quotes`);
+      throw new Refusal(`the value of ${quote(name)} is not a string, which Kubernetes refuses`, 'put it in quotes');
     }
   }
-  if (!metadata?.name && !metadata?.generateName) throw new Refusal('the object has no metadata.name; give it one');
+  if (!metadata?.name && !metadata?.generateName) throw new Refusal('the object has no metadata.name', 'give it one');
   return value;
 }

@@ -48,7 +48,7 @@ export async function readManifest(filename: string): Promise<Manifest> {
     };
     throw new UnreadableFile(`cannot read ${name}: ${causes[code ?? ''] ?? code}`);
   }
-  if (size > MAX_MANIFEST_BYTES) throw new Refusal(`${name} is over the limit of 4 MiB; pass the jobs alone`);
+  if (size > MAX_MANIFEST_BYTES) throw new Refusal(`${name} is over the limit of 4 MiB`, 'pass the jobs alone');
   return parseManifest(name, Buffer.concat(chunks));
 }
 
@@ -87,7 +87,7 @@ function objectsIn(node: Document.Parsed, placeOf: (offset: number) => string): 
     const found: unknown = node.getIn(path, true);
     const place = placeOf((isMap(found) && found.range?.[0]) || start);
     if (typeof value !== 'object')
-      throw new Refusal(`${place}: this is not a Kubernetes object; it needs apiVersion and kind`);
+      throw new Refusal(`${place}: this is not a Kubernetes object`, 'it needs apiVersion and kind');
     const { kind, items } = value as Record<string, unknown>;
     const isList = typeof kind === 'string' && kind.endsWith('List') && Array.isArray(items);
     return isList ? collect(items, [...path, 'items']) : [{ value: value as Record<string, unknown>, path, place }];

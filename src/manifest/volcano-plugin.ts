@@ -82,7 +82,7 @@ function readFlags(list: unknown, notes: string[]): Record<string, string | unde
     else {
       const value = inline ?? rest.shift();
       if (value === undefined)
-        throw new Refusal(`--${name} in spec.plugins.ssh has no value; give it one or remove it`);
+        throw new Refusal(`--${name} in spec.plugins.ssh has no value`, 'give it one or remove it');
       flags[name] = value.trim();
     }
   }

@@ -58,7 +58,7 @@ export function admitJob(
   const frozen = old !== undefined && !kind.longLived && kind.read(old, nameOf(old)).phase !== 'waiting';
   if (!isEnabled(annotations)) {
     if (wasServed && frozen)
-      throw new Refusal(`jobssh cannot be turned off for a ${kind.kind} that has started; ${AGAIN}`);
+      throw new Refusal(`jobssh cannot be turned off for a ${kind.kind} that has started`, AGAIN);
     const idle = !(annotationFor('enabled') in annotations) && Object.keys(annotations).length > 0;
     const warnings = idle ? ['its annotations have no effect without jobssh.dev/enabled: "true"'] : [];
     return { object: frozen ? given : marked(kind, given, undefined), warnings };
@@ -66,7 +66,8 @@ export function admitJob(
   if (old && !wasServed) {
     if (frozen && !isEnabled(before)) {
       throw new Refusal(
-        `jobssh cannot be enabled on a ${kind.kind} that already runs, since its pods cannot change; ${AGAIN}`,
+        `jobssh cannot be enabled on a ${kind.kind} that already runs, since its pods cannot change`,
+        AGAIN,
       );
     }
     // An update by a controller must go through, also for a job that was annotated before jobssh was there.
@@ -84,7 +85,7 @@ export function admitJob(
     return { object, warnings: [] };
   }
   if (cluster.fips && job.settings.keyType === 'ed25519' && !job.settings.privateKeySecret) {
-    throw new Refusal("jobssh.dev/key-type is ed25519, which this cluster's FIPS setting refuses; use rsa or ecdsa");
+    throw new Refusal("jobssh.dev/key-type is ed25519, which this cluster's FIPS setting refuses", 'use rsa or ecdsa');
   }
   return { object, newlyServed: job, warnings: warningsFor(job, spec, annotations) };
 }
@@ -118,7 +119,8 @@ function checkPorts(job: Job): void {
   const crowded = job.settings.port === 'auto' && job.tasks.find((task) => countHosts(task.hosts) > portsPerTask(job));
   if (!crowded) return;
   throw new Refusal(
-    `with port: auto, each of this job's tasks can have ${portsPerTask(job)} replicas; shrink task ${crowded.name}`,
+    `with port: auto, each of this job's tasks can have ${portsPerTask(job)} replicas`,
+    `shrink task ${crowded.name}`,
   );
 }
 
@@ -131,7 +133,7 @@ function checkSecretSize(job: Job, cluster: ClusterSettings): void {
   if (job.tasks.length <= 8 && countReplicas(job) <= 256) return;
   const { files } = jobSecret(job, job.uid, {}, undefined, cluster);
   if (Object.values(files).reduce((sum, text) => sum + text.length, 0) <= MAX_DERIVED_BYTES) return;
-  throw new Refusal("the job's host lists do not fit a Secret's 1 MiB; shorten its names, or split the job");
+  throw new Refusal("the job's host lists do not fit a Secret's 1 MiB", 'shorten its names, or split the job');
 }
 
 /** Running pods follow only what is in the live volume. A group's hostfile is fixed when its pod is made. */
@@ -143,7 +145,8 @@ function checkChange(before: Job, after: Job): void {
   );
   if (fixed) {
     throw new Refusal(
-      `${annotationFor(fixed)} cannot change, since running pods could not follow; keep it, or delete the job and create it again`,
+      `${annotationFor(fixed)} cannot change, since running pods could not follow`,
+      'keep it, or delete the job and create it again',
     );
   }
 }

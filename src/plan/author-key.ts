@@ -9,11 +9,11 @@ const ENTRIES = ['ssh-privatekey', ...KEY_FILES];
 /** The key in the Secret that `private-key-secret` names, from its base64 data; undefined data means no such Secret. */
 export function authorKeyIn(job: Job, data: Record<string, string> | undefined, cluster: ClusterSettings): KeyPair {
   const secret = `the Secret ${job.settings.privateKeySecret} (jobssh.dev/private-key-secret)`;
-  if (!data) throw new Refusal(`${secret} does not exist in namespace ${job.namespace}; create it before the job`);
+  if (!data) throw new Refusal(`${secret} does not exist in namespace ${job.namespace}`, 'create it before the job');
   const entry = ENTRIES.find((name) => data[name]);
   if (!entry) {
     const found = Object.keys(data).some((name) => name.endsWith('.pub')) ? 'only a public key' : 'no key';
-    throw new Refusal(`${secret} holds ${found}; store the private key under one of ${ENTRIES.join(', ')}`);
+    throw new Refusal(`${secret} holds ${found}`, `store the private key under one of ${ENTRIES.join(', ')}`);
   }
   try {
     const pair = readAuthorKey(Buffer.from(data[entry] ?? '', 'base64'));
