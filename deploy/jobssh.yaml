@@ -240,6 +240,7 @@ spec:
             - --key-pool=256
             - --log-level=info
             - --shutdown-delay=5s
+            - "--toolkit-image=jobssh:dev"
             - --certificate-lifetime=365d
           ports:
             - name: webhook

@@ -32,6 +32,11 @@ namespaces: []
 # Defaults for the annotations, without their prefix, such as "key-type: ecdsa". A job keeps those that it started with.
 defaults: {}
 
+toolkit:
+  # Pods with jobssh.dev/toolkit copy OpenSSH from the jobssh image, which they pull with their own imagePullSecrets.
+  # This names another copy of that image for them, with its tag or digest. Empty means the image above.
+  image: ''
+
 # Refuse Ed25519 keys, which FIPS 140-2 modules do not offer.
 fips: false
 

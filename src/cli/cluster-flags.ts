@@ -11,6 +11,7 @@ export interface ClusterFlags {
   podNetworks?: string;
   default?: string[];
   fips?: boolean;
+  toolkitImage?: string;
 }
 
 export function splitList(text: string | undefined): string[] {
@@ -23,6 +24,8 @@ export function splitList(text: string | undefined): string[] {
 export function readClusterFlags(flags: ClusterFlags): ClusterSettings {
   const { clusterDomain: domain = DEFAULT_CLUSTER.domain, fips = false } = flags;
   if (!isDnsName(domain)) throw new UsageError('--cluster-domain must be a DNS name such as cluster.local');
+  const { toolkitImage = `${DEFAULT_CLUSTER.toolkitImage}:${JOBSSH_VERSION}` } = flags;
+  if (!/^\S+$/.test(toolkitImage)) throw new UsageError('--toolkit-image must name an image, with no spaces');
   const networks = splitList(flags.podNetworks);
   check('--pod-networks', () => networks.forEach(addressPatterns));
   const defaults: Annotations = {};
@@ -35,7 +38,13 @@ export function readClusterFlags(flags: ClusterFlags): ClusterSettings {
     if (settings.enabled !== undefined) throw new Error('enabled has no default: each job must ask for jobssh');
     if (fips && settings.keyType === 'ed25519') throw new Error('key-type=ed25519 is refused by --fips');
   });
-  return { domain, podNetworks: networks.length > 0 ? networks : DEFAULT_CLUSTER.podNetworks, defaults, fips };
+  return {
+    domain,
+    podNetworks: networks.length > 0 ? networks : DEFAULT_CLUSTER.podNetworks,
+    defaults,
+    fips,
+    toolkitImage,
+  };
 }
 
 function check(flag: string, test: () => void): void {

@@ -30,6 +30,7 @@ function withClusterFlags(target: Command): Command {
     .option('--cluster-domain <name>', "the cluster's DNS domain (default: this pod's, else cluster.local)")
     .option('--pod-networks <cidrs>', 'addresses in these ranges count as peers (default: all private ranges)')
     .option('--default <name=value...>', 'a default for an annotation, such as key-type=ecdsa')
+    .option('--toolkit-image <image>', 'the jobssh image from which pods copy the toolkit (default: jobssh:VERSION)')
     .option('--fips', 'refuse Ed25519 keys');
 }
 

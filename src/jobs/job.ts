@@ -1,3 +1,4 @@
+import { countAccelerators } from './accelerators.js';
 import { countHosts, type Hosts } from './hosts.js';
 import type { Dns, JobObject, JobSpec, Kind, TaskSpec } from './kind.js';
 import { DEFAULTS_ANNOTATION } from './labels.js';
@@ -12,7 +13,11 @@ export interface Task {
   dns: Dns;
   /** The template's containers that get the keys, init containers too. */
   containers: string[];
-  gpus: number;
+  accelerators: number;
+  /** It has ended before the job's real work starts. */
+  preparatory: boolean;
+  /** Its command shows /etc/jobssh/run. */
+  usesRun: boolean;
   usesEnvFrom: boolean;
   hostNetwork: boolean;
 }
@@ -80,15 +85,20 @@ function recordedDefaults(annotations: Annotations | undefined): Annotations {
   }
 }
 
-const ACCELERATOR = /\/(gpu|mig-.+|gaudi)$|^gpu\.intel\.com\/(i915|xe)$/;
-
-function toTask({ name, hosts, dns, template }: TaskSpec, settings: Settings): Task {
+function toTask({ name, hosts, dns, template, awaited }: TaskSpec, settings: Settings): Task {
   const chosen = containersOf(template).filter((container) => settings.containers?.includes(container.name) ?? true);
-  const gpus = template.spec.containers
-    .flatMap(({ resources }) => Object.entries({ ...resources?.requests, ...resources?.limits }))
-    .filter(([resource, amount]) => ACCELERATOR.test(resource) && /^\d{1,4}$/.test(String(amount)))
-    .reduce((sum, [, amount]) => sum + Number(amount), 0);
+  const words = template.spec.containers.flatMap(({ command, args }) => [...(command ?? []), ...(args ?? [])]);
   const usesEnvFrom = chosen.some((container) => (container.envFrom?.length ?? 0) > 0);
   const containers = chosen.map((container) => container.name);
-  return { name, hosts, dns, containers, gpus, usesEnvFrom, hostNetwork: template.spec.hostNetwork === true };
+  return {
+    name,
+    hosts,
+    dns,
+    containers,
+    accelerators: countAccelerators(template),
+    preparatory: awaited === true || /(^|-)initializer$/.test(name),
+    usesRun: words.some((word) => String(word).includes('/etc/jobssh/run')),
+    usesEnvFrom,
+    hostNetwork: template.spec.hostNetwork === true,
+  };
 }

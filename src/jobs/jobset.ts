@@ -11,7 +11,12 @@ const schema = z.object({
     suspend: maybe(z.boolean()),
     network: maybe(z.object({ enableDNSHostnames: maybe(z.boolean()), subdomain: text })),
     replicatedJobs: z.array(
-      z.object({ name: z.string(), replicas: count, template: z.object({ spec: batchJobSpec }) }),
+      z.object({
+        name: z.string(),
+        replicas: count,
+        dependsOn: maybe(z.array(z.object({ name: text, status: text }))),
+        template: z.object({ spec: batchJobSpec }),
+      }),
     ),
   }),
   status: maybe(z.object({ conditions })),
@@ -26,6 +31,7 @@ export const jobSet: Kind = {
   read(object, name) {
     const { spec, status } = parse(schema, object);
     const warnings: string[] = [];
+    const waits = spec.replicatedJobs.flatMap(({ dependsOn }) => dependsOn ?? []);
     // JobSet's own webhook may run after ours, so its defaults are applied here too: Indexed, and DNS on.
     const tasks = spec.replicatedJobs.map(({ name: task, replicas, template: { spec: child } }, position): TaskSpec => {
       const indexed = child.completionMode !== 'NonIndexed';
@@ -37,6 +43,7 @@ export const jobSet: Kind = {
         template: child.template,
         hosts: indexed ? numbered(`${name}-${task}-`, replicas ?? 1, child.completions ?? 1) : undefined,
         dns: subdomainOrOurs(dnsOff ? child.template.spec.subdomain : spec.network?.subdomain || name),
+        awaited: waits.some((each) => each.name === task && each.status === 'Complete'),
       };
     });
     const finished = hasCondition(status?.conditions, 'Completed', 'Failed');

@@ -36,6 +36,8 @@ export interface TaskSpec {
   /** Unset if the pods have no stable names. */
   hosts?: Hosts;
   dns: Dns;
+  /** Another task starts only when this one has completed. */
+  awaited?: boolean;
 }
 
 export interface JobSpec {

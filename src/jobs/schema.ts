@@ -10,6 +10,8 @@ const quantities = maybe(z.record(z.string(), z.union([z.string(), z.number()]))
 
 const container = z.object({
   name: z.string(),
+  command: maybe(z.array(z.unknown())),
+  args: maybe(z.array(z.unknown())),
   resources: maybe(z.object({ limits: quantities, requests: quantities })),
   envFrom: maybe(z.array(z.unknown())),
   volumeMounts: maybe(z.array(z.object({ mountPath: z.string() }))),
@@ -23,6 +25,7 @@ export const podTemplate = z.object({
     subdomain: text,
     hostNetwork: maybe(z.boolean()),
     dnsPolicy: text,
+    resourceClaims: maybe(z.array(z.unknown())),
     containers: z.array(container).check(z.minLength(1)),
     initContainers: maybe(z.array(container)),
     volumes: maybe(z.array(z.object({ name: z.string() }))),

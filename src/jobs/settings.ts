@@ -23,6 +23,7 @@ export interface Settings {
   hostfileTasks?: string[];
   keyScope: 'job' | 'replica';
   keyLifetime?: number;
+  toolkit: boolean;
 }
 
 export const DEFAULT_SETTINGS: Settings = {
@@ -33,6 +34,7 @@ export const DEFAULT_SETTINGS: Settings = {
   hostKeyChecking: 'strict',
   waitTimeout: 600,
   keyScope: 'job',
+  toolkit: false,
 };
 
 interface Field<Value> {
@@ -66,6 +68,11 @@ function nameList(what: string): Field<string[]> {
   return { expected: `${what} names, separated by commas`, read };
 }
 
+const trueOrFalse: Field<boolean> = {
+  expected: '"true" or "false"',
+  read: (text) => (/^(true|false)$/i.test(text) ? text.toLowerCase() === 'true' : undefined),
+};
+
 const secretName: Field<string> = {
   expected: "a Secret's name of up to 200 lower-case letters, digits, '-' and '.'",
   read: (text) => (text.length <= 200 && isDnsName(text) ? text : undefined),
@@ -81,10 +88,7 @@ function directory(text: string): string | undefined {
 }
 
 const FIELDS: { [Key in keyof Settings]-?: Field<NonNullable<Settings[Key]>> } = {
-  enabled: {
-    expected: '"true" or "false"',
-    read: (text) => (/^(true|false)$/i.test(text) ? text.toLowerCase() === 'true' : undefined),
-  },
+  enabled: trueOrFalse,
   sshDir: {
     expected: "an absolute directory such as /home/mpiuser/.ssh, of letters, digits and ._@+- and not a system's own",
     read: directory,
@@ -104,6 +108,7 @@ const FIELDS: { [Key in keyof Settings]-?: Field<NonNullable<Settings[Key]>> } =
   hostfileTasks: nameList('task'),
   keyScope: oneOf(['job', 'replica']),
   keyLifetime: duration('a duration from 10m to 3650d, such as 24h', 600, 3650 * 86_400),
+  toolkit: trueOrFalse,
 };
 
 export const SETTING_KEYS = Object.keys(FIELDS) as (keyof Settings)[];

@@ -94,7 +94,7 @@ function checkCombinations({ settings, tasks, name }: Job): void {
 
 function checkMounts({ template }: TaskSpec): void {
   const mounts = containersOf(template).flatMap((container) => container.volumeMounts ?? []);
-  const taken = mounts.find(({ mountPath }) => /^\/etc\/jobssh(-keys|-issued)?(\/|$)/.test(mountPath));
+  const taken = mounts.find(({ mountPath }) => /^\/etc\/jobssh(-keys|-issued|-toolkit|-places)?(\/|$)/.test(mountPath));
   if (taken) throw new Refusal(`the mount at ${quote(taken.mountPath)} is in a directory that jobssh fills`, 'move it');
   const names = [...(template.spec.volumes ?? []), ...containersOf(template)].map(({ name }) => name);
   const reserved = names.find(isReservedName);
@@ -107,5 +107,5 @@ function checkMounts({ template }: TaskSpec): void {
 
 /** The names of the volumes and init containers that jobssh adds to a pod. */
 export function isReservedName(name: string): boolean {
-  return /^jobssh-(files|source|prepared|issued|prepare-\d+)$/.test(name);
+  return /^jobssh-(files|source|prepared|issued|toolkit|prepare-\d+)$/.test(name);
 }

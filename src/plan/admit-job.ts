@@ -156,5 +156,11 @@ function warningsFor(job: Job, spec: JobSpec, annotations: Annotations): string[
   if (job.settings.privateKeySecret && annotationFor('keyType') in annotations) {
     warnings.push('jobssh.dev/key-type has no effect with jobssh.dev/private-key-secret; remove it');
   }
+  const claiming = spec.tasks.find(({ template }) => template.spec.resourceClaims?.length);
+  if (claiming && job.settings.slots === undefined) {
+    warnings.push(
+      `task ${claiming.name} gets devices through resource claims, which jobssh cannot count; set jobssh.dev/slots to the ranks for each pod`,
+    );
+  }
   return warnings;
 }

@@ -10,6 +10,8 @@ export interface ClusterSettings {
   defaults: Annotations;
   /** Refuse key types that FIPS 140 modules do not offer. */
   fips: boolean;
+  /** The jobssh image from which pods copy the toolkit. */
+  toolkitImage: string;
 }
 
 export const DEFAULT_CLUSTER: ClusterSettings = {
@@ -17,4 +19,5 @@ export const DEFAULT_CLUSTER: ClusterSettings = {
   podNetworks: PRIVATE_NETWORKS,
   defaults: {},
   fips: false,
+  toolkitImage: 'jobssh',
 };

@@ -1,14 +1,14 @@
-import { listHosts, type Range } from '../jobs/hosts.js';
+import { countHosts, lastHost, listHosts, type Range } from '../jobs/hosts.js';
 import { usesHostNetwork, type Job, type Task } from '../jobs/job.js';
 import { launcherFor, type Launcher } from '../ssh/launchers.js';
 import { namedTasks } from './peers.js';
 
-function runsRanks({ settings }: Job, { name }: Task): boolean {
-  return settings.hostfileTasks?.includes(name) ?? !/^(launcher|mpimaster|.*-initializer)$/.test(name);
+function runsRanks({ settings }: Job, { name, preparatory }: Task): boolean {
+  return settings.hostfileTasks?.includes(name) ?? !(preparatory || /^(launcher|mpimaster)$/.test(name));
 }
 
-function slotsOf({ settings }: Job, { gpus }: Task): number {
-  return settings.slots ?? Math.min(gpus || 1, 9999);
+function slotsOf({ settings }: Job, { accelerators }: Task): number {
+  return settings.slots ?? Math.min(accelerators || 1, 9999);
 }
 
 function fewestSlots(job: Job): number {
@@ -52,4 +52,17 @@ export function groupHostfile(job: Job, group: number, size: number | undefined)
     { start: group, count: 1 },
     ...workers.map((range) => (size === undefined ? range : { ...range, count: Math.max(size - 1, 0) })),
   ]);
+}
+
+/** A hostfile's names, one a line. */
+export function namesIn(hostfile: string): string {
+  return hostfile.replace(/[ :].*/g, '');
+}
+
+/** Twice this, with the slots and a Secret's other files, is still under 1 MiB. */
+const MAX_NAME_BYTES = 300 * 1024;
+
+export function hasManyHosts(job: Job): boolean {
+  const sizes = namedTasks(job).map(({ hosts }) => countHosts(hosts) * (lastHost(hosts).length + 1));
+  return !job.groups && sizes.reduce((sum, size) => sum + size, 0) > MAX_NAME_BYTES;
 }

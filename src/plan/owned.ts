@@ -45,3 +45,7 @@ export function replicaSecretName(host: string, id: string): string {
 export function variablesSecretName(job: Job, id: string): string {
   return `${job.name}-ssh-env-${id.slice(0, 8)}`;
 }
+
+export function hostsSecretName(job: Job, id: string): string {
+  return `${job.name}-ssh-hosts-${id.slice(0, 8)}`;
+}

@@ -7,9 +7,9 @@ import { HOST_KEY } from '../ssh/paths.js';
 import { serverConfig } from '../ssh/server-config.js';
 import { authorityLine, hostKeyAlgorithms, knownHosts } from '../ssh/trust.js';
 import type { ClusterSettings } from './cluster-settings.js';
-import { jobHostfile, launcherVariables } from './hostfile.js';
+import { hasManyHosts, jobHostfile, launcherVariables, namesIn } from './hostfile.js';
 import { AUTHORITY_KEY, KEY_MATERIAL, certificateIn, digestOf, keyFileIn, pairIn, type Files } from './keys.js';
-import { ownedMetadata, secretNameOf, variablesSecretName } from './owned.js';
+import { hostsSecretName, ownedMetadata, secretNameOf, variablesSecretName } from './owned.js';
 import { listFamilies, listPeers, listPorts } from './peers.js';
 
 export interface PlannedSecret {
@@ -37,7 +37,7 @@ export const PORTS_FILE = 'ports';
 export function isOwnFile(name: string): boolean {
   return OWN_FILES.has(name) || /^(OMPI|PRTE|HYDRA|I_MPI|PDSH)_/.test(name);
 }
-const OWN_FILES = new Set([...KEY_MATERIAL, ...DERIVED_FILES, ...SCRIPT_NAMES, PORTS_FILE]);
+const OWN_FILES = new Set([...KEY_MATERIAL, ...DERIVED_FILES, ...SCRIPT_NAMES, PORTS_FILE, 'hosts']);
 
 /** A Secret of keys alone: the authority's, or one replica's. */
 export function keySecret(job: Job, id: string, name: string, keys: Files): PlannedSecret {
@@ -104,6 +104,12 @@ export function jobSecret(
     ...SCRIPTS,
   };
   return { metadata, files };
+}
+
+/** Holds `hosts` for a job so large that its own Secret has no room for the names twice. */
+export function hostsSecret(job: Job, id: string): PlannedSecret | undefined {
+  if (!hasManyHosts(job)) return undefined;
+  return { ...keySecret(job, id, hostsSecretName(job, id), {}), files: { hosts: namesIn(jobHostfile(job)) } };
 }
 
 /**

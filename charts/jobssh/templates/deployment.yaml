@@ -66,6 +66,7 @@ spec:
             - --key-pool={{ .Values.keyPoolSize }}
             - --log-level={{ .Values.logLevel }}
             - --shutdown-delay=5s
+            - {{ (.Values.toolkit).image | default (include "jobssh.image" .) | printf "--toolkit-image=%s" | quote }}
             {{- if .Values.certManager.enabled }}
             - --certificate-secret={{ include "jobssh.certificateSecret" . }}
             {{- else }}

@@ -1,0 +1,20 @@
+import type { PodTemplate } from './schema.js';
+
+/** Names that count whole devices or shares of them, after the vendor's domain. */
+const DEVICE =
+  /^(v?gpu(s|-number|-count|num)?|gpu\..+|mig-.+|gaudi|i915|xe|ascend.*|neuron(device|core)?|[dgimnptx]pu|[dg]cu(num)?|dcu-.+|v?mlu.*)$/i;
+/** These measure a device's memory or compute, or count its ports. */
+const MEASURE = /mem|-cores?$|ratio|percent|priority|monitoring/i;
+
+function isAccelerator(resource: string): boolean {
+  const [, name = ''] = resource.split('/');
+  return DEVICE.test(name) && !MEASURE.test(name);
+}
+
+/** How many GPUs and their like a pod of this template asks for. */
+export function countAccelerators({ spec }: PodTemplate): number {
+  return spec.containers
+    .flatMap(({ resources }) => Object.entries({ ...resources?.requests, ...resources?.limits }))
+    .filter(([resource, amount]) => isAccelerator(resource) && /^\d{1,4}$/.test(String(amount)))
+    .reduce((sum, [, amount]) => sum + Number(amount), 0);
+}
