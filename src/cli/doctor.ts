@@ -1,7 +1,6 @@
 import { checkInstallation, type Finding } from '../inspect/installation.js';
 import { jobOf, statusOf } from '../inspect/job-status.js';
 import { planLogins, tryLogins } from '../inspect/logins.js';
-import { toProblem } from '../inspect/problems.js';
 import { obstaclesIn } from '../jobs/obstacles.js';
 import { UsageError } from './errors.js';
 import { factsAbout, problemLine, unseenLines, withSession, type Session, type SessionFlags } from './session.js';
@@ -60,7 +59,7 @@ async function checkJob(
   const failures = await tryLogins(session.config, plan, parallel, progress(plan.from.pod, total));
   if (failures.length === 0) return [...problems, `${plan.from.pod} logs in to ${total} of ${total} hosts`];
   const obstacles = obstaclesIn(job, job.kind.read(facts.object, job.name));
-  return [...problems, ...obstacles.map(toProblem), ...failures];
+  return [...problems, ...obstacles, ...failures];
 }
 
 /** One line that is rewritten on a terminal; elsewhere a line for each tenth. */

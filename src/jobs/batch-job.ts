@@ -2,6 +2,7 @@ import type { V1Pod } from '@kubernetes/client-node';
 import * as z from 'zod/mini';
 import { numbered, toNumbers } from './hosts.js';
 import { controllerOf, subdomainOrOurs, type Kind } from './kind.js';
+import type { Problem } from './refusal.js';
 import { conditions, count, hasCondition, maybe, parse, podTemplate, text } from './schema.js';
 
 const COMPLETION_INDEX = 'batch.kubernetes.io/job-completion-index';
@@ -20,15 +21,23 @@ export function completionIndexOf(pod: V1Pod): string | undefined {
   return pod.metadata?.annotations?.[COMPLETION_INDEX];
 }
 
-export function batchJobWarnings(spec: z.infer<typeof batchJobSpec>, indexed: boolean, subject: string): string[] {
+export function batchJobWarnings(spec: z.infer<typeof batchJobSpec>, indexed: boolean, subject: string): Problem[] {
   if (!indexed) {
     return [
-      `${subject} is not Indexed, so its pods have no stable names and are reached by address only; set completionMode: Indexed`,
+      {
+        problem: `${subject} is not Indexed, so its pods have no stable names and are reached by address only`,
+        fix: 'set completionMode: Indexed',
+      },
     ];
   }
   const [atOnce, all] = [spec.parallelism ?? 1, spec.completions ?? 1];
   return atOnce < all
-    ? [`${subject} runs only ${atOnce} of its ${all} pods at a time; set parallelism: ${all} if they need each other`]
+    ? [
+        {
+          problem: `${subject} runs only ${atOnce} of its ${all} pods at a time`,
+          fix: `set parallelism: ${all} if they need each other`,
+        },
+      ]
     : [];
 }
 

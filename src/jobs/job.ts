@@ -1,26 +1,13 @@
 import { countAccelerators } from './accelerators.js';
-import { countHosts, type Hosts } from './hosts.js';
-import type { Dns, JobObject, JobSpec, Kind, TaskSpec } from './kind.js';
+import { countHosts } from './hosts.js';
+import type { JobObject, JobSpec, Kind, Task, TaskSpec } from './kind.js';
 import { DEFAULTS_ANNOTATION } from './labels.js';
 import { Refusal } from './refusal.js';
 import { containersOf } from './schema.js';
 import { DEFAULT_SETTINGS, readAnnotations, type Annotations, type Settings } from './settings.js';
 import { validate } from './validate.js';
 
-export interface Task {
-  name: string;
-  hosts?: Hosts;
-  dns: Dns;
-  /** The template's containers that get the keys, init containers too. */
-  containers: string[];
-  accelerators: number;
-  /** It has ended before the job's real work starts. */
-  preparatory: boolean;
-  /** Its command shows /etc/jobssh/run. */
-  usesRun: boolean;
-  usesEnvFrom: boolean;
-  hostNetwork: boolean;
-}
+export type { Task };
 
 /** Which job something belongs to. */
 export interface JobRef {

@@ -2,6 +2,7 @@ import * as z from 'zod/mini';
 import { batchJobSpec, batchJobWarnings, completionIndexOf } from './batch-job.js';
 import { numbered, toNumbers } from './hosts.js';
 import { subdomainOrOurs, type Kind, type TaskSpec } from './kind.js';
+import type { Problem } from './refusal.js';
 import { conditions, count, hasCondition, maybe, parse, text } from './schema.js';
 
 const LABEL = 'jobset.sigs.k8s.io/';
@@ -30,7 +31,7 @@ export const jobSet: Kind = {
   plural: 'jobsets',
   read(object, name) {
     const { spec, status } = parse(schema, object);
-    const warnings: string[] = [];
+    const warnings: Problem[] = [];
     const waits = spec.replicatedJobs.flatMap(({ dependsOn }) => dependsOn ?? []);
     // JobSet's own webhook may run after ours, so its defaults are applied here too: Indexed, and DNS on.
     const tasks = spec.replicatedJobs.map(({ name: task, replicas, template: { spec: child } }, position): TaskSpec => {

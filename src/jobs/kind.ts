@@ -1,6 +1,6 @@
 import type { V1ObjectMeta, V1Pod } from '@kubernetes/client-node';
 import type { Hosts } from './hosts.js';
-import type { Task } from './job.js';
+import type { Problem } from './refusal.js';
 import type { PodTemplate } from './schema.js';
 
 /** A job as the API server or a manifest gives it. */
@@ -46,9 +46,25 @@ export interface JobSpec {
   phase: 'waiting' | 'running' | 'finished';
   /** Set if the hosts' first number names a group, and a pod's hostfile lists its group alone. */
   groups?: { wanted: number };
-  warnings?: string[];
+  warnings?: Problem[];
   /** Why this job cannot have jobssh, if so. */
-  conflict?: string;
+  conflict?: Problem;
+}
+
+/** What jobssh keeps of a task. */
+export interface Task {
+  name: string;
+  hosts?: Hosts;
+  dns: Dns;
+  /** The template's containers that get the keys, init containers too. */
+  containers: string[];
+  accelerators: number;
+  /** It has ended before the job's real work starts. */
+  preparatory: boolean;
+  /** Its command shows /etc/jobssh/run. */
+  usesRun: boolean;
+  usesEnvFrom: boolean;
+  hostNetwork: boolean;
 }
 
 /** Which replica a pod is. */

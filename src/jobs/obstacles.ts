@@ -1,14 +1,15 @@
 import { usesHostNetwork, type Job } from './job.js';
 import type { JobSpec } from './kind.js';
+import type { Problem } from './refusal.js';
 
 /** What in a job's spec is likely to make logins fail. kubectl apply warns of it, and doctor repeats it. */
-export function obstaclesIn(job: Job, { tasks, warnings = [] }: JobSpec): string[] {
+export function obstaclesIn(job: Job, { tasks, warnings = [] }: JobSpec): Problem[] {
   const obstacles = [...warnings];
   if (job.settings.port === 22 && usesHostNetwork(job)) {
-    obstacles.push("with hostNetwork, port 22 is the node's own sshd; set jobssh.dev/port: auto");
+    obstacles.push({ problem: "with hostNetwork, port 22 is the node's own sshd", fix: 'set jobssh.dev/port: auto' });
   }
   if (tasks.some(({ template }) => template.spec.dnsPolicy === 'Default')) {
-    obstacles.push("with dnsPolicy: Default, a pod cannot resolve its peers' names; remove it");
+    obstacles.push({ problem: "with dnsPolicy: Default, a pod cannot resolve its peers' names", fix: 'remove it' });
   }
   return obstacles;
 }

@@ -1,3 +1,13 @@
+/** Something that is wrong, and what to do about it. */
+export interface Problem {
+  problem: string;
+  fix: string;
+}
+
+export function sentenceOf({ problem, fix }: Problem): string {
+  return `${problem}; ${fix}`;
+}
+
 /** Something that the job's author must change. The message is one sentence with the cause and the fix. */
 export class Refusal extends Error {
   constructor(
@@ -5,7 +15,7 @@ export class Refusal extends Error {
     /** Unset where the problem itself says what would be right. */
     readonly fix?: string,
   ) {
-    super(fix === undefined ? problem : `${problem}; ${fix}`);
+    super(fix === undefined ? problem : sentenceOf({ problem, fix }));
   }
 }
 

@@ -1,6 +1,5 @@
 import { countHosts, lastHost } from './hosts.js';
-import type { Job } from './job.js';
-import type { JobSpec, TaskSpec } from './kind.js';
+import type { JobSpec, Task, TaskSpec } from './kind.js';
 import { isDnsLabel, isDnsName } from './names.js';
 import { Refusal, quote } from './refusal.js';
 import { containersOf } from './schema.js';
@@ -9,9 +8,17 @@ import type { Settings } from './settings.js';
 /** Checked before anything is listed. With the longest names, this many replicas still fit a Secret's 1 MiB. */
 export const LIMITS = { replicas: 11_000, tasks: 64, replicaKeys: 1024, autoPorts: 1000, groupSize: 2000 };
 
+/** What the checks read of a job. */
+interface Candidate extends Pick<JobSpec, 'groups'> {
+  name: string;
+  namespace: string;
+  settings: Settings;
+  tasks: Task[];
+}
+
 /** Throws a Refusal for a job that cannot be served. `own` holds the settings that the author wrote. */
-export function validate(job: Job, spec: JobSpec, own: Partial<Settings>): void {
-  if (spec.conflict) throw new Refusal(spec.conflict);
+export function validate(job: Candidate, spec: JobSpec, own: Partial<Settings>): void {
+  if (spec.conflict) throw new Refusal(spec.conflict.problem, spec.conflict.fix);
   checkSizes(job, spec);
   if (job.name.length > 63 || !isDnsName(job.name)) {
     throw new Refusal(`the job's name ${quote(job.name)} must be up to 63 lower-case letters, digits, '-' and '.'`);
@@ -29,7 +36,7 @@ function containerNames({ tasks }: JobSpec): string[] {
   return tasks.flatMap(({ template }) => containersOf(template).map(({ name }) => name));
 }
 
-function checkSizes({ settings }: Job, { tasks, groups }: JobSpec): void {
+function checkSizes({ settings }: Candidate, { tasks, groups }: JobSpec): void {
   const check = (count: number, limit: number, what: string, under = ''): void => {
     if (count > limit)
       throw new Refusal(`the job has ${count} ${what} but the limit${under} is ${limit}`, 'split the job');
@@ -67,7 +74,7 @@ function checkNamed(annotation: string, named: string[] | undefined, present: st
   throw new Refusal(`jobssh.dev/${annotation} names ${quote(missing)}, which the job does not have`, `it has ${known}`);
 }
 
-function checkCombinations({ settings, tasks, name }: Job): void {
+function checkCombinations({ settings, tasks, name }: Candidate): void {
   const { privateKeySecret, keyScope, keyLifetime, port } = settings;
   if (privateKeySecret && (keyScope === 'replica' || keyLifetime)) {
     const other = keyLifetime ? 'key-lifetime replaces the key' : 'key-scope: replica makes a key for each replica';

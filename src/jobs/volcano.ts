@@ -41,11 +41,16 @@ export const volcanoJob: Kind = {
       tasks,
       // An aborted job can be resumed.
       phase: ['Completed', 'Failed', 'Terminated'].includes(status?.state?.phase ?? '') ? 'finished' : 'running',
-      conflict:
-        rival &&
-        `Volcano's ${rival} plugin would overwrite jobssh's keys; remove spec.plugins.${rival} (jobssh migrate shows how)`,
+      conflict: rival
+        ? {
+            problem: `Volcano's ${rival} plugin would overwrite jobssh's keys`,
+            fix: `remove spec.plugins.${rival} (jobssh migrate shows how)`,
+          }
+        : undefined,
       warnings:
-        shared.length > 0 ? ["a template's hostname gives all its replicas one name; remove it to reach each"] : [],
+        shared.length > 0
+          ? [{ problem: "a template's hostname gives all its replicas one name", fix: 'remove it to reach each' }]
+          : [],
     };
   },
   jobOf: controllerOf,

@@ -5,7 +5,7 @@ import { countReplicas, nameOf, readJob, type Job } from '../jobs/job.js';
 import type { JobObject, JobSpec, Kind } from '../jobs/kind.js';
 import { DEFAULTS_ANNOTATION, KIND_LABEL } from '../jobs/labels.js';
 import { obstaclesIn } from '../jobs/obstacles.js';
-import { Refusal } from '../jobs/refusal.js';
+import { Refusal, sentenceOf } from '../jobs/refusal.js';
 import {
   SETTING_KEYS,
   annotationFor,
@@ -152,7 +152,7 @@ function checkChange(before: Job, after: Job): void {
 }
 
 function warningsFor(job: Job, spec: JobSpec, annotations: Annotations): string[] {
-  const warnings = obstaclesIn(job, spec);
+  const warnings = obstaclesIn(job, spec).map(sentenceOf);
   if (job.settings.privateKeySecret && annotationFor('keyType') in annotations) {
     warnings.push('jobssh.dev/key-type has no effect with jobssh.dev/private-key-secret; remove it');
   }
