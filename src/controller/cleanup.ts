@@ -1,16 +1,14 @@
 import type { Job, JobRef } from '../jobs/job.js';
-import { authoritySecretName, replicaSecretName, secretNameOf, variablesSecretName } from '../plan/owned.js';
-import { neededServiceName } from '../plan/service.js';
+import { OWNED_TYPES, neededObjects } from '../plan/needs.js';
+import { replicaSecretName, secretNameOf } from '../plan/owned.js';
 import { remove } from './claim.js';
 import { report, type Context } from './context.js';
 import type { Held, HeldJob } from './held.js';
 import { LIVE, podNames } from './pods.js';
-import { replicaHosts } from './replica-keys.js';
 
 function isNeeded(job: Job, id: string): (held: Held) => boolean {
-  const replicas = replicaHosts(job).map((host) => replicaSecretName(host, id));
-  const secrets = new Set([secretNameOf(job), authoritySecretName(job, id), variablesSecretName(job, id), ...replicas]);
-  return ({ plural, name }) => (plural === 'secrets' ? secrets.has(name) : name === neededServiceName(job));
+  const needed = new Set(neededObjects(job, id).map(({ type, name }) => `${OWNED_TYPES[type].plural}/${name}`));
+  return ({ plural, name }) => needed.has(`${plural}/${name}`);
 }
 
 /**
