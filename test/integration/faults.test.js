@@ -21,9 +21,7 @@ afterEach(stopReplicas);
 
 /** As a client does, it tries again when the webhook or the API server is away. */
 function submit(namespace, job) {
-  return eventually(() =>
-    create(namespace, job).catch((error) => (error.code === 409 ? undefined : Promise.reject(error))),
-  );
+  return eventually(() => create(namespace, job).catch((error) => (error.code === 409 ? true : Promise.reject(error))));
 }
 
 /** Makes `count` jobs, of which about a third have pods and a fifth are deleted again. Returns how many are left. */

@@ -64,6 +64,7 @@ export class Replica {
     await eventually(async () => {
       const { status, text } = await this.http('/readyz');
       if (status !== 200) throw new Error(`${text}${this.lines.slice(-5).join('\n')}`);
+      return true;
     });
     await create(HOME, {
       apiVersion: 'discovery.k8s.io/v1',

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { spawn } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -27,13 +28,29 @@ export function jobssh(args, options) {
   return run(process.execPath, ['dist/jobssh.js', ...args], options);
 }
 
-/** Calls `attempt` until it neither throws nor returns false, and gives its result. */
+/** Tests run side by side, so jest's own count of assertions cannot tell which attempt made one. */
+const attempts = new AsyncLocalStorage();
+if (globalThis.expect) {
+  globalThis.expect = new Proxy(globalThis.expect, {
+    apply(expect, self, args) {
+      Object.assign(attempts.getStore() ?? {}, { asserted: true });
+      return Reflect.apply(expect, self, args);
+    },
+  });
+}
+
+/**
+ * Calls `attempt` until it succeeds, and gives its result. It fails by throwing, or by giving false or null. To give
+ * undefined, as a search does that finds nothing, is a success only after an `expect` that held.
+ */
 export async function eventually(attempt, seconds = 90) {
   const deadline = Date.now() + seconds * 1000;
   for (let pause = 50; ; pause = Math.min(pause * 1.5, 750)) {
     try {
-      const result = await attempt();
-      if (result === false) throw new Error(`still false after ${seconds} s: ${attempt}`);
+      const state = { asserted: false };
+      const result = await attempts.run(state, attempt);
+      if (result === false || result === null || (result === undefined && !state.asserted))
+        throw new Error(`still ${result} after ${seconds} s: ${attempt}`);
       return result;
     } catch (error) {
       if (Date.now() > deadline) throw error;
