@@ -13,6 +13,7 @@ const mayImport = {
   webhook: ['controller', 'plan', 'jobs', 'ssh', 'kube'],
   manifest: ['plan', 'jobs', 'ssh'],
   inspect: ['plan', 'jobs', 'ssh', 'kube'],
+  remote: ['inspect', 'plan', 'jobs', 'ssh', 'kube'],
 };
 const folders = [...Object.keys(mayImport), 'cli'];
 
