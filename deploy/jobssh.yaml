@@ -475,8 +475,13 @@ spec:
       - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [paddlejobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [jaxjobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [batch], apiVersions: ["*"], resources: [cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [batch.volcano.sh], apiVersions: ["*"], resources: [cronjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [flow.volcano.sh], apiVersions: ["*"], resources: [jobtemplates], operations: [CREATE, UPDATE]}
+      - {apiGroups: [flow.volcano.sh], apiVersions: ["*"], resources: [jobflows], operations: [CREATE, UPDATE]}
       - {apiGroups: [trainer.kubeflow.org], apiVersions: ["*"], resources: [trainjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [mpijobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [apps], apiVersions: ["*"], resources: [deployments], operations: [CREATE, UPDATE]}
+      - {apiGroups: [apps], apiVersions: ["*"], resources: [daemonsets], operations: [CREATE, UPDATE]}
   # Nearly all objects stop here, which costs the API server far less than the validations would.
   matchConditions:
     - name: may-have-no-effect
@@ -488,6 +493,7 @@ spec:
           ([spec.?template.orValue({}), spec.?jobTemplate.?spec.?template.orValue({}),
             spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
             + spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
+            + spec.?jobTemplate.?spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
             + spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
           ).exists(template, template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
           || (request.resource.group == 'kubeflow.org' && spec.exists(field, field.endsWith('ReplicaSpecs')
@@ -503,16 +509,27 @@ spec:
   validations:
     - message: "jobssh.dev/ annotations have no effect on the metadata of a CronJob; move them to spec.jobTemplate.metadata.annotations"
       expression: "!variables.annotated || variables.resource != 'cronjobs.batch'"
-    - message: "jobssh.dev/ annotations have no effect on the metadata of a TrainJob; move them to spec.template.metadata.annotations of its runtime, which the JobSet gets"
+    - message: "jobssh.dev/ annotations have no effect on the metadata of a CronJob; move them to spec.jobTemplate.metadata.annotations"
+      expression: "!variables.annotated || variables.resource != 'cronjobs.batch.volcano.sh'"
+    - message: "jobssh.dev/ annotations have no effect on the metadata of a JobTemplate; a JobFlow gives its jobs no annotations, so submit an annotated Volcano Job instead"
+      expression: "!variables.annotated || variables.resource != 'jobtemplates.flow.volcano.sh'"
+    - message: "jobssh.dev/ annotations have no effect on the metadata of a JobFlow; a JobFlow gives its jobs no annotations, so submit an annotated Volcano Job instead"
+      expression: "!variables.annotated || variables.resource != 'jobflows.flow.volcano.sh'"
+    - message: "jobssh.dev/ annotations have no effect on the metadata of a TrainJob; move them to spec.runtimePatches[].trainingRuntimeSpec.template.metadata.annotations, or before Trainer 2.2 to spec.annotations, which its JobSet gets"
       expression: "!variables.annotated || variables.resource != 'trainjobs.trainer.kubeflow.org'"
+    - message: "jobssh.dev/ annotations have no effect on the metadata of an MPIJob; remove them, since its operator connects the pods itself, or use an Indexed Job"
+      expression: "!variables.annotated || variables.resource != 'mpijobs.kubeflow.org'"
     - message: "jobssh.dev/ annotations have no effect on the metadata of a Deployment; use a StatefulSet, whose pods have stable names"
       expression: "!variables.annotated || variables.resource != 'deployments.apps'"
+    - message: "jobssh.dev/ annotations have no effect on the metadata of a DaemonSet; use a StatefulSet, whose pods have stable names"
+      expression: "!variables.annotated || variables.resource != 'daemonsets.apps'"
     - message: "jobssh.dev/ annotations have no effect on a pod template; move them to the job's own metadata.annotations"
       expression: >-
         ![dyn(object).spec].exists(spec,
           ([spec.?template.orValue({}), spec.?jobTemplate.?spec.?template.orValue({}),
             spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
             + spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
+            + spec.?jobTemplate.?spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
             + spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
           ).exists(template, template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
           || (request.resource.group == 'kubeflow.org' && spec.exists(field, field.endsWith('ReplicaSpecs')
@@ -522,6 +539,37 @@ spec:
       expression: variables.annotated || !has(object.metadata.labels) || !('jobssh.dev/enabled' in object.metadata.labels)
     - message: an annotation that starts with jobssh has no effect unless its prefix is exactly jobssh.dev/
       expression: "!variables.names.exists(name, name.lowerAscii().startsWith('jobssh') && !name.startsWith('jobssh.dev/'))"
+---
+# Pods have a policy of their own, which does as little as it can, since a cluster makes so many.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobssh-warnings-pods
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+    # No expression runs for the pods of a served job, a Deployment, a StatefulSet, a DaemonSet or a Job.
+    objectSelector:
+      matchExpressions:
+        - {key: jobssh.dev/job-kind, operator: DoesNotExist}
+        - {key: pod-template-hash, operator: DoesNotExist}
+        - {key: controller-revision-hash, operator: DoesNotExist}
+        - {key: batch.kubernetes.io/controller-uid, operator: DoesNotExist}
+  matchConditions:
+    # A pod with an owner got its annotations from a template, and only the operator would see the warning.
+    - name: bare-and-annotated
+      expression: >-
+        !has(object.metadata.ownerReferences) && has(object.metadata.annotations)
+        && object.metadata.annotations.exists(name, name.startsWith('jobssh.dev/'))
+  validations:
+    - message: "jobssh.dev/ annotations have no effect on the metadata of a Pod; make the pods with an Indexed Job or a StatefulSet, and annotate that"
+      expression: "false"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -557,4 +605,16 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   policyName: jobssh-warnings
+  validationActions: [Warn]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jobssh-warnings-pods
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: jobssh-warnings-pods
   validationActions: [Warn]

@@ -1,32 +1,76 @@
-/** Kinds that people annotate by mistake. None passes its own annotations on to a job. */
-export const NON_JOB_KINDS = [
+import type { JobObject } from './kind.js';
+
+/** A kind that people annotate by mistake. None passes its own annotations on to a job. */
+export interface NonJobKind {
+  group: string;
+  version: string;
+  kind: string;
+  plural: string;
+  fix: string;
+  /** For a kind that makes jobs from `spec.jobTemplate`: what they are. */
+  schedules?: { apiVersion: string; kind: string };
+}
+
+const TO_JOB_TEMPLATE = 'move them to spec.jobTemplate.metadata.annotations';
+const TO_STATEFULSET = 'use a StatefulSet, whose pods have stable names';
+const TO_VOLCANO_JOB = 'a JobFlow gives its jobs no annotations, so submit an annotated Volcano Job instead';
+
+/** The chart's kinds.json is generated from this list by `npm run manifests`. */
+export const NON_JOB_KINDS: NonJobKind[] = [
   {
     group: 'batch',
     version: 'v1',
     kind: 'CronJob',
     plural: 'cronjobs',
-    fix: 'move them to spec.jobTemplate.metadata.annotations',
+    fix: TO_JOB_TEMPLATE,
+    schedules: { apiVersion: 'batch/v1', kind: 'Job' },
   },
+  {
+    group: 'batch.volcano.sh',
+    version: 'v1alpha1',
+    kind: 'CronJob',
+    plural: 'cronjobs',
+    fix: TO_JOB_TEMPLATE,
+    schedules: { apiVersion: 'batch.volcano.sh/v1alpha1', kind: 'Job' },
+  },
+  { group: 'flow.volcano.sh', version: 'v1alpha1', kind: 'JobTemplate', plural: 'jobtemplates', fix: TO_VOLCANO_JOB },
+  { group: 'flow.volcano.sh', version: 'v1alpha1', kind: 'JobFlow', plural: 'jobflows', fix: TO_VOLCANO_JOB },
   {
     group: 'trainer.kubeflow.org',
     version: 'v1alpha1',
     kind: 'TrainJob',
     plural: 'trainjobs',
-    fix: 'move them to spec.template.metadata.annotations of its runtime, which the JobSet gets',
+    fix:
+      'move them to spec.runtimePatches[].trainingRuntimeSpec.template.metadata.annotations, ' +
+      'or before Trainer 2.2 to spec.annotations, which its JobSet gets',
   },
   {
-    group: 'apps',
+    group: 'kubeflow.org',
+    version: 'v2beta1',
+    kind: 'MPIJob',
+    plural: 'mpijobs',
+    fix: 'remove them, since its operator connects the pods itself, or use an Indexed Job',
+  },
+  { group: 'apps', version: 'v1', kind: 'Deployment', plural: 'deployments', fix: TO_STATEFULSET },
+  { group: 'apps', version: 'v1', kind: 'DaemonSet', plural: 'daemonsets', fix: TO_STATEFULSET },
+  {
+    group: '',
     version: 'v1',
-    kind: 'Deployment',
-    plural: 'deployments',
-    fix: 'use a StatefulSet, whose pods have stable names',
+    kind: 'Pod',
+    plural: 'pods',
+    fix: 'make the pods with an Indexed Job or a StatefulSet, and annotate that',
   },
 ];
 
-export type NonJobKind = (typeof NON_JOB_KINDS)[number];
+/** Takes an object or an owner reference. The version does not matter, as it does not to the chart's warning. */
+export function nonJobKindOf({ apiVersion, kind }: Pick<JobObject, 'apiVersion' | 'kind'>): NonJobKind | undefined {
+  // An object from a file is unchecked.
+  const group = typeof apiVersion === 'string' ? apiVersion.split('/').slice(0, -1).join('/') : undefined;
+  return NON_JOB_KINDS.find((each) => each.kind === kind && each.group === group);
+}
 
 export function nonJobProblem({ kind }: NonJobKind): string {
-  return `jobssh.dev/ annotations have no effect on the metadata of a ${kind}`;
+  return `jobssh.dev/ annotations have no effect on the metadata of ${kind === 'MPIJob' ? 'an' : 'a'} ${kind}`;
 }
 
 export const ON_TEMPLATE = {

@@ -4,6 +4,8 @@ import { eventually, must } from './shell.js';
 
 const CRDS = {
   vcjob: ['batch.volcano.sh', 'v1alpha1', 'Job'],
+  cronvcjob: ['batch.volcano.sh', 'v1alpha1', 'CronJob'],
+  jobtemplate: ['flow.volcano.sh', 'v1alpha1', 'JobTemplate'],
   jobset: ['jobset.x-k8s.io', 'v1alpha2', 'JobSet'],
   leaderworkerset: ['leaderworkerset.x-k8s.io', 'v1', 'LeaderWorkerSet'],
   pytorchjob: ['kubeflow.org', 'v1', 'PyTorchJob'],

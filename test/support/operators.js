@@ -3,7 +3,7 @@
 import { create, pathTo, request } from './kube.js';
 import { eventually, range } from './shell.js';
 
-function ownedBy({ apiVersion, kind, metadata: { name, uid } }) {
+export function ownedBy({ apiVersion, kind, metadata: { name, uid } }) {
   return [{ apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true }];
 }
 

@@ -4,6 +4,7 @@
   ([spec.?template.orValue({}), spec.?jobTemplate.?spec.?template.orValue({}),
     spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
     + spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
+    + spec.?jobTemplate.?spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
     + spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
   ).exists(template, template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
   || (request.resource.group == 'kubeflow.org' && spec.exists(field, field.endsWith('ReplicaSpecs')
@@ -15,6 +16,11 @@
 {{- $table := .Files.Get "kinds.json" | fromJson -}}
 {{- $served := list -}}
 {{- range include "jobssh.kinds" . | fromJsonArray }}{{ $served = append $served (printf "%s.%s" .plural .group) }}{{ end -}}
+{{- $pod := dict -}}
+{{- $nonJobKinds := list -}}
+{{- range $table.nonJobKinds -}}
+{{- if eq .plural "pods" }}{{ $pod = . }}{{ else }}{{ $nonJobKinds = append $nonJobKinds . }}{{ end -}}
+{{- end -}}
 # The API server gives these warnings by itself, so no kind here depends on jobssh being up.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -26,7 +32,7 @@ spec:
   failurePolicy: Ignore
   matchConstraints:
     resourceRules:
-      {{- range concat $table.kinds $table.nonJobKinds }}
+      {{- range concat $table.kinds $nonJobKinds }}
       - {apiGroups: [{{ .group }}], apiVersions: ["*"], resources: [{{ .plural }}], operations: [CREATE, UPDATE]}
       {{- end }}
   # Nearly all objects stop here, which costs the API server far less than the validations would.
@@ -46,7 +52,7 @@ spec:
     - name: annotated
       expression: variables.names.exists(name, name.startsWith('jobssh.dev/'))
   validations:
-    {{- range $table.nonJobKinds }}
+    {{- range $nonJobKinds }}
     - message: {{ .message | quote }}
       expression: "!variables.annotated || variables.resource != '{{ .plural }}.{{ .group }}'"
     {{- end }}
@@ -76,5 +82,44 @@ metadata:
     {{- include "jobssh.labels" . | nindent 4 }}
 spec:
   policyName: {{ $name }}-warnings
+  validationActions: [Warn]
+---
+# Pods have a policy of their own, which does as little as it can, since a cluster makes so many.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}-warnings-pods
+  labels:
+    {{- include "jobssh.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+    # No expression runs for the pods of a served job, a Deployment, a StatefulSet, a DaemonSet or a Job.
+    objectSelector:
+      matchExpressions:
+        - {key: jobssh.dev/job-kind, operator: DoesNotExist}
+        - {key: pod-template-hash, operator: DoesNotExist}
+        - {key: controller-revision-hash, operator: DoesNotExist}
+        - {key: batch.kubernetes.io/controller-uid, operator: DoesNotExist}
+  matchConditions:
+    # A pod with an owner got its annotations from a template, and only the operator would see the warning.
+    - name: bare-and-annotated
+      expression: >-
+        !has(object.metadata.ownerReferences) && has(object.metadata.annotations)
+        && object.metadata.annotations.exists(name, name.startsWith('jobssh.dev/'))
+  validations:
+    - message: {{ $pod.message | quote }}
+      expression: "false"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}-warnings-pods
+  labels:
+    {{- include "jobssh.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}-warnings-pods
   validationActions: [Warn]
 {{- end }}
