@@ -7,9 +7,9 @@ export async function migrate({ filename }: { filename: string }): Promise<numbe
   if (!manifest) return 1;
   const { text, jobs } = migrateManifest(manifest);
   process.stdout.write(text);
-  for (const { object, notes, refusal } of jobs) {
-    if (refusal) printError(`error: ${placeOf(object)}: left as it was: ${refusal}`);
-    else printError(`${placeOf(object)}: migrated`, ...notes.map((note) => `  - ${note}`));
+  for (const { object, change, refusal } of jobs) {
+    if (change) printError(`${placeOf(object)}: migrated`, ...change.notes.map((note) => `  - ${note}`));
+    else printError(`error: ${placeOf(object)}: left as it was: ${refusal}`);
   }
   if (jobs.length === 0)
     printError(`warning: ${manifest.name} has no Volcano Job with the ssh plugin; nothing was changed`);

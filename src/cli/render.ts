@@ -1,9 +1,11 @@
+import { once } from 'node:events';
 import { stringify } from 'yaml';
 import { Refusal } from '../jobs/refusal.js';
+import { secretsIn } from '../manifest/given-secrets.js';
 import { renderObject } from '../manifest/render.js';
 import { readClusterFlags, type ClusterFlags } from './cluster-flags.js';
 import { loadManifest, placeOf } from './manifest-input.js';
-import { print, printError } from './terminal.js';
+import { printError } from './terminal.js';
 
 interface Flags extends ClusterFlags {
   filename: string;
@@ -12,39 +14,51 @@ interface Flags extends ClusterFlags {
   showPrivateKeys?: boolean;
 }
 
+/** Objects are printed one by one, since a few lines of a job can ask for a Secret of 1 MiB. */
+const FORMATS = {
+  yaml: {
+    start: '',
+    item: (item: object) =>
+      `---\n${stringify(item, { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false, directives: false })}`,
+    end: '',
+  },
+  json: {
+    start: '{\n  "apiVersion": "v1",\n  "kind": "List",\n  "items": [',
+    item: (item: object, index: number) =>
+      `${index > 0 ? ',' : ''}\n${JSON.stringify(item, undefined, 2)}`.replaceAll('\n', '\n    '),
+    end: '\n  ]\n}\n',
+  },
+};
+
 export async function render(flags: Flags): Promise<number> {
-  const options = {
-    cluster: readClusterFlags(flags),
-    namespace: flags.namespace ?? 'default',
-    showPrivateKeys: flags.showPrivateKeys ?? false,
-  };
+  const cluster = readClusterFlags(flags);
+  const { namespace = 'default', showPrivateKeys = false } = flags;
   const manifest = await loadManifest(flags.filename);
   if (!manifest) return 1;
   const all = manifest.documents.flatMap(({ objects }) => objects);
-  const items: object[] = [];
+  const options = { cluster, namespace, showPrivateKeys, secrets: secretsIn(all, namespace) };
+  const format = FORMATS[flags.output ?? 'yaml'];
+  let printed = 0;
   let refused = false;
+  await write(format.start);
   for (const object of all) {
     try {
-      const { objects, warnings } = await renderObject(object, all, options);
-      items.push(...objects);
+      const { objects, warnings } = await renderObject(object, options);
       printError(...warnings.map((warning) => `warning: ${placeOf(object)}: ${warning}`));
+      for (const item of objects) await write(format.item(item, printed++));
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       printError(`error: ${placeOf(object)}: ${error.message}`);
       refused = true;
     }
   }
-  if (items.length === 0 && !refused)
+  await write(format.end);
+  if (printed === 0 && !refused)
     printError(`warning: ${manifest.name} has no job with the annotation jobssh.dev/enabled: "true"`);
-  if (flags.output === 'json') print(JSON.stringify({ apiVersion: 'v1', kind: 'List', items }, undefined, 2));
-  else
-    process.stdout.write(
-      items
-        .map(
-          (item) =>
-            `---\n${stringify(item, { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false, directives: false })}`,
-        )
-        .join(''),
-    );
   return refused ? 1 : 0;
+}
+
+/** Waits for a slow reader, so that the output never piles up in memory. */
+async function write(text: string): Promise<void> {
+  if (!process.stdout.write(text)) await once(process.stdout, 'drain');
 }

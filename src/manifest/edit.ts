@@ -1,47 +1,62 @@
-import { isAlias, isMap, isNode, isScalar, isSeq, visit, type Document, type Node, type Pair } from 'yaml';
+import { isAlias, isCollection, isMap, isNode, isScalar, visit, type Document, type Node, type YAMLMap } from 'yaml';
+import type { Path } from './read.js';
+import { isMerge, type Values } from './values.js';
 
-type Path = (string | number)[];
+/** What is about to be done to a document. */
+export interface Edits {
+  /** Lists and maps that will gain or lose entries. */
+  changed: Path[];
+  /** Values that will go, with all below them. */
+  removed: Path[];
+}
 
 /**
- * The node at `path`, made safe to edit: neither it nor a node above it is shared through an anchor, an alias or a
- * merge key any longer. Every other anchor stays.
+ * Makes the edits safe: afterwards no node on their paths is shared through an anchor, an alias or a merge key. Every
+ * other anchor stays, and the document means what it meant. Returns the way to the nodes on those paths.
  */
-export function editable(document: Document, path: Path): Node | undefined {
-  let node: unknown = document.contents;
-  for (const step of path) {
-    if (!isMap(node) && !isSeq(node)) return undefined;
-    detach(document, node);
-    const child: unknown = node.get(step, true);
-    if (isAlias(child)) node.set(step, copyOf(document, child));
-    node = node.get(step, true);
+export function unshare(document: Document, values: Values, { changed, removed }: Edits): (path: Path) => unknown {
+  const freed = new Set<Node>();
+  // The jobs of a List share the start of their paths, which is walked once.
+  const opened = new Map<string, unknown>();
+
+  function copyOf(node: Node): Node {
+    return document.createNode(values.of(node), { aliasDuplicateObjects: false });
   }
-  if (!isNode(node)) return undefined;
-  detach(document, node);
-  return node;
-}
 
-/** Lets `node` and all below it be deleted, by giving each alias of them a copy. */
-export function release(document: Document, node: Node): void {
-  visit(node, (_key, each) => void (isNode(each) && expandAliases(document, each)));
-}
+  function freeAll(node: unknown): void {
+    if (isNode(node)) visit(node, { Value: (_key, each) => void freed.add(each) });
+  }
 
-function detach(document: Document, node: Node): void {
-  expandAliases(document, node);
-  const isMerge = ({ key }: Pair): boolean => isScalar(key) && (typeof key.value === 'symbol' || key.value === '<<');
-  if (!isMap(node) || !node.items.some(isMerge)) return;
-  const merged = Object.entries(node.toJS(document) as object);
-  for (const { value } of node.items.filter(isMerge)) if (isNode(value)) release(document, value);
-  node.items = node.items.filter((pair) => !isMerge(pair));
-  for (const [key, value] of merged)
-    if (!node.has(key)) node.add(document.createPair(key, value, { aliasDuplicateObjects: false }));
-}
+  function writeOutMerges(map: YAMLMap): void {
+    if (!map.items.some(isMerge)) return;
+    const whole = values.of(map) as object;
+    for (const { value } of map.items.filter(isMerge)) freeAll(value);
+    map.items = map.items.filter((pair) => !isMerge(pair));
+    const own = new Set(map.items.map(({ key }) => String(values.of(key))));
+    for (const [name, value] of Object.entries(whole))
+      if (!own.has(name)) map.items.push(document.createPair(name, value, { aliasDuplicateObjects: false }));
+  }
 
-function expandAliases(document: Document, node: Node): void {
-  if (isAlias(node) || !node.anchor) return;
-  visit(document, { Alias: (_key, alias) => (alias.resolve(document) === node ? copyOf(document, alias) : undefined) });
-  node.anchor = undefined;
-}
+  function ownChild(parent: unknown, step: unknown): unknown {
+    if (!isCollection(parent)) return undefined;
+    const child: unknown = parent.get(step, true);
+    if (isAlias(child)) parent.set(step, copyOf(child));
+    return parent.get(step, true);
+  }
 
-function copyOf(document: Document, node: Node): Node {
-  return document.createNode(node.toJS(document), { aliasDuplicateObjects: false });
+  function open(path: Path): unknown {
+    const id = JSON.stringify(path);
+    if (opened.has(id)) return opened.get(id);
+    const node = path.length === 0 ? document.contents : ownChild(open(path.slice(0, -1)), path.at(-1));
+    if (isCollection(node) || isScalar(node)) freed.add(node);
+    if (isMap(node)) writeOutMerges(node);
+    opened.set(id, node);
+    return node;
+  }
+
+  changed.forEach(open);
+  removed.map(open).forEach(freeAll);
+  visit(document, { Alias: (_key, alias) => (freed.has(values.resolve(alias) as Node) ? copyOf(alias) : undefined) });
+  for (const node of freed) node.anchor = undefined;
+  return (path) => opened.get(JSON.stringify(path));
 }

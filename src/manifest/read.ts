@@ -1,6 +1,8 @@
 import { createReadStream } from 'node:fs';
-import { LineCounter, isMap, parseAllDocuments, type Document } from 'yaml';
+import { isMap, isSeq, type Document } from 'yaml';
 import { Refusal } from '../jobs/refusal.js';
+import { JOBS_ALONE, parseDocuments } from './parse.js';
+import { Values } from './values.js';
 
 export const MAX_MANIFEST_BYTES = 4 * 1024 * 1024;
 
@@ -9,7 +11,11 @@ export interface Manifest {
   /** With LF line ends and no byte-order mark. */
   text: string;
   documents: ManifestDocument[];
+  values: Values;
 }
+
+/** Keys and indexes that lead to a value. */
+export type Path = (string | number)[];
 
 export interface ManifestDocument {
   node: Document.Parsed;
@@ -20,7 +26,7 @@ export interface ManifestDocument {
 export interface ManifestObject {
   value: Record<string, unknown>;
   /** From the document to the object. */
-  path: (string | number)[];
+  path: Path;
   /** `file:line`. */
   place: string;
 }
@@ -48,11 +54,11 @@ export async function readManifest(filename: string): Promise<Manifest> {
     };
     throw new UnreadableFile(`cannot read ${name}: ${causes[code ?? ''] ?? code}`);
   }
-  if (size > MAX_MANIFEST_BYTES) throw new Refusal(`${name} is over the limit of 4 MiB`, 'pass the jobs alone');
+  if (size > MAX_MANIFEST_BYTES) throw new Refusal(`${name} is over the limit of 4 MiB`, JOBS_ALONE);
   return parseManifest(name, Buffer.concat(chunks));
 }
 
-/** Reads YAML or JSON as kubectl does: YAML 1.1 with merge keys, in UTF-8 or, as PowerShell saves it, UTF-16. */
+/** Takes what kubectl takes: UTF-8 or, as PowerShell saves it, UTF-16. */
 export function parseManifest(name: string, bytes: Buffer): Manifest {
   const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.subarray(0, 2).toString('hex')] ?? 'utf-8';
   const text = new TextDecoder(encoding)
@@ -62,44 +68,28 @@ export function parseManifest(name: string, bytes: Buffer): Manifest {
     .replace(/^\uFEFF/gm, '')
     // JSON objects may follow each other with nothing between.
     .replace(/^(\}|\{.*\})(\s*\n)(?=\{)/gm, '$1$2--- ');
-  const lines = new LineCounter();
-  const nodes = parseAllDocuments(text, {
-    version: '1.1',
-    customTags: (tags) =>
-      tags.filter((tag) => typeof tag === 'string' || !(tag.tag.endsWith('timestamp') || tag.format === 'TIME')),
-    lineCounter: lines,
-    // An excerpt of the source could show a private key.
-    prettyErrors: false,
-    logLevel: 'silent',
-  });
-  const placeOf = (offset: number): string => `${name}:${lines.linePos(offset).line}`;
-  return { name, text, documents: nodes.map((node) => ({ node, objects: objectsIn(node, placeOf) })) };
+  const { nodes, locate } = parseDocuments(name, text);
+  const values = new Values(nodes, locate);
+  const documents = nodes.map((node) => ({
+    node,
+    objects: objectsIn(values.of(node.contents), [], node.contents, values),
+  }));
+  return { name, text, documents, values };
 }
 
-function objectsIn(node: Document.Parsed, placeOf: (offset: number) => string): ManifestObject[] {
-  const [error] = node.errors;
-  if (error)
-    throw new Refusal(`${placeOf(error.pos[0])}: this is not valid YAML or JSON: ${error.message.split(/: "|\n/)[0]}`);
-  const start = node.contents?.range[0] ?? node.range[0];
-  const collect = (value: unknown, path: ManifestObject['path']): ManifestObject[] => {
-    if (value === null) return [];
-    if (Array.isArray(value)) return value.flatMap((item, index) => collect(item, [...path, index]));
-    const found: unknown = node.getIn(path, true);
-    const place = placeOf((isMap(found) && found.range?.[0]) || start);
-    if (typeof value !== 'object')
-      throw new Refusal(`${place}: this is not a Kubernetes object`, 'it needs apiVersion and kind');
-    const { kind, items } = value as Record<string, unknown>;
-    const isList = typeof kind === 'string' && kind.endsWith('List') && Array.isArray(items);
-    return isList ? collect(items, [...path, 'items']) : [{ value: value as Record<string, unknown>, path, place }];
-  };
-  let plain: unknown;
-  try {
-    // Through JSON, so that what anchors share becomes separate objects, and a cycle is caught.
-    plain = JSON.parse(JSON.stringify(node.toJS({ maxAliasCount: 2000 }) ?? null));
-  } catch (cause) {
-    throw new Refusal(
-      `${placeOf(start)}: this document's aliases cannot be expanded: ${(cause as Error).message.split('\n')[0]}`,
+/** `source` is the node that `value` came from, or the nearest one above it. It only gives the line. */
+function objectsIn(value: unknown, path: Path, source: unknown, values: Values): ManifestObject[] {
+  if (value === null) return [];
+  const node = values.resolve(source);
+  if (Array.isArray(value))
+    return value.flatMap((item, index) =>
+      objectsIn(item, [...path, index], isSeq(node) ? node.items[index] : source, values),
     );
-  }
-  return collect(plain, []);
+  const place = values.placeOf(source);
+  if (typeof value !== 'object')
+    throw new Refusal(`${place}: this is not a Kubernetes object`, 'it needs apiVersion and kind');
+  const { kind, items } = value as Record<string, unknown>;
+  if (typeof kind === 'string' && kind.endsWith('List') && Array.isArray(items))
+    return objectsIn(items, [...path, 'items'], (isMap(node) && node.get('items', true)) || source, values);
+  return [{ value: value as Record<string, unknown>, path, place }];
 }

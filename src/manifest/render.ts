@@ -1,20 +1,21 @@
 import type { V1Pod, V1Secret } from '@kubernetes/client-node';
 import { hasAnnotatedTemplate, isAnnotated } from '../jobs/annotated.js';
-import { NON_JOB_KINDS, ON_TEMPLATE, nonJobProblem } from '../jobs/non-job-kinds.js';
-import { hostName, listHosts } from '../jobs/hosts.js';
+import { hostName } from '../jobs/hosts.js';
 import type { Job, Task } from '../jobs/job.js';
-import type { JobObject, Replica } from '../jobs/kind.js';
-import { kindOf } from '../jobs/kinds.js';
+import type { Replica } from '../jobs/kind.js';
+import { PREFIX } from '../jobs/labels.js';
+import { ON_TEMPLATE, nonJobKindOf, nonJobProblem } from '../jobs/non-job-kinds.js';
 import { admitJob, templateAt } from '../plan/admit-job.js';
 import { authorKeyIn } from '../plan/author-key.js';
 import type { ClusterSettings } from '../plan/cluster-settings.js';
-import { AUTHORITY_KEY, clientFiles, pairFiles, usesCertificates } from '../plan/keys.js';
-import { authoritySecretName, replicaSecretName } from '../plan/owned.js';
+import { AUTHORITY_KEY, clientFiles, pairFiles } from '../plan/keys.js';
+import { neededObjects, withRole, type Need } from '../plan/needs.js';
 import { withSsh } from '../plan/pod/with-ssh.js';
-import { jobSecret, keyFileOf, keySecret, variablesSecret, type PlannedSecret } from '../plan/secrets.js';
-import { jobService, neededServiceName } from '../plan/service.js';
+import { jobSecret, keyFileOf, keySecret, type PlannedSecret } from '../plan/secrets.js';
 import { KEY_FILES, generateKey, type KeyPair } from '../ssh/keys.js';
 import { HOST_KEY } from '../ssh/paths.js';
+import type { GivenSecrets } from './given-secrets.js';
+import { jobIn, type JobInObject } from './job-in.js';
 import { asJobObject } from './metadata.js';
 import type { ManifestObject } from './read.js';
 
@@ -22,6 +23,8 @@ export interface RenderOptions {
   cluster: ClusterSettings;
   namespace: string;
   showPrivateKeys: boolean;
+  /** Where an author's key is looked for. */
+  secrets: GivenSecrets;
 }
 
 export interface Rendered {
@@ -33,101 +36,75 @@ export interface Rendered {
 const UID = '00000000-0000-0000-0000-000000000000';
 const PRIVATE_FILES: string[] = [...KEY_FILES, HOST_KEY, AUTHORITY_KEY];
 
-/** What jobssh would make for one object of a manifest. `all` is searched for the author's key. */
-export async function renderObject(
-  { value }: ManifestObject,
-  all: ManifestObject[],
-  options: RenderOptions,
-): Promise<Rendered> {
-  const nonJobKind = NON_JOB_KINDS.find(
-    ({ group, version, kind }) => value.apiVersion === `${group}/${version}` && value.kind === kind,
-  );
-  const warnings = nonJobKind && isAnnotated(value) ? [`${nonJobProblem(nonJobKind)}; ${nonJobKind.fix}`] : [];
-  const candidate = nonJobKind ? scheduledJob(value) : value;
-  const kind = candidate && kindOf(candidate);
-  if (!candidate || !kind) {
-    if (!nonJobKind && isAnnotated(value) && value.kind !== 'Secret')
-      warnings.push('jobssh does not serve this apiVersion and kind');
-    return { objects: [], warnings };
-  }
-  if (!isAnnotated(candidate)) {
-    if (hasAnnotatedTemplate(kind, candidate)) warnings.push(`${ON_TEMPLATE.problem}; ${ON_TEMPLATE.fix}`);
-    return { objects: [], warnings };
-  }
-  const given = asJobObject(candidate);
+/** What jobssh would make for one object of a manifest. */
+export async function renderObject({ value }: ManifestObject, options: RenderOptions): Promise<Rendered> {
+  const found = jobIn(value);
+  const warnings = unservedWarnings(value, found);
+  if (!found || !isAnnotated(found.job)) return { objects: [], warnings };
+  const { kind } = found;
+  const given = asJobObject(found.job);
   const metadata = { ...given.metadata, namespace: given.metadata?.namespace || options.namespace, uid: UID };
-  const {
-    object,
-    newlyServed: job,
-    warnings: more,
-  } = admitJob(kind, { ...given, metadata }, undefined, options.cluster);
+  const { cluster } = options;
+  const { object, newlyServed: job, warnings: more } = admitJob(kind, { ...given, metadata }, undefined, cluster);
   warnings.push(...more);
   if (!job) return { objects: [], warnings };
 
-  const secrets = await secretsFor(job, all, options, warnings);
+  const needs = neededObjects(job, UID);
+  const [first] = withRole(needs, 'replica');
+  if (first) warnings.push(`each replica gets a Secret with its own key; only that of ${first.host} is shown`);
+  const secrets = await secretsFor(job, needs, authorKey(job, options, warnings), cluster);
   const keyFile = keyFileOf(job, secrets[0]?.files);
   const pods = kind
     .read(object, job.name)
-    .tasks.map(({ path }, index) => examplePod(job, index, templateAt(object, path)));
-  return {
-    objects: [
-      ...secrets.map((secret) => toManifest(secret, options.showPrivateKeys)),
-      ...(neededServiceName(job) ? [jobService(job, UID)] : []),
-      ...pods.map(({ pod, replica }) => withSsh(pod, { job, id: UID, keyFile, replica, cluster: options.cluster })),
-    ],
-    warnings,
-  };
+    .tasks.map(({ path }, index) => examplePod(job, index, templateAt(object, path)))
+    .map(({ pod, replica }) => withSsh(pod, { job, id: UID, keyFile, replica, cluster }));
+  const shown = secrets.map((secret) => toManifest(secret, options.showPrivateKeys));
+  return { objects: [...shown, ...withRole(needs, 'network').map(({ plan }) => plan()), ...pods], warnings };
 }
 
-/** The Job that a CronJob makes, with a name of the length that it will have. */
-function scheduledJob(cronJob: Record<string, unknown>): Record<string, unknown> | undefined {
-  const { metadata, spec } = cronJob as JobObject & { spec?: { jobTemplate?: JobObject } };
-  const named = { ...spec?.jobTemplate?.metadata, name: `${metadata?.name}-00000000`, namespace: metadata?.namespace };
-  return spec?.jobTemplate && { ...spec.jobTemplate, apiVersion: 'batch/v1', kind: 'Job', metadata: named };
+/** Says where annotations of ours lead to nothing that can be rendered. */
+function unservedWarnings(object: Record<string, unknown>, found: JobInObject | undefined): string[] {
+  const warnings: string[] = [];
+  const nonJobKind = nonJobKindOf(object);
+  if (nonJobKind && isAnnotated(object)) warnings.push(`${nonJobProblem(nonJobKind)}; ${nonJobKind.fix}`);
+  if (!nonJobKind && !found && isAnnotated(object) && object.kind !== 'Secret')
+    warnings.push('jobssh does not serve this apiVersion and kind');
+  if (nonJobKind?.kind === 'TrainJob' && JSON.stringify(object.spec ?? {}).includes(`"${PREFIX}`))
+    warnings.push('its pods come from its runtime, so it cannot be rendered; render the JobSet that it makes');
+  if (found && hasAnnotatedTemplate(found.kind, found.job)) warnings.push(`${ON_TEMPLATE.problem}; ${ON_TEMPLATE.fix}`);
+  return warnings;
 }
 
+/** With new keys, the main one first. Of the replicas' Secrets, only the first. */
 async function secretsFor(
   job: Job,
-  all: ManifestObject[],
-  { cluster }: RenderOptions,
-  warnings: string[],
+  needs: Need[],
+  given: KeyPair | undefined,
+  cluster: ClusterSettings,
 ): Promise<PlannedSecret[]> {
-  const { keyScope, keyType } = job.settings;
-  const authority = usesCertificates(job) ? await generateKey('ecdsa') : undefined;
-  const client = authorKey(job, all, cluster, warnings) ?? (await generateKey(keyType));
-  const holder = keyScope === 'replica' ? job.tasks.flatMap(({ hosts }) => listHosts(hosts))[0] : undefined;
-  const credential = clientFiles(job, client, authority, holder ?? job.name, new Date());
-  const keys = { ...pairFiles(HOST_KEY, await generateKey('ecdsa')), ...(keyScope === 'job' && credential) };
-  if (holder) warnings.push(`each replica gets a Secret with its own key; only that of ${holder} is shown`);
+  const [forAuthority] = withRole(needs, 'authority');
+  const [forReplica] = withRole(needs, 'replica');
+  const authority = forAuthority && (await generateKey('ecdsa'));
+  const client = given ?? (await generateKey(job.settings.keyType));
+  const credential = clientFiles(job, client, authority, forReplica?.host ?? job.name, new Date());
+  const keys = {
+    ...pairFiles(HOST_KEY, await generateKey('ecdsa')),
+    ...(job.settings.keyScope === 'job' && credential),
+  };
   return [
     jobSecret(job, UID, keys, authority, cluster),
-    authority && keySecret(job, UID, authoritySecretName(job, UID), pairFiles(AUTHORITY_KEY, authority)),
-    holder ? keySecret(job, UID, replicaSecretName(holder, UID), credential) : undefined,
-    variablesSecret(job, UID),
+    authority && keySecret(job, UID, forAuthority.name, pairFiles(AUTHORITY_KEY, authority)),
+    forReplica && keySecret(job, UID, forReplica.name, credential),
+    ...withRole(needs, 'files').map(({ plan }) => plan()),
   ].filter((secret) => secret !== undefined);
 }
 
-function authorKey(job: Job, all: ManifestObject[], cluster: ClusterSettings, warnings: string[]): KeyPair | undefined {
+function authorKey(job: Job, { secrets, cluster }: RenderOptions, warnings: string[]): KeyPair | undefined {
   const name = job.settings.privateKeySecret;
   if (!name) return undefined;
-  const secret = all
-    .map(({ value }) => value as V1Secret)
-    .find(
-      ({ kind, metadata }) =>
-        kind === 'Secret' && metadata?.name === name && (metadata.namespace || job.namespace) === job.namespace,
-    );
-  if (!secret) {
-    warnings.push(`the Secret ${name} is not in this manifest, so a new key stands in for yours`);
-    return undefined;
-  }
-  const encoded = Object.entries(secret.stringData ?? {}).map(([entry, text]) => [
-    entry,
-    Buffer.from(String(text)).toString('base64'),
-  ]);
-  const entries = [...Object.entries(secret.data ?? {}), ...encoded].map(
-    ([entry, text]) => [String(entry), String(text)] as const,
-  );
-  return authorKeyIn(job, Object.fromEntries(entries), cluster);
+  const data = secrets.get(`${job.namespace}/${name}`);
+  if (!data) warnings.push(`the Secret ${name} is not in this manifest, so a new key stands in for yours`);
+  return data && authorKeyIn(job, data, cluster);
 }
 
 function toManifest({ metadata, files }: PlannedSecret, showPrivateKeys: boolean): V1Secret {

@@ -13,14 +13,19 @@ export interface Replacement {
 }
 
 const FLAGS = ['ssh-key-file-path', 'ssh-port', 'ssh-private-key', 'ssh-public-key'];
+const MAX_FLAG_WORDS = 100;
 
-/** Undefined if the job does not use Volcano's ssh plugin. Throws a Refusal for what cannot be carried over. */
-export function replaceSshPlugin(job: JobObject): Replacement | undefined {
+/**
+ * Undefined if the job does not use Volcano's ssh plugin. Throws a Refusal for what cannot be carried over. A key's
+ * Secret is named after `owner`, which is the job or its CronJob.
+ */
+export function replaceSshPlugin(job: JobObject, owner: JobObject): Replacement | undefined {
   const plugins = (job as { spec?: { plugins?: unknown } }).spec?.plugins;
   if (typeof plugins !== 'object' || plugins === null) return undefined;
   if ('mpi' in plugins) {
     throw new Refusal(
-      'the mpi plugin cannot be carried over, since it always brings the ssh plugin. Replace it with "ssh: []" and "svc: []", ' +
+      'the mpi plugin cannot be carried over, since it always brings the ssh plugin',
+      'replace it with "ssh: []" and "svc: []", ' +
         'use /etc/jobssh/hostfile in place of MPI_HOST (jobssh.dev/launcher: openmpi sets it up), and migrate again',
     );
   }
@@ -40,7 +45,7 @@ export function replaceSshPlugin(job: JobObject): Replacement | undefined {
       notes.push('--ssh-public-key is dropped: without a private key the plugin ignored it too');
     return { annotations, notes };
   }
-  const name = `${job.metadata?.name ?? nameOf(job).replace(/-?xxxxx$/, '')}-ssh-key`;
+  const name = `${owner.metadata?.name ?? nameOf(owner).replace(/-?xxxxx$/, '')}-ssh-key`;
   const given = flags['ssh-public-key']?.split(/\s+/, 2).join(' ');
   if (given && given !== publicHalf(privateKey))
     notes.push('--ssh-public-key is dropped: it is not the public half of the private key');
@@ -48,7 +53,7 @@ export function replaceSshPlugin(job: JobObject): Replacement | undefined {
   notes.push(
     `the private key is now in the Secret ${name}, which stays when the job ends; keep this file out of version control`,
   );
-  const metadata = { name, namespace: job.metadata?.namespace };
+  const metadata = { name, namespace: owner.metadata?.namespace };
   const secret = {
     apiVersion: 'v1',
     kind: 'Secret',
@@ -71,7 +76,12 @@ function publicHalf(privateKey: string): string {
 function readFlags(list: unknown, notes: string[]): Record<string, string | undefined> {
   const words = list ?? [];
   if (!Array.isArray(words)) throw new Refusal('spec.plugins.ssh must be a list of flags');
-  const rest = words.map((word) => String(word).trim());
+  if (words.length > MAX_FLAG_WORDS)
+    throw new Refusal(
+      `spec.plugins.ssh has ${words.length} items but the limit is ${MAX_FLAG_WORDS}`,
+      "keep only the plugin's four flags",
+    );
+  const rest = words.map((word) => (typeof word === 'object' ? '' : String(word).trim()));
   const flags: Record<string, string> = {};
   for (let word = rest.shift(); word !== undefined; word = rest.shift()) {
     const [, name, inline] = /^--?([a-z][\w-]*)(?:(?:=|\s+)([\s\S]*))?$/i.exec(word) ?? [];

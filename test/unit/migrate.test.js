@@ -92,3 +92,86 @@ test.each([
     stderr: expect.stringMatching(reason),
   });
 });
+
+const CRON_JOB = `apiVersion: batch.volcano.sh/v1alpha1
+kind: CronJob
+metadata:
+  name: nightly
+spec:
+  schedule: "0 2 * * *"
+  jobTemplate:
+    spec:
+      plugins:
+        ssh: []
+        svc: []
+`;
+
+test('a Volcano CronJob gets the annotations on its job template', () => {
+  expect(migrate(CRON_JOB).text).toBe(
+    CRON_JOB.replace('        ssh: []\n', '').replace(
+      'jobTemplate:\n',
+      '$&    metadata:\n      annotations:\n        jobssh.dev/enabled: "true"\n',
+    ),
+  );
+});
+
+test("the inline key of a CronJob in a List goes before it, in a Secret of the CronJob's name that render finds", async () => {
+  const { privateKey, publicKey } = await generateKey('ecdsa');
+  const jobTemplate = { metadata: null, spec: withFlags([`--ssh-private-key=${privateKey}`]).spec };
+  const cronJob = { ...parse(CRON_JOB), metadata: { name: 'nightly', namespace: 'team' }, spec: { jobTemplate } };
+  const { text } = migrate(JSON.stringify({ kind: 'List', items: [cronJob] }));
+  expect(JSON.parse(text).items.map(({ metadata }) => metadata)).toEqual([
+    { name: 'nightly-ssh-key', namespace: 'team' },
+    cronJob.metadata,
+  ]);
+  const rendered = await jobssh(['render', '-f', '-'], { input: text });
+  expect(rendered).toMatchObject({ code: 0, stderr: '', stdout: expect.stringContaining(publicKey) });
+});
+
+const object = (apiVersion, kind, rest) => ({ apiVersion, kind, metadata: { name: 'outer' }, ...rest });
+const workflow = (manifest) =>
+  object('argoproj.io/v1alpha1', 'Workflow', { spec: { templates: [{ name: 'main' }, { resource: { manifest } }] } });
+const { spec } = withFlags([]);
+const IN_WORKFLOW =
+  /Workflow outer: left as it was: .* at spec.templates\[1].resource.manifest, which migrate does not/;
+
+test.concurrent.each([
+  [
+    'a JobTemplate',
+    object('flow.volcano.sh/v1alpha1', 'JobTemplate', { spec }),
+    /JobTemplate outer: .* at spec.plugins, and a JobFlow/,
+  ],
+  [
+    "a JobFlow's patch",
+    object('flow.volcano.sh/v1alpha1', 'JobFlow', { spec: { flows: [{ patch: { jobSpec: spec } }] } }),
+    /at spec.flows\[0].patch.jobSpec.plugins/,
+  ],
+  ['an Argo workflow', workflow(stringify(withFlags([])).replace('name: a', 'name: {{inputs.name}}')), IN_WORKFLOW],
+  ['an Argo workflow, with its flags on further lines', workflow(stringify(withFlags(['--ssh-port=23']))), IN_WORKFLOW],
+  ['an Argo workflow, as JSON', workflow(JSON.stringify(withFlags(null))), IN_WORKFLOW],
+  ['an Argo workflow, with the mpi plugin', workflow(stringify(withFlags([])).replace('ssh:', 'mpi:')), IN_WORKFLOW],
+  ['a ConfigMap', object('v1', 'ConfigMap', { data: { 'job.yaml': CRON_JOB } }), /at data\["job.yaml"]/],
+  [
+    'a list of objects of any kind',
+    object('example.com/v1', 'Bundle', { objects: [withFlags([])] }),
+    /at objects\[0].spec.plugins/,
+  ],
+])('a job inside %s is named, and the other jobs are still migrated', async (_name, outer, named) => {
+  const input = `${stringify(outer)}---\n${BEFORE}`;
+  expect(await jobssh(['migrate', '-f', '-'], { input })).toEqual({
+    code: 1,
+    stdout: `${stringify(outer)}---\n${AFTER}`,
+    stderr: expect.stringMatching(named),
+  });
+});
+
+test.each([
+  ['a workflow whose job has no such plugin', workflow(CRON_JOB.replace('ssh: []', '# ssh: []') + 'image: mpi:1\n')],
+  ['another product with plugins', object('example.com/v1', 'Editor', { spec: { plugins: { ssh: [] } } })],
+  [
+    "kubectl's record of an earlier version",
+    { ...withFlags([]), spec: {}, metadata: { name: 'a', annotations: { last: JSON.stringify(withFlags([])) } } },
+  ],
+])('there is nothing to report in %s', (_name, outer) => {
+  expect(migrate(stringify(outer)).jobs).toEqual([]);
+});

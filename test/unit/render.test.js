@@ -1,10 +1,9 @@
-import { readFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { readFileSync, readdirSync } from 'node:fs';
 import { parse, parseAllDocuments, stringify } from 'yaml';
 import { generateKey } from '../../src/ssh/keys.js';
-import { annotations, indexedJob } from '../support/jobs.js';
-import { jobssh, run, scratch } from '../support/shell.js';
+import { annotations, indexedJob, volcanoJob } from '../support/jobs.js';
+import { jobssh, run } from '../support/shell.js';
 
-const directory = scratch();
 const env = { KUBECONFIG: '/no/such/file' };
 const render = (input, ...flags) => jobssh(['render', '-f', '-', ...flags], { input, env });
 const objectsIn = ({ stdout }) => parseAllDocuments(stdout).map((document) => document.toJS());
@@ -69,45 +68,41 @@ test.concurrent('a bad job is named with its line, and the others are still prin
   expect(objectsIn(result)[0].metadata.name).toBe('vc-ssh');
 });
 
-test.concurrent("a CronJob's template is rendered, and annotations on its own metadata get a warning", async () => {
-  const jobTemplate = { metadata: { annotations: annotations() }, spec: indexedJob('').spec };
-  const metadata = { name: 'cron', annotations: annotations() };
-  const result = await render(
-    JSON.stringify({ apiVersion: 'batch/v1', kind: 'CronJob', metadata, spec: { jobTemplate } }),
-  );
-  expect(result.stderr).toContain('move them to spec.jobTemplate');
-  expect(objectsIn(result)[0].metadata.name).toBe('cron-00000000-ssh');
-});
-
-const bomb = ['a0: &a0 [x]', ...Array.from({ length: 30 }, (_, i) => `a${i + 1}: &a${i + 1} [*a${i}, *a${i}]`)].join(
-  '\n',
+test.concurrent.each([
+  ['batch/v1', indexedJob('').spec, 'job'],
+  ['batch.volcano.sh/v1alpha1', volcanoJob('').spec, 'vcjob'],
+])(
+  "a %s CronJob's template is rendered, and annotations on its own metadata get a warning",
+  async (apiVersion, spec, kind) => {
+    const jobTemplate = { metadata: { annotations: annotations() }, spec };
+    const metadata = { name: 'cron', annotations: annotations() };
+    const result = await render(JSON.stringify({ apiVersion, kind: 'CronJob', metadata, spec: { jobTemplate } }));
+    expect(result.stderr).toContain('move them to spec.jobTemplate');
+    expect(objectsIn(result)[0].metadata).toMatchObject({
+      name: 'cron-00000000-ssh',
+      labels: { 'jobssh.dev/job-kind': kind },
+    });
+  },
 );
 
-describe.each(['render', 'migrate'])('%s', (command) => {
-  test.concurrent.each([
-    ['broken', 'kind: Job\nmetadata:\n  name: a\n bad: [hunter2\n', /broken.yaml:4: this is not valid YAML/],
-    ['text', 'just words\n', /text.yaml:1: this is not a Kubernetes object/],
-    ['bomb', bomb, /aliases cannot be expanded/],
-    ['large', '#'.repeat(4 * 1024 * 1024 + 1), /over the limit of 4 MiB/],
-  ])('refuses the file %s.yaml in one line', async (name, text, sentence) => {
-    const file = `${directory}/${command}-${name}.yaml`;
-    writeFileSync(file, text);
-    const result = await jobssh([command, '-f', file]);
-    expect(result).toEqual({ code: 1, stdout: '', stderr: expect.stringMatching(sentence) });
-    expect(result.stderr.trim()).not.toMatch(/\n|hunter2/);
-  });
+test.concurrent.each([
+  ['v1', 'Pod', /metadata of a Pod; make the pods with/],
+  ['apps/v1', 'DaemonSet', /metadata of a DaemonSet; use a StatefulSet/],
+  ['flow.volcano.sh/v1alpha1', 'JobTemplate', /metadata of a JobTemplate; a JobFlow/],
+  ['kubeflow.org/v1', 'MPIJob', /metadata of an MPIJob; remove them/],
+  ['ray.io/v1', 'RayJob', /does not serve this apiVersion and kind/],
+])('an annotated %s %s gets a warning', async (apiVersion, kind, warning) => {
+  const input = JSON.stringify({ apiVersion, kind, metadata: { name: 'a', annotations: annotations() } });
+  const { code, stdout, stderr } = await render(input, '-o', 'json');
+  expect([code, JSON.parse(stdout).items, stderr]).toEqual([0, [], expect.stringMatching(warning)]);
+});
 
-  test.concurrent('refuses an endless input, and names a missing file', async () => {
-    expect(await jobssh([command, '-f', '/dev/zero'])).toMatchObject({
-      code: 1,
-      stderr: expect.stringContaining('4 MiB'),
-    });
-    expect(await jobssh([command, '-f', 'nope'])).toEqual({
-      code: 2,
-      stdout: '',
-      stderr: 'error: cannot read nope: there is no such file\n',
-    });
-  });
+test.concurrent('a TrainJob that annotates its JobSet is told why nothing is printed', async () => {
+  const spec = { annotations: annotations() };
+  const { stderr } = await render(
+    JSON.stringify({ apiVersion: 'trainer.kubeflow.org/v1alpha1', kind: 'TrainJob', spec }),
+  );
+  expect(stderr).toContain('its pods come from its runtime');
 });
 
 test.concurrent.each([

@@ -1,0 +1,117 @@
+import {
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  visit,
+  type Alias,
+  type Document,
+  type Node,
+  type Pair,
+  type YAMLMap,
+} from 'yaml';
+import { Refusal } from '../jobs/refusal.js';
+import { JOBS_ALONE, MAX_DEPTH, notValid, tooDeep, type Locate } from './parse.js';
+
+/** What writing out a file's aliases may add to it. */
+const MAX_ALIASED_BYTES = 4 * 1024 * 1024;
+/** What a value counts for beside its text: about its indentation and punctuation. */
+const BYTES_A_VALUE = 10;
+
+export function isMerge({ key }: Pair): boolean {
+  return isScalar(key) && typeof key.value === 'symbol';
+}
+
+/**
+ * Turns a file's nodes into plain values, in which each alias is a copy. The library's own `toJS` searches the
+ * document for each alias, and limits their number but not their size.
+ */
+export class Values {
+  private readonly targets = new Map<Alias, Node | undefined>();
+  private allowance = MAX_ALIASED_BYTES;
+
+  constructor(
+    documents: Document[],
+    private readonly locate: Locate,
+  ) {
+    for (const document of documents) {
+      const anchors = new Map<string, Node>();
+      visit(document, {
+        Alias: (_key, alias) => void this.targets.set(alias, anchors.get(alias.source)),
+        Value: (_key, node) => void (node.anchor && anchors.set(node.anchor, node)),
+      });
+    }
+    // Reading every document once finds each fault. The copies that are made later are parts of those.
+    for (const document of documents) this.of(document.contents);
+    this.allowance = Infinity;
+  }
+
+  of(node: unknown): unknown {
+    return this.convert(node, 0, undefined);
+  }
+
+  /** The node itself, unless it is an alias. */
+  resolve(node: unknown): unknown {
+    if (!isAlias(node)) return node;
+    const target = this.targets.get(node);
+    if (!target)
+      throw notValid(this.placeOf(node), 'an alias has no anchor before it; put text that starts with * in quotes');
+    return target;
+  }
+
+  placeOf(node: unknown): string {
+    return this.locate((isNode(node) && node.range?.[0]) || 0);
+  }
+
+  /** `via` is the outermost alias that led here. */
+  private convert(node: unknown, depth: number, via: Alias | undefined): unknown {
+    if (isAlias(node)) return this.convert(this.resolve(node), depth, via ?? node);
+    if (via) this.charge(node, via);
+    if (!isSeq(node) && !isMap(node)) return isScalar(node) ? node.value : null;
+    if (depth >= MAX_DEPTH)
+      throw via ? this.unexpandable(via, 'one holds itself, or they nest too deeply') : tooDeep(this.placeOf(node));
+    return isSeq(node)
+      ? node.items.map((item) => this.convert(item, depth + 1, via))
+      : this.convertMap(node, depth + 1, via);
+  }
+
+  private convertMap(map: YAMLMap, depth: number, via: Alias | undefined): object {
+    const entries = new Map<string, unknown>();
+    const ownNames = new Set<string>();
+    for (const pair of map.items) {
+      const value = this.convert(pair.value, depth, via);
+      if (isMerge(pair)) {
+        for (const [name, merged] of this.entriesToMerge(pair, value))
+          if (!entries.has(name)) entries.set(name, merged);
+        continue;
+      }
+      const name = this.nameOf(pair, depth, via);
+      if (ownNames.has(name)) throw notValid(this.placeOf(pair.key), 'a map has this key twice');
+      ownNames.add(name);
+      entries.set(name, value);
+    }
+    return Object.fromEntries(entries);
+  }
+
+  private entriesToMerge({ key }: Pair, value: unknown): [string, unknown][] {
+    return [value].flat().flatMap((source) => {
+      if (typeof source === 'object' && source !== null && !Array.isArray(source)) return Object.entries(source);
+      throw notValid(this.placeOf(key), '<< takes a map or a list of maps');
+    });
+  }
+
+  private nameOf({ key }: Pair, depth: number, via: Alias | undefined): string {
+    if (isScalar(this.resolve(key))) return String(this.convert(key, depth, via));
+    throw notValid(this.placeOf(key), 'a key is a list or a map; if this is a template with {{ }}, fill it in first');
+  }
+
+  private charge(node: unknown, via: Alias): void {
+    this.allowance -= BYTES_A_VALUE + (isScalar(node) && typeof node.value === 'string' ? node.value.length : 0);
+    if (this.allowance < 0) throw this.unexpandable(via, 'they would add more than the limit of 4 MiB');
+  }
+
+  private unexpandable(alias: Alias, cause: string): Refusal {
+    return new Refusal(`${this.placeOf(alias)}: the aliases cannot be expanded: ${cause}`, JOBS_ALONE);
+  }
+}
