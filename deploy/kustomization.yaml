@@ -7,3 +7,16 @@ images:
   - name: jobssh
     newName: jobssh
     newTag: dev
+# Jobs' pods copy the toolkit from the same image. An overlay that sets another image must set this flag too.
+replacements:
+  - source:
+      kind: Deployment
+      fieldPath: spec.template.spec.containers.[name=jobssh].image
+    targets:
+      - select:
+          kind: Deployment
+        fieldPaths:
+          - spec.template.spec.containers.[name=jobssh].args.[=--toolkit-image=jobssh:dev]
+        options:
+          delimiter: '='
+          index: 1
