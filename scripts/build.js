@@ -2,6 +2,7 @@
 import { chmodSync, cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { build } from 'esbuild';
+import { bundledPackages, noticesText } from './notices.js';
 
 // The client's generated API classes are imported and never used. Without this mark the bundle would keep their models.
 const dropUnusedModels = {
@@ -15,7 +16,7 @@ const dropUnusedModels = {
 };
 
 rmSync('dist', { recursive: true, force: true });
-await build({
+const { metafile } = await build({
   entryPoints: { jobssh: 'src/cli/main.ts' },
   outdir: 'dist',
   bundle: true,
@@ -31,8 +32,14 @@ await build({
   // node-fetch takes only URL from this large polyfill.
   alias: { 'whatwg-url': 'node:url' },
   plugins: [dropUnusedModels],
+  metafile: true,
   logLevel: 'warning',
 });
 cpSync('src/pod-scripts', 'dist', { recursive: true, filter: (file) => !file.endsWith('.ts') });
 writeFileSync('dist/package.json', '{ "type": "module" }\n');
 chmodSync('dist/jobssh.js', 0o755);
+
+const packages = bundledPackages(metafile);
+cpSync('LICENSE', 'dist/LICENSE');
+writeFileSync('dist/THIRD-PARTY-NOTICES.txt', noticesText(packages));
+writeFileSync('dist/bundled.json', `${JSON.stringify(packages, ['name', 'version', 'license'], 2)}\n`);
