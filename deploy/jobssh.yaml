@@ -14,7 +14,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -31,7 +31,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # jobssh fills this Secret. The chart holds it so that uninstalling removes the key.
 apiVersion: v1
@@ -42,7 +42,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 type: Opaque
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -52,7 +52,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -106,7 +106,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobssh}
 subjects:
   - {kind: ServiceAccount, name: jobssh, namespace: "jobssh-system"}
@@ -119,7 +119,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -145,7 +145,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobssh}
 subjects:
   - {kind: ServiceAccount, name: jobssh, namespace: "jobssh-system"}
@@ -158,7 +158,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: jobssh
@@ -175,7 +175,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   selector:
@@ -191,7 +191,7 @@ spec:
       labels:
         app.kubernetes.io/instance: jobssh
         app.kubernetes.io/name: jobssh
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
     spec:
       serviceAccountName: jobssh
       enableServiceLinks: false
@@ -264,7 +264,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 webhooks:
   - name: jobs.jobssh.dev
     clientConfig:
@@ -381,7 +381,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -425,7 +425,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -459,7 +459,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -578,7 +578,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: jobssh-guard
   validationActions: [Deny]
@@ -590,7 +590,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: jobssh-guard-webhooks
   validationActions: [Deny]
@@ -602,7 +602,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: jobssh-warnings
   validationActions: [Warn]

@@ -2,8 +2,9 @@ apiVersion: v2
 name: jobssh
 description: One annotation gives a multi-pod Kubernetes job passwordless, host-verified SSH between its own pods.
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+# `npm run manifests` copies both from package.json.
+version: 0.2.0
+appVersion: 0.2.0
 # Webhook matchConditions and ValidatingAdmissionPolicy are stable from 1.30.
 kubeVersion: '>=1.30.0-0'
 keywords: [ssh, mpi, hpc, batch]
