@@ -29,8 +29,8 @@ USER 65532:65532
 ENTRYPOINT ["node", "--max-semi-space-size=4", "--heap-growing-percent=30", "/app/jobssh.js"]
 CMD ["controller"]
 # The commit and the repository's URL.
-ARG REVISION
-ARG SOURCE
+ARG REVISION=""
+ARG SOURCE=""
 # `npm run manifests` copies the version from package.json. The licences of what is bundled are in the image's notices.
 LABEL org.opencontainers.image.title="jobssh" \
       org.opencontainers.image.description="SSH between the pods of a Kubernetes job: controller, webhook and toolkit" \
