@@ -1,10 +1,12 @@
-// npm test [-- LAYER... [JEST ARGUMENT...]]: runs the layers unit, integration and e2e, each cluster layer on a
-// throw-away cluster of its own. With CLUSTER_NAME set, it uses that cluster, which must be up, and leaves it running.
+// npm test [-- LAYER... [JEST ARGUMENT...]]: runs the layers unit, integration, release and e2e. The
+// integration and e2e layers each get a throw-away cluster. With CLUSTER_NAME set, they use that cluster, which must be
+// up, and leave it running.
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, openSync, readFileSync, rmSync } from 'node:fs';
 
-const LAYERS = ['unit', 'integration', 'e2e'];
+const LAYERS = ['unit', 'integration', 'release', 'e2e'];
+const ON_CLUSTERS = ['integration', 'e2e'];
 const CLUSTER = 'test/cluster/cluster';
 const JEST = ['node', '--experimental-vm-modules', '--no-warnings', 'node_modules/jest/bin/jest.js'];
 const words = process.argv.slice(2);
@@ -40,7 +42,7 @@ async function jest(layer, options) {
   // A test that fails midway can leave a watch open, hence --forceExit.
   const code = await exec(
     options,
-    layer === 'unit' ? command : [CLUSTER, 'run', ...command, '--runInBand', '--forceExit'],
+    ON_CLUSTERS.includes(layer) ? [CLUSTER, 'run', ...command, '--runInBand', '--forceExit'] : command,
   );
   const result = JSON.parse(readFileSync(report, 'utf8'));
   totals.passed += result.numPassedTests;
@@ -65,17 +67,18 @@ async function onCluster(layer, stdio) {
   }
 }
 
-/** With `after`, the layer runs meanwhile and its output is held back until then. */
-async function runLayer(layer, after) {
+/** A layer in the background writes to a log, which is printed once `foreground` has ended. */
+async function runLayer(layer, foreground) {
   const started = Date.now();
   const log = `build/${layer}.log`;
-  const output = after ? openSync(log, 'w') : 'inherit';
-  console.log(`\n=== ${layer} tests${after ? `, in the background; see ${log}` : ''}`);
-  const work = layer === 'unit' ? jest(layer) : onCluster(layer, ['ignore', output, output]);
+  const output = foreground ? openSync(log, 'w') : 'inherit';
+  const stdio = ['ignore', output, output];
+  console.log(`\n=== ${layer} tests${foreground ? `, in the background; see ${log}` : ''}`);
+  const work = ON_CLUSTERS.includes(layer) ? onCluster(layer, stdio) : jest(layer, { stdio });
   const error = await work.catch((reason) => reason);
   const seconds = Math.round((Date.now() - started) / 1000);
-  await after;
-  if (after) console.log(`\n=== ${layer} tests\n${readFileSync(log, 'utf8')}`);
+  await foreground;
+  if (foreground) console.log(`\n=== ${layer} tests\n${readFileSync(log, 'utf8')}`);
   if (error) {
     console.error(`The ${layer} tests could not run: ${error.message}`);
     totals.failed++;
@@ -83,24 +86,30 @@ async function runLayer(layer, after) {
   console.log(`=== ${layer}: ${seconds} s`);
 }
 
+async function inTurn(layers) {
+  for (const layer of layers) await runLayer(layer);
+}
+
+/** Only the unit tests run on any machine. */
+async function withoutTools(layers, lacks) {
+  const skipped = layers.filter((layer) => layer !== 'unit');
+  if (layers.includes('unit')) await runLayer('unit');
+  if (skipped.length === 0) return;
+  const rule = '!'.repeat(80);
+  console.log(`\n${rule}\nSKIPPED: all ${skipped.join(' and ')} tests. This machine lacks:\n${lacks}\n${rule}`);
+  if (process.env.CI === 'true') totals.failed += skipped.length;
+}
+
 async function main(layers) {
   const lacks = spawnSync('test/cluster/tools', ['missing'], { encoding: 'utf8' }).stdout?.trim() ?? 'bash';
-  const onClusters = layers.filter((layer) => layer !== 'unit');
   await step({}, 'npm', 'run', '--silent', 'build');
-  if (!lacks) await step({}, 'test/cluster/tools', 'tests');
-  if (layers.includes('unit')) await runLayer('unit');
-  if (onClusters.length === 0) return;
-  if (lacks) {
-    const rule = '!'.repeat(80);
-    console.log(`\n${rule}\nSKIPPED: all ${onClusters.join(' and ')} tests. This machine lacks:\n${lacks}\n${rule}`);
-    if (process.env.CI === 'true') totals.failed += onClusters.length;
-    return;
-  }
-  if (!ownCluster && onClusters.length > 1)
+  if (lacks) return withoutTools(layers, lacks);
+  if (!ownCluster && ON_CLUSTERS.every((layer) => layers.includes(layer)))
     throw new Error('with CLUSTER_NAME set, name one layer: integration or e2e');
-  // Both spend much of their time waiting for the cluster, so they run side by side.
-  const first = runLayer(onClusters[0]);
-  await (onClusters[1] ? runLayer(onClusters[1], first) : first);
+  await step({}, 'test/cluster/tools', 'tests');
+  if (layers.length === 1 || !layers.includes('e2e')) return inTurn(layers);
+  // The e2e layer is the longest, and spends much of its time waiting for pods. So it runs beside all the others.
+  await runLayer('e2e', inTurn(layers.filter((layer) => layer !== 'e2e')));
 }
 
 mkdirSync('build', { recursive: true });
