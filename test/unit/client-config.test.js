@@ -40,13 +40,13 @@ describe.each([2, 300])('a job of %d replicas', (worker) => {
     ['172.31.0.9'],
     ['100.127.0.1'],
     ['fd00:10::5'],
+    ['localhost'],
   ])('has the peer %s', async (host, hostname = host) => {
     expect(await sshFor(manifest)(host)).toMatchObject({ ...PEER, hostname, port: '2222' });
   });
 
   test.each([
     'git.example.com',
-    'localhost',
     'a-worker-db',
     'a-worker-1x',
     'a-worker-1-worker-0',
