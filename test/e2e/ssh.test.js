@@ -1,6 +1,6 @@
 import { IMAGE, SLEEP, STOCK_SSHD, indexedJob, statefulSet } from '../support/jobs.js';
 import { create, eventOn, get, kubectl, newNamespace, patch, remove, secretWith } from '../support/kube.js';
-import { ended, expectLogin, logOf, running, sh } from '../support/pods.js';
+import { ended, exitOf, expectLogin, logOf, running, sh } from '../support/pods.js';
 import { eventually, must, scratch } from '../support/shell.js';
 import { pair, useInstalledJobssh } from './installed.js';
 
@@ -156,7 +156,7 @@ test.concurrent('the pods of a Job that is not Indexed reach each other by addre
   await expectLogin(pod, peer.status.podIP, peer.metadata.name);
 });
 
-test.concurrent('serve exits with 0 on SIGTERM, and says so when the image has no sshd', async () => {
+test.concurrent('serve exits with 143 on SIGTERM, and says so when the image has no sshd', async () => {
   const namespace = await newNamespace();
   await create(namespace, indexedJob('term', {}, { replicas: 1 }));
   await create(
@@ -166,10 +166,10 @@ test.concurrent('serve exits with 0 on SIGTERM, and says so when the image has n
   const [pod] = await running(namespace, 'term', 1);
   await eventually(async () => (await logOf(pod)).includes('Server listening'));
   await sh(pod, 'kill 1');
-  expect((await ended(namespace, 'term-0')).phase).toBe('Succeeded');
+  expect(await exitOf(pod)).toBe(143);
   expect(await ended(namespace, 'bare-0')).toEqual({
     phase: 'Failed',
-    log: expect.stringContaining('this image has no sshd'),
+    log: expect.stringMatching(/this image has no sshd.*jobssh.dev\/toolkit/),
   });
 });
 
