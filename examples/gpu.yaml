@@ -12,9 +12,6 @@ spec:
   completions: 2
   parallelism: 2
   backoffLimit: 0
-  successPolicy:
-    rules:
-      - succeededIndexes: '0'
   template:
     spec:
       restartPolicy: Never
@@ -22,11 +19,13 @@ spec:
         - name: train
           image: test.local/mpi:1
           command:
+            - /etc/jobssh/run
+            - mpirun
+            - --bind-to
+            - none
             - sh
             - -c
-            - |
-              [ "$JOB_COMPLETION_INDEX" = 0 ] || exec /etc/jobssh/serve
-              mpirun --bind-to none sh -c 'echo "$(hostname) gpu=$OMPI_COMM_WORLD_LOCAL_RANK NCCL_DEBUG=$NCCL_DEBUG"'
+            - echo "$(hostname) gpu=$OMPI_COMM_WORLD_LOCAL_RANK NCCL_DEBUG=$NCCL_DEBUG"
           env:
             - { name: NCCL_DEBUG, value: INFO }
           resources:

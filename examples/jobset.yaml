@@ -1,4 +1,4 @@
-# One key serves both replicated jobs. The JobSet is done when the launcher is.
+# One key serves both replicated jobs. The launcher runs mpirun, and the workers end with it.
 apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:
@@ -7,13 +7,11 @@ metadata:
     jobssh.dev/enabled: 'true'
     jobssh.dev/launcher: openmpi
 spec:
-  successPolicy:
-    operator: All
-    targetReplicatedJobs: [launcher]
   replicatedJobs:
     - name: launcher
       template:
         spec:
+          completionMode: Indexed
           completions: 1
           parallelism: 1
           backoffLimit: 0
@@ -23,10 +21,11 @@ spec:
               containers:
                 - name: mpi
                   image: test.local/mpi:1
-                  command: [mpirun, python3, -m, mpi4py.bench, helloworld]
+                  command: [/etc/jobssh/run, mpirun, python3, -m, mpi4py.bench, helloworld]
     - name: worker
       template:
         spec:
+          completionMode: Indexed
           completions: 2
           parallelism: 2
           template:
@@ -35,4 +34,4 @@ spec:
               containers:
                 - name: mpi
                   image: test.local/mpi:1
-                  command: [/etc/jobssh/serve]
+                  command: [/etc/jobssh/run, mpirun, python3, -m, mpi4py.bench, helloworld]

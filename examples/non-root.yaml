@@ -11,9 +11,6 @@ spec:
   completions: 2
   parallelism: 2
   backoffLimit: 0
-  successPolicy:
-    rules:
-      - succeededIndexes: '0'
   template:
     spec:
       restartPolicy: Never
@@ -25,12 +22,7 @@ spec:
       containers:
         - name: mpi
           image: test.local/mpi:1
-          command:
-            - sh
-            - -c
-            - |
-              [ "$JOB_COMPLETION_INDEX" = 0 ] || exec /etc/jobssh/serve
-              mpirun python3 -m mpi4py.bench ringtest -n 1024 -l 100
+          command: [/etc/jobssh/run, mpirun, python3, -m, mpi4py.bench, ringtest, -n, '1024', -l, '100']
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

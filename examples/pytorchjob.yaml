@@ -7,8 +7,6 @@ metadata:
     jobssh.dev/enabled: 'true'
     jobssh.dev/launcher: openmpi
 spec:
-  runPolicy:
-    cleanPodPolicy: Running
   pytorchReplicaSpecs:
     Master:
       replicas: 1
@@ -18,7 +16,7 @@ spec:
           containers:
             - name: pytorch
               image: test.local/mpi:1
-              command: [mpirun, python3, -m, mpi4py.bench, helloworld]
+              command: [/etc/jobssh/run, mpirun, python3, -m, mpi4py.bench, helloworld]
     Worker:
       replicas: 1
       restartPolicy: Never
@@ -27,4 +25,4 @@ spec:
           containers:
             - name: pytorch
               image: test.local/mpi:1
-              command: [/etc/jobssh/serve]
+              command: [/etc/jobssh/run, mpirun, python3, -m, mpi4py.bench, helloworld]

@@ -1,10 +1,14 @@
-import { countHosts, lastHost, listHosts, type Range } from '../jobs/hosts.js';
+import { countHosts, lastHost, listHosts, type Hosts } from '../jobs/hosts.js';
 import { usesHostNetwork, type Job, type Task } from '../jobs/job.js';
 import { launcherFor, type Launcher } from '../ssh/launchers.js';
 import { namedTasks } from './peers.js';
 
-function runsRanks({ settings }: Job, { name, preparatory }: Task): boolean {
-  return settings.hostfileTasks?.includes(name) ?? !(preparatory || /^(launcher|mpimaster)$/.test(name));
+export function isCalledLauncher({ name }: Task): boolean {
+  return name === 'launcher' || name === 'mpimaster';
+}
+
+export function runsRanks({ settings }: Job, task: Task): boolean {
+  return settings.hostfileTasks?.includes(task.name) ?? !(task.preparatory || isCalledLauncher(task));
 }
 
 function slotsOf({ settings }: Job, { accelerators }: Task): number {
@@ -26,32 +30,43 @@ export function launcherVariables(job: Job): Launcher['variables'] {
   ];
 }
 
-function render(job: Job, narrow: (ranges: Range[]) => Range[]): string {
-  const { line } = launcherFor(job.settings.launcher);
-  return namedTasks(job)
-    .filter((task) => runsRanks(job, task))
-    .flatMap((task) => {
-      const { hosts } = task;
-      const slots = slotsOf(job, task);
-      return listHosts({ ...hosts, ranges: narrow(hosts.ranges) }).map((host) => `${line(host, slots)}\n`);
-    })
-    .join('');
+/** One group of a LeaderWorkerSet. During a rolling update its size is not the spec's. */
+export interface Group {
+  number: number;
+  size?: number;
+}
+
+/** A task's hosts: those of one group, or all. */
+export function hostsOf({ groups }: Job, { hosts }: Task, group?: Group): Hosts | undefined {
+  if (!hosts || !groups) return hosts;
+  const [all = { start: 0, count: 0 }, ...workers] = hosts.ranges;
+  // Surge groups exist only during a rolling update.
+  const outer = group ? { start: group.number, count: 1 } : { ...all, count: groups.wanted };
+  const size = group?.size;
+  const inner = workers.map((range) => (size === undefined ? range : { ...range, count: Math.max(size - 1, 0) }));
+  return { ...hosts, ranges: [outer, ...inner] };
 }
 
 /** Short names: they are what MPI compares with a pod's own host name, and 10,000 of them fit a Secret. */
-export function jobHostfile(job: Job): string {
-  const { groups } = job;
-  // Surge groups exist only during a rolling update.
-  return render(job, (ranges) =>
-    ranges.map((range, i) => (groups && i === 0 ? { ...range, count: groups.wanted } : range)),
-  );
+export function hostfileOf(job: Job, group?: Group): string {
+  const { line } = launcherFor(job.settings.launcher);
+  return job.tasks
+    .filter((task) => runsRanks(job, task))
+    .flatMap((task) => listHosts(hostsOf(job, task, group)).map((host) => `${line(host, slotsOf(job, task))}\n`))
+    .join('');
 }
 
-export function groupHostfile(job: Job, group: number, size: number | undefined): string {
-  return render(job, ([, ...workers]) => [
-    { start: group, count: 1 },
-    ...workers.map((range) => (size === undefined ? range : { ...range, count: Math.max(size - 1, 0) })),
-  ]);
+export function jobHostfile(job: Job): string {
+  return hostfileOf(job);
+}
+
+export function groupHostfile(job: Job, number: number, size: number | undefined): string {
+  return hostfileOf(job, { number, size });
+}
+
+/** Whether a launcher in this task's pods logs in to its own host, where no sshd may be listening. */
+export function logsInToItself({ settings }: Job, task: Task): boolean {
+  return task.hostNetwork || launcherFor(settings.launcher).logsInToItself === true;
 }
 
 /** A hostfile's names, one a line. */

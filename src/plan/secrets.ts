@@ -1,5 +1,5 @@
 import type { V1ObjectMeta } from '@kubernetes/client-node';
-import { usesHostNetwork, type Job } from '../jobs/job.js';
+import type { Job } from '../jobs/job.js';
 import { SCRIPTS, SCRIPT_NAMES } from '../pod-scripts/scripts.js';
 import { clientConfig, portStanzas } from '../ssh/client-config.js';
 import { describeKey, fingerprint, keyFileFor, type KeyFile, type KeyPair } from '../ssh/keys.js';
@@ -7,10 +7,11 @@ import { HOST_KEY } from '../ssh/paths.js';
 import { serverConfig } from '../ssh/server-config.js';
 import { authorityLine, hostKeyAlgorithms, knownHosts } from '../ssh/trust.js';
 import type { ClusterSettings } from './cluster-settings.js';
-import { hasManyHosts, jobHostfile, launcherVariables, namesIn } from './hostfile.js';
+import { hasManyHosts, jobHostfile, launcherVariables, logsInToItself, namesIn } from './hostfile.js';
 import { AUTHORITY_KEY, KEY_MATERIAL, certificateIn, digestOf, keyFileIn, pairIn, type Files } from './keys.js';
 import { hostsSecretName, ownedMetadata, secretNameOf, variablesSecretName } from './owned.js';
 import { listFamilies, listPeers, listPorts } from './peers.js';
+import { rolesFile } from './roles.js';
 
 export interface PlannedSecret {
   metadata: V1ObjectMeta & { name: string };
@@ -30,14 +31,23 @@ export const SECRET_ANNOTATIONS = {
 } as const;
 
 /** The files that every job's Secret derives from the job. */
-export const DERIVED_FILES = ['authorized_keys', 'config', 'known_hosts', 'hostfile', 'sshd_config', 'settings'];
+export const DERIVED_FILES = [
+  'authorized_keys',
+  'config',
+  'known_hosts',
+  'hostfile',
+  'hosts',
+  'roles',
+  'sshd_config',
+  'settings',
+];
 export const PORTS_FILE = 'ports';
 
 /** Whether jobssh writes a file of this name. It leaves others in its Secrets alone. */
 export function isOwnFile(name: string): boolean {
   return OWN_FILES.has(name) || /^(OMPI|PRTE|HYDRA|I_MPI|PDSH)_/.test(name);
 }
-const OWN_FILES = new Set([...KEY_MATERIAL, ...DERIVED_FILES, ...SCRIPT_NAMES, PORTS_FILE, 'hosts']);
+const OWN_FILES = new Set([...KEY_MATERIAL, ...DERIVED_FILES, ...SCRIPT_NAMES, PORTS_FILE]);
 
 /** A Secret of keys alone: the authority's, or one replica's. */
 export function keySecret(job: Job, id: string, name: string, keys: Files): PlannedSecret {
@@ -81,7 +91,7 @@ export function jobSecret(
     families: listFamilies(job, cluster),
     networks: cluster.podNetworks,
     port: port === 'auto' ? { stanzas } : port,
-    hostNetwork: usesHostNetwork(job),
+    hasSelf: job.tasks.some((task) => logsInToItself(job, task)),
     keyFile,
     identity: keyLifetime ? 'renewed certificate' : authority ? 'certificate' : 'key',
     hostKeyAlgorithms: hostKeyChecking === 'strict' ? hostKeyAlgorithms(hostKeys) : undefined,
@@ -92,12 +102,16 @@ export function jobSecret(
     ...(authority && { [SECRET_ANNOTATIONS.authority]: fingerprint(authority.publicKey) }),
     ...metadata.annotations,
   };
+  const hostfile = jobHostfile(job);
   const files = {
     ...keys,
     authorized_keys: `${authority ? authorityLine(authority.publicKey) : publicKeys(keyFile).join('')}\n`,
     config,
     known_hosts: knownHosts(hostKeys),
-    hostfile: jobHostfile(job),
+    hostfile,
+    // A group's pods have their own, and a very large job's is in `hostsSecret`. No entry may leave: pods list them.
+    hosts: job.groups || hasManyHosts(job) ? '' : namesIn(hostfile),
+    roles: rolesFile(job),
     sshd_config: serverConfig(port === 'auto' ? 22 : port),
     settings: `KEY=${keyFile}\nWAIT_SECONDS=${waitTimeout}\nRENEWED=${keyLifetime ? 'yes' : 'no'}\n`,
     ...(port === 'auto' && { [PORTS_FILE]: stanzas }),

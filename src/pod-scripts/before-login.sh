@@ -1,97 +1,128 @@
 #!/bin/sh
 # before-login HOST PORT: ssh runs this as it reads its config for a peer. It waits until the peer answers.
-host=$1 port=$2
-# shellcheck source=/dev/null
-. /etc/jobssh/settings
 
-# ssh reads a key and its certificate at different moments, so it gets a copy that no replacement can split.
-pin_key() {
-  version=$(readlink /etc/jobssh/..data)
-  mine=/etc/jobssh-issued/$(id -u)
-  copy=$mine/v$version
-  if [ ! -d "$copy" ]; then
-    # Names sort by date. The copy before this one stays, since a login may be using it.
-    previous=
-    for old in "$mine"/v*; do
-      [ "$old" != "$copy" ] || break
-      rm -rf "$previous"
-      previous=$old
-    done
-    (umask 077 && mkdir -p "$mine/$$" && cd "/etc/jobssh/$version" &&
-      for file in "$KEY" "$KEY.pub" "$KEY-cert.pub"; do cat "$file" >"$mine/$$/$file" || exit; done &&
-      mv -T "$mine/$$" "$copy")
-    rm -rf "${mine:?}/$$"
-    [ -d "$copy" ] || return
-  fi
-  (umask 022 && printf 'IdentityFile %s\nCertificateFile %s-cert.pub\n' "$copy/$KEY" "$copy/$KEY" >"$mine.$$") &&
-    mv -f "$mine.$$" /etc/jobssh-issued/identity
-} 2>/dev/null
+# Every login pays for this script, so it starts no process that it can do without.
+. parts/base.sh
+. parts/account.sh
+. parts/notes.sh
+. parts/pin-key.sh
+host=$1 port=$2
+name=$host-$port
+read_clock
+start=$now
+limit_from=jobssh.dev/wait-timeout
+[ -z "${JOBSSH_WAIT_SECONDS:-}" ] || limit_from="JOBSSH_WAIT_SECONDS, not $limit_from"
+
 finish() {
   # The second try is for a volume that was replaced during the first.
   [ "$RENEWED" = no ] || pin_key || pin_key
   exit 0
 }
 
-limit=${JOBSSH_WAIT_SECONDS:-$WAIT_SECONDS}
-[ "$limit" -gt 0 ] || finish
-# A login to this very pod brings its own sshd.
-! grep -qsF "Host ${host%%.*} " /etc/jobssh/self || finish
-# ssh -G and -O connect to nothing, and with -J the peer is not reached from here.
-options=$(tr '\0' ' ' <"/proc/$PPID/cmdline")
-case " ${options%%"${host%%.*}"*}" in *" -"[GOJ]* | *" -"[a-zA-Z]"G "*) finish ;; esac
+# A login to this very pod may bring its own sshd.
+is_self() {
+  case $host in localhost | 127.0.0.1 | ::1) return 0 ;; esac
+  [ -e $live/self ] && read -r _ own _ <$live/self && [ "$own" = "${host%%.*}" ]
+}
 
-ssh=$(readlink "/proc/$PPID/exe")
-case $ssh in */ssh) ;; *) ssh=ssh ;; esac
-start=$(date +%s)
+# ssh may read its config twice, and wait and run have just logged in to all of the hostfile.
+is_settled() {
+  is_noted "up-$name" || is_noted "gave-up-$PPID" ||
+    { is_noted hostfile && grep -q "^${host%%.*}[ :]" $live/hostfile; }
+}
 
-# probe HOST PORT SECONDS prints why a login fails. It trusts no host key, so it ends before authentication.
+# probe HOST PORT succeeds if there is nothing to wait for, and else sets reason. It trusts no host key, so it ends
+# before authentication. A mesh's proxy accepts a connection for a port that is closed, so only a greeting counts.
 probe() {
-  "$ssh" -n -F /dev/null -p "$2" -o BatchMode=yes -o ConnectTimeout="$3" -o StrictHostKeyChecking=yes \
-    -o UserKnownHostsFile=/dev/null -o GlobalKnownHostsFile=/dev/null -o KexAlgorithms=ecdh-sha2-nistp256 \
-    -- "$1" true 2>&1 | tr -d '\r'
+  ssh=/proc/$PPID/exe
+  read -r parent <"/proc/$PPID/comm" && [ "$parent" = ssh ] && [ -x "$ssh" ] || ssh=ssh
+  patience=$((limit < 3 ? limit : 3))
+  log=$("$ssh" -nv -F /dev/null -p "$2" -o BatchMode=yes -o ConnectTimeout=$patience -o StrictHostKeyChecking=yes \
+    -o UserKnownHostsFile=/dev/null -o GlobalKnownHostsFile=/dev/null -o IdentityFile=/dev/null \
+    -o KexAlgorithms=ecdh-sha2-nistp256 -- "$1" true 2>&1)
+  case $log in
+    *"Remote protocol version"*) return 0 ;;
+    *"Could not resolve"* | *"Connecting to"*) ;;
+    *) return 0 ;;
+  esac
+  reason=$(printf '%s\n' "$log" | sed -n '/^debug/d; s/^ssh: //; s/[^[:print:]]//g; h; $p')
+  return 1
 }
 
 # MPICH's and Intel MPI's workers call this pod back by name and try once, so it must be in DNS before they start.
 # NAME.SUBDOMAIN is a form that /etc/hosts does not answer.
-case $options in *hydra_*proxy*)
+await_own_name() {
   own=$(sed -n 's/^[0-9a-f.:]*[[:space:]]*\([a-z0-9-]*\.[a-z0-9-]*\)\.[a-z0-9-]*\.svc\..*/\1/p' /etc/hosts | head -n 1)
-  while [ -n "$own" ] && [ $(($(date +%s) - start)) -lt "$limit" ] && kill -0 "$PPID" 2>/dev/null &&
-    probe "$own" 1 1 | grep -q 'Could not resolve'; do
-    sleep 1
+  while [ -n "$own" ] && [ $((now - start)) -lt "$limit" ] && ! probe "$own" 1; do
+    case $reason in *"Could not resolve"*) sleep 1 || break ;; *) break ;; esac
+    read_clock
   done
-  ;;
-esac
+}
 
-# ssh may read its config twice, and sshd 9.8 penalises many probes, so an outcome is noted for a few seconds.
-notes=/dev/shm/jobssh-notes
-name=$(printf %s "$host-$port" | tr -c 'a-zA-Z0-9.:-' _)
-for slot in $((start / 2)) $((start / 2 - 1)); do
-  if [ -e "$notes/$slot/$name" ] || [ -e "$notes/$slot/gave-up-$PPID" ]; then finish; fi
-done
-note() {
-  slot=$(($(date +%s) / 2))
-  for old in "$notes"/*; do [ "${old##*/}" -ge $((slot - 1)) ] || rm -rf "$old"; done
-  mkdir -p "$notes/$slot" && touch "$notes/$slot/$1"
+# ssh -G and -O connect to nothing, and with -J the peer is not reached from here.
+connects_from_here() {
+  case " ${options%%"${host%%.*}"*}" in *" -"[GOJ]* | *" -"[a-zA-Z]"G "*) return 1 ;; esac
+}
+
+# pdsh passes its default of ten seconds unasked.
+is_under_pdsh() {
+  read -r _ _ _ caller _ <"/proc/$PPID/stat" && read -r caller <"/proc/$caller/comm" && [ "${caller%.bin}" = pdsh ]
 } 2>/dev/null
 
-told=
-# Any answer from an sshd will do.
-while :; do
-  reason=$(probe "$host" "$port" 3)
-  case $reason in
-    *"Could not resolve"* | *"connect to host"* | *"timed out"*) ;;
-    *) note "$name"; finish ;;
-  esac
-  waited=$(($(date +%s) - start))
-  if [ "$waited" -ge "$limit" ]; then
-    echo "jobssh: gave up on $host after ${limit}s (${JOBSSH_WAIT_SECONDS:+JOBSSH_WAIT_SECONDS, not }jobssh.dev/wait-timeout): ${reason#ssh: }" >&2
-    note "gave-up-$PPID"
-    finish
-  fi
-  if [ "$waited" -ge 30 ] && [ -z "$told" ]; then
-    told=yes
-    echo "jobssh: still waiting for $host, for ${limit}s at most: ${reason#ssh: }" >&2
-  fi
-  kill -0 "$PPID" 2>/dev/null || exit 1
-  sleep 1
-done
+# A ConnectTimeout on the command line says how long the caller wants to wait.
+heed_caller_timeout() {
+  asked=${options#*[Cc][Oo][Nn][Nn][Ee][Cc][Tt][Tt][Ii][Mm][Ee][Oo][Uu][Tt][ =]}
+  [ "$asked" != "$options" ] || return 0
+  seconds=${asked%%[!0-9]*}
+  case $seconds in '' | 0*) return 0 ;; esac
+  [ "$seconds" != 10 ] || ! is_under_pdsh || return 0
+  case ${asked#"$seconds"} in [Mm]*) seconds=$((seconds * 60)) ;; [HhDdWw]*) return 0 ;; esac
+  [ "$seconds" -ge "$limit" ] || limit=$seconds limit_from=ConnectTimeout
+}
+
+# sshd 9.8 and later shuts out an address that probes it often, so the logins to one peer share a probe each second.
+is_my_turn() {
+  open_slot || return 0
+  set -C
+  true >"$slot/probe-$name-$now"
+  taken=$?
+  set +C
+  return $taken
+} 2>/dev/null
+
+await_peer() {
+  reason='it does not answer' told=
+  until is_settled; do
+    pause=0.1
+    if is_my_turn || [ $((now - start)) -ge "$limit" ]; then
+      probe "$host" "$port" && { note "up-$name"; return; }
+      pause=1
+      read_clock
+      [ $((now - start)) -lt "$limit" ] || { give_up; return; }
+    fi
+    if [ $((now - start)) -ge 30 ] && [ -z "$told" ]; then
+      told=yes
+      echo "jobssh: still waiting for $host, for ${limit}s at most: $reason" >&2
+    fi
+    kill -0 "$PPID" 2>/dev/null || exit 1
+    sleep $pause 2>/dev/null || sleep 1 || return
+    read_clock
+  done
+}
+
+give_up() {
+  echo "jobssh: gave up on $host after ${limit}s ($limit_from): $reason" >&2
+  note "gave-up-$PPID"
+}
+
+case $host in *[!a-zA-Z0-9.:_-]*) finish ;; esac
+if [ "$limit" -le 0 ] || is_self; then finish; fi
+# read drops the bytes between the arguments, which does no harm here.
+read -r options <"/proc/$PPID/cmdline"
+case $options in *hydra_*proxy*) await_own_name ;; esac
+! is_settled || finish
+options=$(tr '\0' ' ' <"/proc/$PPID/cmdline")
+connects_from_here || finish
+heed_caller_timeout
+await_peer
+finish

@@ -2,20 +2,17 @@
 # prepare OUT SSH_DIR [HOME]: an init container runs this with the image and the user of the containers that will mount
 # OUT. HOME is a volume that they have and it has not.
 # Files of a Secret belong to root and take the pod's fsGroup; ssh and sshd need copies that are this user's alone.
-set -eu
-out=$1 ssh_dir=$2 live=/etc/jobssh
-# shellcheck source=/dev/null
-. $live/settings
-uid=$(id -u)
 
-rm -rf "$out"
-umask 022
-mkdir -p "$out/keys" "$out/ssh"
-# The image's own files stay visible, and its config and authorized_keys follow the job's.
-case $ssh_dir in */.ssh) cp -RLp "$ssh_dir/." "$out/ssh/" 2>/dev/null || true ;; esac
-chmod 755 "$out/keys"
-chmod 700 "$out/ssh"
-# write MODE TARGET FILE...
+set -eu
+. parts/base.sh
+. parts/usage.sh
+. parts/account.sh
+. parts/locks.sh
+. parts/places.sh
+. parts/passwd.sh
+out=$1 ssh_dir=$2
+
+# write MODE TARGET FILE...: those of the files that exist, one after the other.
 write() {
   mode=$1 target=$2
   shift 2
@@ -23,45 +20,91 @@ write() {
   (umask 077 && { cat "$@" 2>/dev/null || true; } >"$target")
   chmod "$mode" "$target"
 }
-for file in "$KEY" "$KEY.pub" "$KEY-cert.pub" ssh_host_ecdsa_key ssh_host_ecdsa_key.pub known_hosts authorized_keys; do
-  [ -e "$live/$file" ] || continue
-  case $file in "$KEY" | *_key) mode=600 ;; *) mode=644 ;; esac
-  write "$mode" "$out/keys/$file" "$live/$file"
-  case $file in "$KEY"*) write "$mode" "$out/ssh/$file" "$live/$file" ;; esac
-done
-write 644 "$out/ssh/config" $live/config "$ssh_dir/config"
-write 644 "$out/ssh/authorized_keys" $live/authorized_keys "$ssh_dir/authorized_keys"
 
-# A stock sshd that is not root can use neither PAM nor the image's host keys and pid file.
-write 644 "$out/sshd_drop_in" $live/sshd_config
-[ "$uid" = 0 ] ||
-  printf '%s\n' 'HostKey /etc/jobssh-keys/ssh_host_ecdsa_key' 'PidFile none' 'UsePAM no' >>"$out/sshd_drop_in"
-# These two serve images whose configs include no drop-in directory.
-write 644 "$out/ssh_config" $live/config /etc/ssh/ssh_config
-write 644 "$out/sshd_config" "$out/sshd_drop_in" /etc/ssh/sshd_config
-if grep -qi '^Include.*ssh_config\.d' "$out/ssh_config"; then write 644 "$out/ssh_config" /etc/ssh/ssh_config; fi
-if grep -qi '^Include.*sshd_config\.d' "$out/sshd_config"; then write 644 "$out/sshd_config" /etc/ssh/sshd_config; fi
+copy_keys() {
+  for file in "$KEY" "$KEY.pub" "$KEY-cert.pub" ssh_host_ecdsa_key ssh_host_ecdsa_key.pub known_hosts authorized_keys; do
+    [ -e "$live/$file" ] || continue
+    case $file in "$KEY" | *_key) mode=600 ;; *) mode=644 ;; esac
+    write "$mode" "$out/keys/$file" "$live/$file"
+  done
+}
 
-# ssh needs the uid in passwd, and a login needs a shell and a home that exists.
-home=${HOME:-/}
-[ -d "$home" ] && [ -x "$home" ] || home=/
-home=${3:-$home}
-found=
-{
-  [ ! -r /etc/passwd ] || while IFS=: read -r name password id group comment dir shell || [ -n "$name" ]; do
-    if [ "$id" = "$uid" ]; then
-      found=yes
-      case $password in '!'*) password='*' ;; esac
-      case $shell in */nologin | */false) shell=/bin/sh ;; esac
-      case $ssh_dir in "$dir"/*) ;; *) [ -d "$dir" ] || dir=$home ;; esac
-    elif [ "$uid" = 0 ] && [ "$ssh_dir" = "$dir/.ssh" ]; then
-      # The container starts as root and then becomes the user whose directory this is.
-      chown -R "$id" "$out/ssh" "$out/keys/$KEY" 2>/dev/null || true
-    fi
-    printf '%s\n' "$name:$password:$id:$group:$comment:$dir:$shell"
-  done </etc/passwd
-  if [ -z "$found" ]; then
-    case $ssh_dir in /root/*) ;; /?*/.ssh) home=${ssh_dir%/.ssh} ;; esac
-    printf '%s\n' "jobssh:*:$uid:$(id -g)::$home:/bin/sh"
+# fill_ssh_dir COPY ORIGINAL: the image's own files stay visible, and its config and authorized_keys follow the job's.
+fill_ssh_dir() {
+  mkdir -p "$1"
+  case $2 in */.ssh) cp -RPp "$2/." "$1/" 2>/dev/null || true ;; esac
+  chmod 700 "$1"
+  write 600 "$1/$KEY" "$live/$KEY"
+  for file in "$KEY.pub" "$KEY-cert.pub"; do
+    [ ! -e "$live/$file" ] || write 644 "$1/$file" "$live/$file"
+  done
+  write 644 "$1/config" $live/config "$2/config"
+  write 644 "$1/authorized_keys" $live/authorized_keys "$2/authorized_keys"
+}
+
+includes_drop_ins() { grep -qsi "^Include.*$1\\.d" "/etc/ssh/$1"; }
+
+# A stock sshd that is not root can use neither PAM nor the image's host keys and pid file. One that is started with
+# sudo needs the image's PAM for a locked account, and only root can list the directory that says so.
+write_sshd_drop_in() {
+  write 644 "$out/sshd_drop_in" $live/sshd_config
+  [ "$uid" != 0 ] || return 0
+  if includes_drop_ins sshd_config && grep -qsi '^UsePAM  *yes' /etc/ssh/sshd_config /etc/ssh/sshd_config.d/*.conf; then
+    mkdir "$out/keys/as-root"
+    echo 'UsePAM yes' >"$out/keys/as-root/pam.conf"
+    chmod 300 "$out/keys/as-root"
+    echo "Include $keys/as-root/*.conf" >>"$out/sshd_drop_in"
   fi
-} >"$out/passwd"
+  printf '%s\n' "HostKey $keys/ssh_host_ecdsa_key" 'PidFile none' 'UsePAM no' >>"$out/sshd_drop_in"
+}
+
+# write_main_config NAME DROP_IN: for an image whose config includes no drop-in directory.
+write_main_config() {
+  if includes_drop_ins "$1"; then
+    write 644 "$out/$1" "/etc/ssh/$1"
+  else
+    write 644 "$out/$1" "$2" "/etc/ssh/$1"
+    [ ! -e "/etc/ssh/$1" ] || place "$1" "/etc/ssh/$1"
+  fi
+}
+
+# serve cannot unlock an account under a read-only root.
+write_shadow() {
+  locked=$(locked_accounts)
+  write 600 "$out/shadow" /dev/null
+  [ -n "$locked" ] && [ -r /etc/shadow ] || return 0
+  # shellcheck disable=SC2086
+  unlocked /etc/shadow $locked >"$out/shadow"
+  place shadow /etc/shadow
+}
+
+need_tools cat chmod cp grep id ln mkdir rm
+read_uid
+default_home=${HOME:-/}
+[ -d "$default_home" ] && [ -x "$default_home" ] || default_home=/
+default_home=${3:-$default_home}
+
+[ ! -d "$out/keys/as-root" ] || chmod 700 "$out/keys/as-root"
+rm -rf "$out"
+umask 022
+mkdir -p "$out/keys" "$out/places" "$out/home"
+copy_keys
+fill_ssh_dir "$out/ssh" "$ssh_dir"
+write_sshd_drop_in
+write_main_config ssh_config $live/config
+write_main_config sshd_config "$out/sshd_drop_in"
+write_shadow
+make_passwd >"$out/passwd"
+[ -z "$passwd_differs" ] || place passwd /etc/passwd
+# The runtime would make a missing home for root, as the parent of ssh-dir.
+if [ "$ssh_dir" = "$user_home/.ssh" ] && [ ! -e "$user_home" ]; then
+  # It may mount the two in either order.
+  fill_ssh_dir "$out/home/.ssh" "$ssh_dir"
+  place home "$user_home"
+fi
+
+[ -d $toolkit ] || exit 0
+place_programs
+user_ssh_dir=${user_home%/}/.ssh
+fill_ssh_dir "$out/user-ssh" "$user_ssh_dir"
+[ -L "$user_ssh_dir" ] || place user-ssh "$user_ssh_dir"

@@ -1,68 +1,95 @@
 #!/bin/sh
-# serve [SSHD OPTION...]: runs sshd in the foreground, as any user, with the container's environment for each login.
-# serve --stdio: serves one login on standard input and output, as ssh's ProxyCommand.
-fail() { echo "jobssh serve: $*" >&2; exit 1; }
-keys=/etc/jobssh-keys
+# serve [SSHD OPTION...]: runs sshd in the foreground, as any user. Each login gets the container's environment and limits.
+# serve --stdio [--only-key 'TYPE BASE64']: serves one connection on standard input and output, as ssh's ProxyCommand.
+# serve --identity: prints the user's name and the public host key.
 
-sshd=$(PATH=$PATH:/usr/sbin:/usr/local/sbin:/sbin command -v sshd) ||
-  fail "this image has no sshd. Install an OpenSSH server in it (openssh-server)."
-id -un >/dev/null 2>&1 ||
-  fail "uid $(id -u) is not in /etc/passwd. Set runAsUser or jobssh.dev/ssh-dir, and jobssh adds it."
-[ -r $keys/ssh_host_ecdsa_key ] ||
-  fail "uid $(id -u) cannot read the job's keys. Set runAsUser, or set jobssh.dev/ssh-dir to this user's ~/.ssh."
+. parts/base.sh
+. parts/usage.sh
+. parts/account.sh
+. parts/scratch.sh
+. parts/locks.sh
+. parts/find-sshd.sh
+. parts/login-path.sh
+. parts/image-settings.sh
+. parts/login-environment.sh
 
-pam=no
-if [ "$(id -u)" = 0 ]; then
-  # sshd as root drops into a chroot: bits 6, 7 and 18.
-  capabilities=0x$(sed -n 's/^CapEff:.*\(.....\)$/\1/p' /proc/self/status)
-  [ "$capabilities" = 0x ] || [ $((capabilities & 0x400c0)) = $((0x400c0)) ] ||
-    fail "as root, sshd needs the capabilities SETUID, SETGID and SYS_CHROOT. Add them, or set a non-root runAsUser."
-  mkdir -p /run/sshd 2>/dev/null
-  # Without PAM, sshd refuses an account whose password is locked, even with a key.
-  if grep -qs '^root:!' /etc/shadow; then pam=yes; fi
-fi
+# PAM would let a locked account in too, but it replaces the container's limits with its own. So the container's copy
+# of the password file is changed, in place and at the same length, and the other ways serve only where that fails.
+open_locked_accounts() {
+  locked=$(locked_accounts)
+  [ -n "$locked" ] && [ "$sshd" != $toolkit/bin/sshd ] || return 0
+  # A guest leaves nothing behind if that can be helped.
+  if [ -n "$only_key" ] && get_past_lock; then return 0; fi
+  for file in /etc/shadow /etc/passwd; do
+    # shellcheck disable=SC2086
+    { grep -q '^[^:]*:!' $file && text=$(unlocked $file $locked) && printf '%s\n' "$text" 1<>$file; } 2>/dev/null
+  done
+  case " $(locked_accounts)" in *" $user "*)
+    get_past_lock || say "the account $user is locked, so sshd will refuse it. Unlock it in the image, or $ADD_TOOLKIT."
+    ;;
+  esac
+}
 
-accepts() { "$sshd" -t -f /dev/null -h $keys/ssh_host_ecdsa_key -o "$1" >/dev/null 2>&1; }
-
-# One SetEnv line (sshd 7.8 and later). It leaves out what belongs to a session, values with line breaks, and
-# Kubernetes' service links, of which there can be more than sshd allows.
-environment() {
-  if accepts 'SetEnv "A=\" b #"'; then quote='s/["\\]/\\&/g'
-  elif accepts 'SetEnv A=b'; then quote='/["\\#]/d'
-  else
-    accepts 'UseDNS no' && echo "jobssh serve: this sshd is older than 7.8, so logins do not get the container's environment." >&2
-    return
+get_past_lock() {
+  case " $locked" in *" $user "*) ;; *) return 0 ;; esac
+  if [ "$uid" = 0 ] && [ "${image_settings#*usepam }" != "$image_settings" ] && [ -d /etc/pam.d ]; then pam=yes
+  elif [ -x $toolkit/bin/sshd ]; then sshd=$toolkit/bin/sshd
+  else return 1
   fi
-  own='USER|LOGNAME|SHELL|PWD|OLDPWD|SHLVL|TERM|_|SSH_[A-Z_]*'
-  [ "$(id -u)" != 0 ] || own="$own|HOME"
-  tr '\0\n\r' '\n\1\1' <"/proc/$$/environ" | LC_ALL=C sed -E -e '/^[A-Za-z_][A-Za-z0-9_]*=/!d' -e "/$(printf '\001')/d" \
-    -e "/^($own)=/d" -e '/^KUBERNETES_/b keep' -e '/^[A-Z0-9_]*_(SERVICE_(HOST|PORT[A-Z0-9_]*)|PORT_[0-9]+_(TC|UD|SCT)P[A-Z_]*)=/d' \
-    -e '/^[A-Z0-9_]*_PORT=(tc|ud|sct)p:/d' -e ':keep' -e "$quote" -e 's/.*/ "&"/' | head -n 900 | tr -d '\n' |
-    sed 's/^./SetEnv &/'
-  echo
+}
+
+# The first value of a setting wins, so this shuts out the job's keys.
+guest_settings() {
+  printf '%s\n' 'AuthorizedKeysFile none' "AuthorizedKeysCommandUser $user" "AllowUsers $user" \
+    "AuthorizedKeysCommand /bin/sh -c \"echo $only_key\""
 }
 
 config() {
-  cat /etc/jobssh/sshd_config
-  # The image's limits on algorithms, as for FIPS, still hold.
-  grep -Ehis '^(Ciphers|MACs|KexAlgorithms|(HostKey|PubkeyAccepted|CASignature)Algorithms|PubkeyAcceptedKeyTypes) ' \
-    /etc/ssh/sshd_config.d/*.conf /etc/crypto-policies/back-ends/opensshserver.config /etc/ssh/sshd_config
+  [ -z "$only_key" ] || guest_settings
+  cat $live/sshd_config
   printf '%s\n' "HostKey $keys/ssh_host_ecdsa_key" 'PidFile none' 'AuthenticationMethods publickey' \
-    'PasswordAuthentication no' 'UseDNS no' 'MaxStartups 200' 'PrintMotd no' 'Subsystem sftp internal-sftp'
-  [ $pam = no ] || echo 'UsePAM yes'
-  if accepts 'PerSourcePenalties no'; then echo 'PerSourcePenalties no'; fi
-  environment
+    'PasswordAuthentication no' 'UseDNS no' 'PrintMotd no' 'Subsystem sftp internal-sftp'
+  [ -z "$pam" ] || echo 'UsePAM yes'
+  case $image_settings in *persourcepenalties*) echo 'PerSourcePenalties no' ;; esac
+  algorithm_limits
+  session_grants
+  environment_settings
 }
 
-# The config goes through a pipe: the environment may hold secrets, and the file system may be read-only.
+# The environment may hold secrets, so the config is a file with no name. sshd opens it through this shell, also when
+# SIGHUP makes it start again.
+open_config() {
+  make_scratch "jobssh-serve-$uid"
+  file=$(mktemp "$scratch/XXXXXX") && exec 3>"$file" && rm "$file" && config >&3 || exit 1
+  config_file=/proc/$$/fd/3
+}
+
+read_account || fail "uid $uid is not in /etc/passwd. Set runAsUser, or $ADD_TOOLKIT, and jobssh adds it."
+[ -r $keys/ssh_host_ecdsa_key ] ||
+  fail "uid $uid cannot read the job's keys. Set runAsUser, or set jobssh.dev/ssh-dir to this user's ~/.ssh, or $ADD_TOOLKIT."
+need_tools cat grep head mkdir mktemp rm sed tr
+only_key='' pam=''
+case "${1:-} ${2:-}" in
+  '--identity '*) echo "$user" && exec cat $live/ssh_host_ecdsa_key.pub ;;
+  '--stdio --only-key')
+    only_key=${3:-}
+    case $only_key in '' | -* | *[!A-Za-z0-9+/=@.\ -]*) fail "--only-key takes a public key, as 'TYPE BASE64'." ;; esac
+    ;;
+esac
+
+# As process 1 a shell ignores signals that it has no trap for. Status 0 would tell the job's operator that the work is done.
+stop() { [ -z "${server:-}" ] || kill "$server" 2>/dev/null; exit "$1"; }
+trap 'stop 143' TERM
+trap 'stop 130' INT
+
+find_sshd || fail "$detail. Fix: $fix."
+read_image_settings
+open_locked_accounts
+open_config
 if [ "${1:-}" = --stdio ]; then
-  # sshd closes the files that it inherits, so it opens the pipe through the shell that holds it.
-  exec 4<&0
-  config | sh -c 'exec 3<&0 <&4; "$0" -i -q -f "/proc/$$/fd/3"; exit' "$sshd"
+  "$sshd" -i -q -f "$config_file"
   exit
 fi
-# As process 1 a shell ignores signals that it has no trap for.
-trap 'kill "$server" 2>/dev/null; exit 0' TERM INT
-config | "$sshd" -D -e -f /dev/stdin "$@" &
+"$sshd" -D -e -f "$config_file" "$@" &
 server=$!
 wait "$server"

@@ -35,7 +35,7 @@ export interface ClientOptions {
   /** The algorithms of the keys in known_hosts; unset if hosts are not checked. */
   hostKeyAlgorithms?: string[];
   /** Whether some pods have a `selfStanza`. */
-  hostNetwork?: boolean;
+  hasSelf?: boolean;
 }
 
 export const SELF_FILE = 'self';
@@ -44,15 +44,18 @@ const DIGITS = [...'0123456789'];
 const ENDS_IN_DIGIT = DIGITS.map((digit) => `*${digit}`).join(',');
 // The host's name goes to a shell in single quotes, so a name with a quote in it is never a peer.
 const NO_QUOTE = "!*'*";
-const BEFORE_LOGIN = `test -x ${LIVE_DIR}/before-login && exec ${LIVE_DIR}/before-login '%h' %p`;
+const BEFORE_LOGIN = `exec "test -x ${LIVE_DIR}/before-login && exec ${LIVE_DIR}/before-login '%h' %p"`;
+/** An address may be an in-house server's, and a port of localhost a tunnel's. */
+const IS_PEER = `exec "test ! -x ${LIVE_DIR}/is-peer || exec ${LIVE_DIR}/is-peer '%h' %p"`;
+const LOOPBACK = `originalhost localhost,127.0.0.1,::1 ${IS_PEER}`;
 /** Before 7.8, ssh reads 1,024 bytes of a line and takes the rest for another. */
-const MAX_CONDITION = 1000 - BEFORE_LOGIN.length;
+const MAX_CONDITION = 1000 - BEFORE_LOGIN.length - IS_PEER.length;
 
 /** An ssh_config for OpenSSH 7.4 and later. Every setting is limited to peers, so other hosts keep the image's. */
 export function clientConfig(options: ClientOptions): string {
   const { peers, families, networks, port } = options;
   const lines = ["# Made by jobssh for this job's pods. Other hosts keep their own settings."];
-  if (options.hostNetwork) lines.push(`Include ${LIVE_DIR}/${SELF_FILE}`);
+  if (options.hasSelf) lines.push(`Include ${LIVE_DIR}/${SELF_FILE}`);
   for (const { name, alias, domain } of peers) {
     lines.push(`Host ${alias ? `${name} ${alias}` : name}`, `  HostName ${name}.${domain}`);
   }
@@ -67,11 +70,12 @@ export function clientConfig(options: ClientOptions): string {
   const conditions = [
     ...families.flatMap(longNames),
     ...families.filter((family) => !family.domain).map(shortNames),
-    ...addresses(networks),
+    ...addresses(networks).map((condition) => `${condition} ${IS_PEER}`),
+    LOOPBACK,
   ];
   for (const condition of conditions) {
     // The hook comes after the settings, so that its %p is the peer's port.
-    lines.push(`Match ${condition}`, ...settings, `Match ${condition} exec "${BEFORE_LOGIN}"`);
+    lines.push(`Match ${condition}`, ...settings, `Match ${condition} ${BEFORE_LOGIN}`);
     if (options.identity === 'renewed certificate') lines.push(`  Include ${ISSUED_DIR}/identity`);
   }
   // Lines that are appended to this file apply to every host.
@@ -84,11 +88,12 @@ export function portStanzas(peers: (Peer & { port: number })[]): string {
 }
 
 /**
- * On the host's network a pod has its node's host name, so a launcher does not find itself in the hostfile and logs in
- * to its own pod, which runs no sshd. This starts one for that login.
+ * Some launchers log in to their own pod, which may run no sshd: DeepSpeed always, and the others on the host's network,
+ * where a pod has its node's host name. This starts an sshd for that login.
  */
 export function selfStanza({ name, domain }: Peer): string {
-  return `${hostLine({ name, domain })}\n  ProxyCommand ${LIVE_DIR}/serve --stdio\n`;
+  const ownSshd = `  ProxyCommand ${LIVE_DIR}/serve --stdio`;
+  return [hostLine({ name, domain }), ownSshd, `Match ${LOOPBACK}`, ownSshd, ''].join('\n');
 }
 
 /** Matches one peer under its short name, its alias and every longer DNS form. */

@@ -13,6 +13,8 @@ export interface Launcher {
   slotsVariable?: string;
   /** Where the launcher reads its hostfile, if no variable can tell it. */
   hostfilePath?: string;
+  /** It uses ssh for its own host too. */
+  logsInToItself?: boolean;
 }
 
 const HOSTFILE = `${LIVE_DIR}/hostfile`;
@@ -27,6 +29,8 @@ const LAUNCHERS: Record<LauncherName, Launcher> = {
       { OMPI_MCA_orte_default_hostfile: HOSTFILE, PRTE_MCA_prte_default_hostfile: HOSTFILE },
       { OMPI_ALLOW_RUN_AS_ROOT: '1' },
       { OMPI_ALLOW_RUN_AS_ROOT_CONFIRM: '1' },
+      // Version 4 packs the host names for its daemons, and garbles one with a long number.
+      { OMPI_MCA_regx: 'naive' },
     ],
     onHostNetwork: { OMPI_MCA_if_base_do_not_resolve: '1', PRTE_MCA_prte_do_not_resolve: '1' },
   },
@@ -41,7 +45,12 @@ const LAUNCHERS: Record<LauncherName, Launcher> = {
     onHostNetwork: { I_MPI_HYDRA_BOOTSTRAP_AUTOFORK: '0' },
     slotsVariable: 'I_MPI_PERHOST',
   },
-  deepspeed: { line: withSlots, variables: [{ PDSH_RCMD_TYPE: 'ssh' }], hostfilePath: '/job/hostfile' },
+  deepspeed: {
+    line: withSlots,
+    variables: [{ PDSH_RCMD_TYPE: 'ssh' }],
+    hostfilePath: '/job/hostfile',
+    logsInToItself: true,
+  },
 };
 
 export function launcherFor(name: LauncherName | undefined): Launcher {

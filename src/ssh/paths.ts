@@ -9,3 +9,6 @@ export const ISSUED_DIR = '/etc/jobssh-issued';
 
 /** The host key's file name, both in the Secret and in /etc/ssh, where a stock sshd looks for it. */
 export const HOST_KEY = 'ssh_host_ecdsa_key';
+
+/** The pod's copy of the toolkit. Its programs are built for this path. */
+export const TOOLKIT_DIR = '/etc/jobssh-toolkit';

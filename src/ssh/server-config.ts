@@ -7,7 +7,10 @@ import { KEYS_DIR } from './paths.js';
 export function serverConfig(port: number): string {
   return [
     '# Made by jobssh.',
-    ...(port === 22 ? [] : [`Port ${port}`]),
+    // Also the default: ports add up, so sshd then listens on this one beside any that the image names.
+    `Port ${port}`,
+    // By default sshd drops logins at random once ten are under way, and a launcher starts more.
+    'MaxStartups 200',
     `AuthorizedKeysFile ${KEYS_DIR}/authorized_keys .ssh/authorized_keys .ssh/authorized_keys2`,
     '',
   ].join('\n');

@@ -27,3 +27,10 @@ export async function pair(options, pod, namespace) {
   await create(namespace, statefulSet('a', options, { pod }));
   return running(namespace, 'a', 2);
 }
+
+/** One pod, a-0, which can log in to its own sshd over the network. */
+export async function single(options, pod, namespace) {
+  namespace ??= await newNamespace();
+  await create(namespace, statefulSet('a', options, { replicas: 1, pod }));
+  return (await running(namespace, 'a', 1))[0];
+}

@@ -28,7 +28,7 @@ test.concurrent.each([
   ['pytorchjob', runKubeflow, 'torch-master-0', 'torch-worker-0', condition('Succeeded')],
   ['tfjob', runKubeflow, 'tf-chief-0', 'tf-worker-0', condition('Failed')],
 ])(
-  'examples/%s.yaml runs MPI, and its one Secret goes with its last pod',
+  'examples/%s.yaml runs MPI, every pod ends by itself, and its one Secret goes with the job',
   async (kind, operator, launcher, worker, finished) => {
     const { namespace, job } = await example(kind);
     const secret = `${job.metadata.name}-ssh`;
@@ -37,9 +37,9 @@ test.concurrent.each([
       phase: 'Succeeded',
       log: expect.stringContaining(`process 1 of 2 on ${worker}.`),
     });
-    await setStatus(job, finished);
+    expect((await ended(namespace, worker)).phase).toBe('Succeeded');
     expect(await secretNames(namespace)).toEqual([secret]);
-    await kubectl(namespace, 'delete', 'jobs.batch,pods', '--all', '--wait=false');
+    await setStatus(job, finished);
     await disappears('secrets', namespace, secret);
   },
 );
@@ -83,7 +83,7 @@ test.concurrent("a job written for Volcano's plugin runs after migrate", async (
 test.concurrent('a JobSet without DNS host names keeps one key across its child Jobs and a restart', async () => {
   const { namespace, job } = await example('jobset', ({ spec }) => {
     spec.network = { enableDNSHostnames: false };
-    spec.replicatedJobs[0].template.spec.template.spec.containers[0].command = SERVE;
+    for (const { template } of spec.replicatedJobs) template.spec.template.spec.containers[0].command = SERVE;
     Object.assign(spec.replicatedJobs[1], { replicas: 2 }).template.metadata = {
       annotations: { 'jobssh.dev/enabled': 'true' },
     };

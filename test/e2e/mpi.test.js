@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CACHE } from '../support/chart.js';
+import { NO_SSH, imageWith } from '../support/images.js';
 import { indexedJob, volcanoJob } from '../support/jobs.js';
 import { apply, create, disappears, newNamespace, pathTo, request } from '../support/kube.js';
 import { volcanoPod } from '../support/operators.js';
@@ -10,9 +11,17 @@ import { pair, useInstalledJobssh } from './installed.js';
 
 useInstalledJobssh();
 
-async function runExample(file, labels) {
+// The node only advertises GPUs: the slots and the variables are real, the devices are not.
+beforeAll(() =>
+  request('PATCH', `${pathTo('nodes', undefined, 'node1')}/status`, {
+    status: { capacity: { 'nvidia.com/gpu': '16' } },
+  }),
+);
+
+async function runExample(file, labels, image) {
   const namespace = await newNamespace(labels);
-  expect(await apply(namespace, readFileSync(`examples/${file}`, 'utf8'))).toMatchObject({ code: 0, stderr: '' });
+  const manifest = readFileSync(`examples/${file}`, 'utf8').replace('registry.example.com/train:1', image);
+  expect(await apply(namespace, manifest)).toMatchObject({ code: 0, stderr: '' });
   return namespace;
 }
 
@@ -83,13 +92,31 @@ test.concurrent('examples/non-root.yaml runs under Pod Security restricted', asy
 });
 
 test.concurrent('examples/gpu.yaml gets a rank for each GPU, with the NCCL variables', async () => {
-  // The node only advertises GPUs: the slots and the variables are real, the devices are not.
-  await request('PATCH', `${pathTo('nodes', undefined, 'node1')}/status`, {
-    status: { capacity: { 'nvidia.com/gpu': '4' } },
-  });
   const { log } = await ended(await runExample('gpu.yaml'), 'gpu-0');
   const ranks = ['gpu-0 gpu=0', 'gpu-0 gpu=1', 'gpu-1 gpu=0', 'gpu-1 gpu=1'];
   expect(log.trim().split('\n').sort()).toEqual(ranks.map((rank) => `${rank} NCCL_DEBUG=INFO`));
+});
+
+// As DeepSpeed does: it logs in to its own host with no error output, asks it for its address, and then runs pdsh.
+const DEEPSPEED = `hosts=$(while read -r host _; do printf %s, $host; done </job/hostfile)
+ssh -o PasswordAuthentication=no \${hosts%%,*} hostname >/dev/null 2>&1 && ssh \${hosts%%,*} hostname -I >/dev/null &&
+  exec pdsh -S -f 1024 -w $hosts "cd $PWD && sh $1 %n"`;
+
+test.concurrent.each([
+  ['deepspeed', DEEPSPEED, (host, rank) => `${host}: trains with ${rank}`],
+  [
+    'torchrun',
+    'sh train.py "$@"',
+    (host, rank) => `${host}: trains with --nnodes 2 --node-rank ${rank} --master-addr torchrun-0`,
+  ],
+])('examples/%s.yaml runs an imitation of its launcher in an image with no OpenSSH', async (name, launcher, line) => {
+  const script = `${NO_SSH}
+    mkdir /workspace; echo 'echo trains with "$@"' >/workspace/train.py
+    cat >/usr/local/bin/${name} <<'END'\n#!/bin/sh\n${launcher}\nEND\nchmod +x /usr/local/bin/${name}`;
+  const namespace = await runExample(`${name}.yaml`, {}, await imageWith(name, script));
+  const [leader, worker] = await Promise.all([0, 1].map((rank) => ended(namespace, `${name}-${rank}`)));
+  for (const rank of [0, 1]) expect(leader.log).toContain(line(`${name}-${rank}`, rank));
+  expect([leader.phase, worker.phase]).toEqual(['Succeeded', 'Succeeded']);
 });
 
 test.concurrent('examples/statefulset.yaml runs MPI', async () => {

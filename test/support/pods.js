@@ -1,4 +1,4 @@
-import { list, pathTo, request } from './kube.js';
+import { get, list, open, pathTo, request } from './kube.js';
 import { eventually, run } from './shell.js';
 
 /** The job's pods, in order of name, once `count` of them run. */
@@ -17,7 +17,7 @@ export function running(namespace, job, count) {
 }
 
 /** On a busy machine a peer can be late enough for this notice. */
-const STILL_WAITING = /^jobssh( wait)?: still waiting for .*\n/gm;
+const STILL_WAITING = /^jobssh( wait| run)?: still waiting for .*\n/gm;
 
 /** Runs a shell script in a pod's container. */
 export async function sh({ metadata, spec }, script, container = spec.containers[0].name) {
@@ -36,23 +36,39 @@ export async function sh({ metadata, spec }, script, container = spec.containers
   return { ...result, stderr: result.stderr.replace(STILL_WAITING, '') };
 }
 
-export function logOf({ metadata, spec }) {
-  return request(
-    'GET',
-    `${pathTo('pods', metadata.namespace, metadata.name)}/log?container=${spec.containers[0].name}`,
-  );
+const logPath = ({ metadata, spec }) =>
+  `${pathTo('pods', metadata.namespace, metadata.name)}/log?container=${spec.containers[0].name}`;
+
+/** On a busy machine Open MPI loses a harmless race with its own child, and says so. */
+const SETPGID = /^.* Warning: setpgid.*\n/gm;
+
+export async function logOf(pod) {
+  return (await request('GET', logPath(pod))).replace(SETPGID, '').replace(STILL_WAITING, '');
 }
 
-/** The phase and log of the pod whose name starts so, once it has ended. */
+/** `text` is a string or a pattern. */
+export function logShows(pod, text) {
+  return eventually(async () => expect(await logOf(pod)).toMatch(text), 150);
+}
+
+/** For a pod that is about to be deleted: `whole` resolves with its log once it has ended. */
+export async function followLog(pod) {
+  const response = await open('GET', `${logPath(pod)}&follow=true`);
+  return { whole: response.toArray().then((chunks) => Buffer.concat(chunks).toString()) };
+}
+
+/** The exit status of the pod's first container, once it has one. */
+export function exitOf({ metadata }) {
+  const status = async () => (await get('pods', metadata.namespace, metadata.name)).status.containerStatuses[0];
+  return eventually(async () => (await status()).state.terminated?.exitCode, 150);
+}
+
+/** The phase of the pod whose name starts so, once it has ended, and what its command printed. */
 export async function ended(namespace, prefix) {
   const isIt = ({ metadata, status }) =>
     metadata.name.startsWith(prefix) && ['Succeeded', 'Failed'].includes(status.phase);
   const pod = await eventually(async () => (await list('pods', namespace)).find(isIt) ?? false, 150);
-  // On a busy machine Open MPI loses a harmless race with its own child, and says so.
-  return {
-    phase: pod.status.phase,
-    log: (await logOf(pod)).replace(/^.* Warning: setpgid.*\n/gm, '').replace(STILL_WAITING, ''),
-  };
+  return { phase: pod.status.phase, log: (await logOf(pod)).replace(/^jobssh run: .*\n/gm, '') };
 }
 
 /** A login that says nothing but the peer's name. */

@@ -1,13 +1,18 @@
+import { posix } from 'node:path';
 import type { V1Container, V1PodSpec, V1VolumeMount } from '@kubernetes/client-node';
+import { DEFAULT_SETTINGS } from '../../jobs/settings.js';
 import { launcherFor } from '../../ssh/launchers.js';
 import { HOST_KEY, ISSUED_DIR, KEYS_DIR, LIVE_DIR } from '../../ssh/paths.js';
-import { isWithin, normalized } from './paths.js';
-import { isNonRoot } from './prepare.js';
+import { TOOLKIT_MOUNT } from './init-containers.js';
+import { isCovered, isWithin, mountPointsOf, normalized } from './paths.js';
+import { placedFiles } from './places.js';
+import { hasReadOnlyRoot, isNonRoot } from './prepare.js';
 import { VOLUMES, clientKeyFiles } from './volumes.js';
 import type { PodPlan } from './plan.js';
 
 const CLIENT_DROP_IN = '/etc/ssh/ssh_config.d/00-jobssh.conf';
 const SERVER_DROP_IN = '/etc/ssh/sshd_config.d/00-jobssh.conf';
+const TOOLKIT_PROGRAMS = ['ssh', 'scp', 'sftp', 'ssh-keygen', 'pdsh'];
 
 /** Mounts that make sense only together: if the author's own mounts are in the way of one, all are left out. */
 type Group = V1VolumeMount[];
@@ -25,11 +30,10 @@ export function mountsFor(
 ): V1VolumeMount[] {
   const { keyLifetime, launcher } = plan.job.settings;
   const theirs = (container.volumeMounts ?? []).map((mount) => ({ ...mount, mountPath: normalized(mount.mountPath) }));
-  const isFree = ({ mountPath }: V1VolumeMount): boolean =>
-    !theirs.some((mount) => isWithin(mountPath, mount.mountPath));
+  const isFree = ({ mountPath }: V1VolumeMount): boolean => !isCovered(mountPath, container);
   const hostfilePath = launcherFor(launcher).hostfilePath;
   const groups = [
-    ...(prepared ? preparedGroups(spec, container, prepared, theirs, plan) : plainGroups(plan)),
+    ...(prepared ? preparedGroups(spec, container, prepared, plan) : plainGroups(plan)),
     hostfilePath ? [secretFile('hostfile', hostfilePath)] : [],
   ];
   // A key that is replaced is copied from the live volume at each login, so the container's user must be able to read it.
@@ -70,27 +74,49 @@ function plainGroups(plan: PodPlan): Group[] {
   ];
 }
 
-function preparedGroups(
-  spec: V1PodSpec,
-  container: V1Container,
-  dir: string,
-  theirs: V1VolumeMount[],
-  plan: PodPlan,
-): Group[] {
-  const { sshDir } = plan.job.settings;
-  // As a whole directory, ~/.ssh belongs to the user and can be written to, even under a read-only root.
-  const whole = sshDir.endsWith('/.ssh') && !theirs.some(({ mountPath }) => isWithin(mountPath, sshDir));
+function preparedGroups(spec: V1PodSpec, container: V1Container, dir: string, plan: PodPlan): Group[] {
+  const { sshDir, toolkit } = plan.job.settings;
   const nonRoot = isNonRoot(spec, container);
-  // Root may want to edit these files or add users, which a mount would prevent.
-  const maybeNonRoot = nonRoot || !isWithin(sshDir, '/root');
+  // Root may want to edit these files or add users, which a mount would prevent. The toolkit places them where needed.
+  const systemFiles = [
+    ...(nonRoot ? ['/etc/ssh/ssh_config', '/etc/ssh/sshd_config'] : []),
+    ...(nonRoot || !isWithin(sshDir, '/root') ? ['/etc/passwd'] : []),
+  ];
   return [
-    ...(whole ? [[copy(dir, 'ssh', sshDir)]] : sshDirGroups(plan, (file, path) => copy(dir, `ssh/${file}`, path))),
+    ...preparedSshDir(container, dir, plan),
     [HOST_KEY, `${HOST_KEY}.pub`].map((file) => copy(dir, `keys/${file}`, `/etc/ssh/${file}`)),
     [secretFile('config', CLIENT_DROP_IN)],
     [copy(dir, 'sshd_drop_in', SERVER_DROP_IN)],
-    ...(nonRoot ? ['ssh_config', 'sshd_config'].map((file) => [copy(dir, file, `/etc/ssh/${file}`)]) : []),
-    ...(maybeNonRoot ? [[copy(dir, 'passwd', '/etc/passwd')]] : []),
+    ...(toolkit ? [[TOOLKIT_MOUNT]] : systemFiles.map((path) => [copy(dir, posix.basename(path), path)])),
+    placedFiles(dir, filesToPlace(container, nonRoot, plan)),
   ];
+}
+
+/** As a whole directory, ~/.ssh belongs to the user and can be written to, even under a read-only root. */
+function preparedSshDir(container: V1Container, dir: string, plan: PodPlan): Group[] {
+  const { sshDir } = plan.job.settings;
+  const whole = sshDir.endsWith('/.ssh') && !mountPointsOf(container).some((mount) => isWithin(mount, sshDir));
+  if (!whole) return sshDirGroups(plan, (file, path) => copy(dir, `ssh/${file}`, path));
+  return followsUser(plan) ? [] : [[copy(dir, 'ssh', sshDir)]];
+}
+
+/** With the toolkit and no ssh-dir, the files go to the ~/.ssh of whichever user the image has. */
+function followsUser({ job: { settings } }: PodPlan): boolean {
+  return settings.toolkit && settings.sshDir === DEFAULT_SETTINGS.sshDir;
+}
+
+function filesToPlace(container: V1Container, nonRoot: boolean, plan: PodPlan): string[] {
+  const { sshDir, toolkit } = plan.job.settings;
+  const wanted = {
+    home: sshDir.endsWith('/.ssh') && !isWithin(sshDir, '/root'),
+    'user-ssh': followsUser(plan),
+    shadow: !nonRoot && hasReadOnlyRoot(container),
+    passwd: toolkit,
+    ssh_config: toolkit || (!nonRoot && isCovered(`${sshDir}/config`, container)),
+    sshd_config: toolkit,
+    ...Object.fromEntries(TOOLKIT_PROGRAMS.map((program) => [`bin/${program}`, toolkit])),
+  };
+  return Object.entries(wanted).flatMap(([file, isWanted]) => (isWanted ? [file] : []));
 }
 
 /**

@@ -1,11 +1,8 @@
 import type { V1Container, V1Pod, V1PodSpec } from '@kubernetes/client-node';
-import { DEFAULT_SETTINGS } from '../../jobs/settings.js';
-import { LIVE_DIR } from '../../ssh/paths.js';
-import { isWithin, normalized } from './paths.js';
-import { VOLUMES } from './volumes.js';
+import { DEFAULT_SETTINGS, type Settings } from '../../jobs/settings.js';
+import { homeOf, prepareContainer, toolkitContainer, valueOf } from './init-containers.js';
+import { isCovered, mountPointsOf } from './paths.js';
 import type { PodPlan } from './plan.js';
-
-const OUT = '/etc/jobssh-prepared';
 
 export interface Preparation {
   initContainers: V1Container[];
@@ -29,27 +26,43 @@ export function mayBeUnprivileged(spec: V1PodSpec, container: V1Container): bool
   return userOf(spec, container) !== 0 || (container.securityContext?.capabilities?.drop?.length ?? 0) > 0;
 }
 
+/** Whether only the image can tell what this container needs, or a plain mount cannot give it. */
+function needsPreparing(spec: V1PodSpec, container: V1Container, { sshDir, toolkit }: Settings): boolean {
+  // Files of a Secret belong to root and take the pod's fsGroup, so only a plain root container can use them as they are.
+  const needsCopies =
+    isNonRoot(spec, container) || spec.securityContext?.fsGroup !== undefined || sshDir !== DEFAULT_SETTINGS.sshDir;
+  return toolkit || needsCopies || hasReadOnlyRoot(container) || isCovered(`${sshDir}/config`, container);
+}
+
+export function hasReadOnlyRoot({ securityContext }: V1Container): boolean {
+  return securityContext?.readOnlyRootFilesystem === true;
+}
+
 /**
- * Files of a Secret belong to root and take the pod's fsGroup, so only a plain root container can use them as they are.
- * For the others an init container makes copies: one for each image, user and home. It needs a shell, so an image that
- * shows no sign of using one (a metrics exporter, say) gets plain mounts and cannot stop the pod.
+ * An init container prepares the files: one for each image, user and home. It needs a shell, so an image that shows no
+ * sign of using one (a metrics exporter, say) gets plain mounts and cannot stop the pod.
  */
-export function planPreparation(pod: V1Pod, chosen: V1Container[], { job }: PodPlan): Preparation {
+export function planPreparation(pod: V1Pod, chosen: V1Container[], plan: PodPlan): Preparation {
   const spec = pod.spec as V1PodSpec;
-  const { sshDir, containers: named } = job.settings;
-  const podNeedsIt = spec.securityContext?.fsGroup !== undefined || sshDir !== DEFAULT_SETTINGS.sshDir;
+  const { settings } = plan.job;
   const suited = imagesWithShell(pod, chosen);
+  const prepared = chosen.filter(
+    (container) => needsPreparing(spec, container, settings) && (settings.containers || suited.has(container.image)),
+  );
   const initContainers = new Map<string, V1Container>();
   const directories = new Map<V1Container, string>();
-  for (const container of chosen) {
-    if (!(podNeedsIt || isNonRoot(spec, container)) || !(named || suited.has(container.image))) continue;
-    const profile = JSON.stringify([userOf(spec, container), container.image, homeOf(container)]);
+  for (const container of prepared) {
+    // With the toolkit, much is placed, and where depends on these too.
+    const layout = settings.toolkit && [valueOf(container, 'PATH'), mountPointsOf(container)];
+    const profile = JSON.stringify([userOf(spec, container), container.image, homeOf(container), layout]);
     const init =
-      initContainers.get(profile) ?? initContainer(`jobssh-prepare-${initContainers.size}`, container, sshDir);
+      initContainers.get(profile) ?? prepareContainer(`jobssh-prepare-${initContainers.size}`, container, plan);
     initContainers.set(profile, init);
     directories.set(container, init.name);
   }
-  return { initContainers: [...initContainers.values()], directories };
+  const [main] = prepared;
+  const toolkit = settings.toolkit && main ? [toolkitContainer(main, plan)] : [];
+  return { initContainers: [...toolkit, ...initContainers.values()], directories };
 }
 
 function imagesWithShell(pod: V1Pod, chosen: V1Container[]): Set<string | undefined> {
@@ -62,40 +75,4 @@ function imagesWithShell(pod: V1Pod, chosen: V1Container[]): Set<string | undefi
   // The main container is the pod's declared default; else the first, unless another is plainly the one.
   const main = chosen.find(({ name }) => name === preferred) ?? regular(marked)[0] ?? regular(chosen)[0];
   return new Set([...marked, ...(main ? [main] : [])].map(({ image }) => image));
-}
-
-/**
- * A `HOME` that the spec sets to a plain path. `mounted` if it is a volume, which the init container does not have.
- * One that lies deeper in a volume is left out: nothing tells whether it exists.
- */
-function homeOf({ env, volumeMounts = [] }: V1Container): { path: string; mounted: boolean } | undefined {
-  const given = env?.findLast(({ name }) => name === 'HOME')?.value ?? '';
-  if (!/^\/[\w./-]*$/.test(given)) return undefined;
-  const path = normalized(given);
-  const mounts = volumeMounts.map(({ mountPath }) => normalized(mountPath));
-  if (mounts.includes(path)) return { path, mounted: true };
-  return mounts.some((mount) => isWithin(path, mount)) ? undefined : { path, mounted: false };
-}
-
-function initContainer(name: string, model: V1Container, sshDir: string): V1Container {
-  // With the model's CPU and memory, a ResourceQuota accepts the pod and its QoS class and total request stay the same.
-  const basics = (amounts: Record<string, string> | undefined): Record<string, string> | undefined =>
-    amounts &&
-    Object.fromEntries(Object.entries(amounts).filter(([key]) => /^(cpu|memory|ephemeral-storage)$/.test(key)));
-  const home = homeOf(model);
-  return {
-    name,
-    image: model.image,
-    imagePullPolicy: model.imagePullPolicy,
-    command: ['/bin/sh', `${LIVE_DIR}/prepare`, `${OUT}/${name}`, sshDir, ...(home?.mounted ? [home.path] : [])],
-    ...(home && { env: [{ name: 'HOME', value: home.path }] }),
-    resources: { requests: basics(model.resources?.requests), limits: basics(model.resources?.limits) },
-    securityContext: structuredClone(model.securityContext),
-    terminationMessagePath: '/dev/termination-log',
-    terminationMessagePolicy: 'FallbackToLogsOnError',
-    volumeMounts: [
-      { name: VOLUMES.source, mountPath: LIVE_DIR, readOnly: true },
-      { name: VOLUMES.prepared, mountPath: OUT },
-    ],
-  };
 }

@@ -7,7 +7,8 @@ import { portOf, subdomainOf } from '../peers.js';
 import { mountsFor } from './mounts.js';
 import type { PodPlan } from './plan.js';
 import { mayBeUnprivileged, planPreparation } from './prepare.js';
-import { ownFiles, volumesFor } from './volumes.js';
+import { ownFiles } from './own-files.js';
+import { volumesFor } from './volumes.js';
 
 /**
  * The pod with its keys, names and variables. The webhook is called again after other webhooks have changed the pod,
@@ -36,8 +37,9 @@ export function withSsh(given: V1Pod, plan: PodPlan): V1Pod {
   if (preparation.initContainers.length > 0) {
     spec.initContainers = [...preparation.initContainers, ...(spec.initContainers ?? [])];
   }
-  for (const { annotation, text } of ownFiles(plan)) (metadata.annotations ??= {})[annotation] = text;
-  spec.volumes = [...(spec.volumes ?? []), ...volumesFor(spec, plan)];
+  const own = ownFiles(pod, plan);
+  for (const { annotation, text } of own) (metadata.annotations ??= {})[annotation] = text;
+  spec.volumes = [...(spec.volumes ?? []), ...volumesFor(spec, own, plan)];
   openPort(spec, [...preparation.directories.keys()], plan);
   return pod;
 }

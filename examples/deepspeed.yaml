@@ -1,0 +1,29 @@
+# DeepSpeed on two pods with two GPUs each. It finds its hostfile at /job/hostfile, with a slot for each GPU.
+# The toolkit brings OpenSSH and pdsh, so the image needs only DeepSpeed and train.py.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: deepspeed
+  annotations:
+    jobssh.dev/enabled: 'true'
+    jobssh.dev/toolkit: 'true'
+    jobssh.dev/launcher: deepspeed
+spec:
+  completionMode: Indexed
+  completions: 2
+  parallelism: 2
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: train
+          image: registry.example.com/train:1 # your image
+          workingDir: /workspace
+          command: [/etc/jobssh/run, deepspeed, train.py]
+          resources:
+            limits:
+              nvidia.com/gpu: 2
+          volumeMounts:
+            - { name: shm, mountPath: /dev/shm }
+      volumes:
+        - { name: shm, emptyDir: { medium: Memory } }

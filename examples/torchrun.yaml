@@ -1,0 +1,32 @@
+# torchrun on two pods with two GPUs each. each starts it in every pod, and sh fills in that pod's variables.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: torchrun
+  annotations:
+    jobssh.dev/enabled: 'true'
+    jobssh.dev/toolkit: 'true'
+spec:
+  completionMode: Indexed
+  completions: 2
+  parallelism: 2
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: train
+          image: registry.example.com/train:1 # your image
+          workingDir: /workspace
+          command:
+            - /etc/jobssh/run
+            - /etc/jobssh/each
+            - sh
+            - -c
+            - exec torchrun --nnodes $JOBSSH_COUNT --node-rank $JOBSSH_INDEX --master-addr $JOBSSH_FIRST --nproc-per-node 2 train.py
+          resources:
+            limits:
+              nvidia.com/gpu: 2
+          volumeMounts:
+            - { name: shm, mountPath: /dev/shm }
+      volumes:
+        - { name: shm, emptyDir: { medium: Memory } }

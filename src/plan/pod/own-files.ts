@@ -1,0 +1,37 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import { hostName } from '../../jobs/hosts.js';
+import { LIMITS } from '../../jobs/validate.js';
+import { SELF_FILE, selfStanza } from '../../ssh/client-config.js';
+import { serverConfig } from '../../ssh/server-config.js';
+import { hostfileOf, logsInToItself, namesIn, type Group } from '../hostfile.js';
+import { peerOf, portOf } from '../peers.js';
+import { rolesFile, unnamedLauncher } from '../roles.js';
+import type { PodPlan } from './plan.js';
+
+/** A public file that differs from pod to pod. It comes from the pod's annotations, so the Secret does not grow. */
+export interface OwnFile {
+  path: string;
+  annotation: string;
+  text: string;
+}
+
+export function ownFiles(pod: V1Pod, plan: PodPlan): OwnFile[] {
+  const { job, id, replica } = plan;
+  const { task, numbers = [] } = replica;
+  const { hosts } = task;
+  const name = hosts ? hostName(hosts, numbers) : unnamedLauncher(task);
+  const hasOtherHostName = pod.spec?.hostNetwork || (pod.spec?.hostname || pod.metadata?.name) !== name;
+  const files = {
+    ...(name && hasOtherHostName && { host: `${name}\n` }),
+    ...(hosts && logsInToItself(job, task) && { [SELF_FILE]: selfStanza(peerOf(job, { ...task, hosts }, numbers)) }),
+    ...(job.groups && groupFiles(plan)),
+    ...(job.settings.port === 'auto' && { sshd_config: serverConfig(portOf(job, id, task, numbers)) }),
+  };
+  return Object.entries(files).map(([path, text]) => ({ path, annotation: `pod.jobssh.dev/${path}`, text }));
+}
+
+function groupFiles({ job, replica: { numbers = [], groupSize } }: PodPlan): Record<string, string> {
+  const group: Group = { number: numbers[0] ?? 0, size: groupSize && Math.min(groupSize, LIMITS.groupSize + 1) };
+  const hostfile = hostfileOf(job, group);
+  return { hostfile, hosts: namesIn(hostfile), roles: rolesFile(job, group) };
+}

@@ -1,0 +1,17 @@
+# shellcheck shell=sh disable=SC2034
+# Sets uid without starting a process.
+read_uid() {
+  while read -r field _ uid _; do
+    [ "$field" != Uid: ] || return 0
+  done </proc/self/status
+}
+
+# Sets user and user_home as sshd and ssh see them, or fails if /etc/passwd lacks this uid.
+read_account() {
+  read_uid
+  [ ! -r /etc/passwd ] || while IFS=: read -r user _ id _ _ user_home _ || [ -n "$user" ]; do
+    [ "$id" != "$uid" ] || return 0
+  done </etc/passwd
+  # A directory service may know it.
+  user=$(id -un 2>/dev/null) && user_home=${HOME:-/}
+}

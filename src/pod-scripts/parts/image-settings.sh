@@ -1,0 +1,30 @@
+# shellcheck shell=sh
+# What serve takes over from the image's own sshd_config.
+
+# Sets image_settings. sshd itself follows the Include and Match lines, and prints each setting in one form.
+read_image_settings() {
+  set -- -T -h $keys/ssh_host_ecdsa_key -C "user=$user,host=localhost,addr=127.0.0.1"
+  image_settings=$("$sshd" "$@" -f /etc/ssh/sshd_config 2>/dev/null || "$sshd" "$@" 2>/dev/null ||
+    "$sshd" "$@" -f /dev/null 2>/dev/null)
+}
+
+# What it grants a session. Its restrictions could break a launcher, and its ways to log in are not the job's.
+session_grants() {
+  printf '%s\n' "$image_settings" | while read -r keyword value; do
+    case "$keyword $value" in
+      'subsystem sftp '* | 'maxsessions '[0-9] | 'clientalivecountmax 0') ;;
+      acceptenv* | permituserenvironment* | subsystem* | x11* | xauthlocation* | gatewayports* | permittunnel* | \
+        streamlocalbind* | maxsessions* | clientalive* | tcpkeepalive* | compression* | exposeauthinfo* | \
+        'strictmodes no') printf '%s\n' "$keyword $value" ;;
+    esac
+  done
+}
+
+# Its limits on algorithms, as for FIPS, still hold. They may name some that the toolkit's sshd does not know.
+algorithm_limits() {
+  grep -Ehis '^(Ciphers|MACs|KexAlgorithms|(HostKey|PubkeyAccepted|CASignature)Algorithms|PubkeyAcceptedKeyTypes) ' \
+    /etc/ssh/sshd_config.d/*.conf /etc/crypto-policies/back-ends/opensshserver.config /etc/ssh/sshd_config |
+    while IFS= read -r line; do
+      if [ "$sshd" != $toolkit/bin/sshd ] || accepts "$line"; then printf '%s\n' "$line"; fi
+    done
+}

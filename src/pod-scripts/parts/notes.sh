@@ -1,0 +1,27 @@
+# shellcheck shell=sh
+# What this user has just learned about its peers. A note is an empty file in the directory of a two-second slot, and
+# counts in that slot and the next. Where notes cannot be written, logins only take longer.
+read_uid
+read -r notes </proc/sys/kernel/hostname
+notes=/dev/shm/jobssh-notes-$uid-$notes
+
+is_noted() { [ -e "$notes/$((now / 2))/$1" ] || [ -e "$notes/$((now / 2 - 1))/$1" ]; }
+
+# Sets slot to the present slot's directory. Other users share /dev/shm, so it must be our own.
+# shellcheck disable=SC3067
+open_slot() {
+  slot=$notes/$((now / 2))
+  [ -d "$slot" ] || {
+    [ -e "$notes" ] || mkdir -m 700 "$notes"
+    [ -O "$notes" ] && [ ! -L "$notes" ] || return
+    set --
+    for old in "$notes"/[0-9]*; do
+      [ ! -d "$old" ] || [ "${old##*/}" -ge $((now / 2 - 1)) ] || set -- "$@" "$old"
+    done
+    [ $# = 0 ] || rm -rf "$@"
+    mkdir -p "$slot"
+  }
+  [ -O "$slot" ]
+} 2>/dev/null
+
+note() { read_clock; open_slot && true >"$slot/$1"; } 2>/dev/null

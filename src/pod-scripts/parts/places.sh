@@ -1,0 +1,59 @@
+# shellcheck shell=sh
+# Where a file belongs can depend on the image, which the webhook cannot see. So it mounts the file at
+# /etc/jobssh-places/NAME, and this script makes NAME a link to the right path, which the container runtime follows.
+# With no link, the mount lands in the volume itself and changes nothing.
+
+# The author's mount points come one a line, since the init container does not have those volumes.
+any_mount() {
+  printf '%s\n' "${JOBSSH_MOUNTS:-}" | {
+    while IFS= read -r mount; do
+      if [ -n "$mount" ] && "$1" "$2" "$mount"; then exit 0; fi
+    done
+    exit 1
+  }
+}
+is_same() { [ "$1" = "$2" ]; }
+is_below() { case $1/ in "$2"/*) ;; *) return 1 ;; esac; }
+is_above() { is_below "$2" "$1"; }
+is_mount_point() { any_mount is_same "$1"; }
+is_in_volume() { any_mount is_below "$1"; }
+
+# place NAME PATH, unless that would hide an author's volume or write into one.
+place() {
+  real=$(readlink -f "$2" 2>/dev/null) || real=$2
+  is_in_volume "$2" || is_in_volume "$real" || any_mount is_above "$2" || ln -s "$2" "$out/places/$1"
+}
+
+# on_path PATH PROGRAM prints where it is. busybox's `command -v` would answer for its own applets.
+on_path() (
+  IFS=:
+  set -f
+  for directory in $1; do
+    if [ -x "$directory/$2" ] && [ ! -d "$directory/$2" ]; then printf '%s\n' "$directory/$2" && exit 0; fi
+  done
+  exit 1
+)
+
+# A package manager could not replace a mounted file, so its directories come last.
+program_directory() (
+  IFS=:
+  set -f
+  for wanted in '/usr/local/bin' '/usr/local/*' '/*/*/*' '*/sbin' '/*'; do
+    for directory in $container_path; do
+      # shellcheck disable=SC2254
+      case $directory in [!/]* | *\$*) ;; $wanted) is_in_volume "$directory" || { echo "$directory" && exit 0; } ;; esac
+    done
+  done
+)
+
+# What the image has wins, also where it is not on the PATH.
+place_programs() {
+  bin=$(program_directory)
+  mkdir "$out/bin"
+  for program in ssh scp sftp ssh-keygen pdsh; do
+    target=$(on_path /usr/local/bin:/usr/bin:/bin $program) || target=$toolkit/bin/$program
+    printf '%s\n' "#!$toolkit/tools/sh" "exec $target \"\$@\"" >"$out/bin/$program"
+    chmod 755 "$out/bin/$program"
+    on_path "$container_path" $program >/dev/null || [ -z "$bin" ] || place $program "$bin/$program"
+  done
+}
