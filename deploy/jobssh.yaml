@@ -548,7 +548,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -614,7 +614,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: jobssh-warnings-pods
   validationActions: [Warn]
