@@ -1,6 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import type { KubeConfig } from '@kubernetes/client-node';
+import { ClusterAccess } from './cluster-access.js';
 import { ConnectionError, messageOf } from './errors.js';
 
 export interface Call {
@@ -10,6 +11,13 @@ export interface Call {
   headers: Record<string, string>;
   body?: string;
   signal: AbortSignal;
+}
+
+interface Prepared {
+  path: string;
+  agent: http.Agent;
+  auth?: string;
+  headers: Record<string, string>;
 }
 
 const CREDENTIALS_TTL_MS = 30_000;
@@ -28,24 +36,34 @@ export class Connection {
   }
 
   /** Resolves when the answer's headers are there. The signal also covers reading its body. */
-  async open({ method, path, headers, body, signal }: Call): Promise<http.IncomingMessage> {
-    const options = await this.options();
+  async open(call: Call): Promise<http.IncomingMessage> {
+    const request = await this.request(call);
     return new Promise((resolve, reject) => {
-      const request = (this.server.protocol === 'http:' ? http : https).request(this.server, {
-        agent: options.agent,
-        auth: options.auth,
-        method,
-        path: this.server.pathname.replace(/\/$/, '') + path,
-        headers: { ...(options.headers as http.OutgoingHttpHeaders), 'User-Agent': 'jobssh', ...headers },
-        signal,
-      });
       request.on('response', (response) => {
-        if (response.statusCode === 401) this.credentials = undefined;
+        if (response.statusCode === 401) this.forgetCredentials();
         resolve(response);
       });
-      request.on('error', (error) => reject(this.failure(error, signal)));
-      request.end(body);
+      request.on('error', (error) => reject(this.failure(error, call.signal)));
+      request.end(call.body);
     });
+  }
+
+  /** A request that is still to be ended. */
+  async request({ method, path, headers, signal }: Call): Promise<http.ClientRequest> {
+    const options = await this.prepare(path);
+    const client = this.server.protocol === 'http:' ? http : https;
+    return client.request(this.server, { ...options, method, headers: { ...options.headers, ...headers }, signal });
+  }
+
+  /** Where a call for this path goes, and with which credentials. */
+  async prepare(path: string): Promise<Prepared> {
+    const { agent, auth, headers } = await this.options();
+    return {
+      path: this.server.pathname.replace(/\/$/, '') + path,
+      agent: agent as http.Agent,
+      auth: auth ?? undefined,
+      headers: { ...(headers as Record<string, string>), 'User-Agent': 'jobssh' },
+    };
   }
 
   failure(error: unknown, signal: AbortSignal): ConnectionError {
@@ -53,11 +71,18 @@ export class Connection {
     if (signal.aborted)
       Object.values(this.agent?.agent.freeSockets ?? {}).forEach((idle) => idle?.forEach((s) => s.destroy()));
     const cause = signal.aborted ? 'it did not answer in time' : messageOf(error);
-    return new ConnectionError(`cannot reach the API server at ${this.server.origin}: ${cause}`);
+    const proxy = URL.parse(this.config.getCurrentCluster()?.proxyUrl ?? '');
+    const through = proxy ? ` through the proxy ${proxy.host}` : '';
+    return new ConnectionError(`cannot reach the API server at ${this.server.origin}${through}: ${cause}`);
   }
 
   close(): void {
     this.agent?.agent.destroy();
+  }
+
+  private forgetCredentials(): void {
+    this.credentials = undefined;
+    if (this.config instanceof ClusterAccess) this.config.forgetCredentials();
   }
 
   /** Tokens rotate and credential plugins expire, so the kubeconfig is asked again every so often. */
