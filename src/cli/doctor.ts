@@ -1,75 +1,74 @@
-import { checkInstallation, type Finding } from '../inspect/installation.js';
-import { jobOf, statusOf } from '../inspect/job-status.js';
-import { planLogins, tryLogins } from '../inspect/logins.js';
-import { obstaclesIn } from '../jobs/obstacles.js';
+import { checkUp, type Checkup } from '../inspect/checkup.js';
+import { checkInstallation } from '../inspect/installation.js';
+import { jobFailure } from '../inspect/job-status.js';
+import type { Round } from '../inspect/login-plans.js';
+import { servedJob } from '../inspect/served-job.js';
 import { UsageError } from './errors.js';
-import { factsAbout, problemLine, unseenLines, withSession, type Session, type SessionFlags } from './session.js';
+import { printData, problemLine, unseenLines } from './report.js';
+import { factsAbout, withSession, type Session, type SessionFlags } from './session.js';
 import { paint, print } from './terminal.js';
 
 interface Flags extends SessionFlags {
   pod?: string;
-  parallel?: string;
+  parallel: number;
+  output?: 'json' | 'yaml';
 }
 
 export async function doctor(argument: string | undefined, flags: Flags): Promise<number> {
-  const parallel = Number(flags.parallel);
-  if (!Number.isInteger(parallel) || parallel < 1 || parallel > 64)
-    throw new UsageError('--parallel must be a number from 1 to 64');
   return withSession(flags, async (session) => {
     const { api, namespace, unseen } = session;
-    const findings =
+    const { findings, ...details } =
       argument === undefined
-        ? await checkInstallation(api, namespace, unseen, new Date())
-        : await checkJob(session, argument, flags.pod, parallel);
-    if (!findings) return 1;
-    print(
-      ...findings.map((each) => (typeof each === 'string' ? `${paint('green', 'ok')}: ${each}` : problemLine(each))),
-      ...unseenLines(session),
-    );
-    if (findings.length === 0) throw new UsageError('nothing could be checked with your permissions');
-    return findings.every((each) => typeof each === 'string') ? 0 : 1;
+        ? { findings: await checkInstallation(api, namespace, unseen, new Date()) }
+        : await checkJob(session, argument, flags);
+    if (findings.length === 0) {
+      print(...unseenLines(unseen));
+      throw new UsageError('nothing could be checked with your permissions');
+    }
+    const passed = findings.filter((each) => typeof each === 'string');
+    const problems = findings.filter((each) => typeof each !== 'string');
+    const ok = problems.length === 0;
+    if (!printData(flags.output, { ok, ...details, passed, problems }, unseen)) {
+      print(
+        ...findings.map((each) => (typeof each === 'string' ? `${paint('green', 'ok')}: ${each}` : problemLine(each))),
+        ...unseenLines(unseen),
+      );
+    }
+    return ok ? 0 : 1;
   });
 }
 
-async function checkJob(
-  session: Session,
-  argument: string,
-  pod: string | undefined,
-  parallel: number,
-): Promise<Finding[] | undefined> {
+type JobCheckup = Checkup & { kind?: string; namespace?: string; name?: string };
+
+async function checkJob(session: Session, argument: string, { pod, parallel }: Flags): Promise<JobCheckup> {
   const facts = await factsAbout(session, argument);
-  if (!facts) return undefined;
-  const job = jobOf(facts);
-  if ('problem' in job) return [job];
-  if (job.phase === 'finished') return ['the job has finished, so there is no login to try'];
+  if ('problem' in facts) return { findings: [facts], hosts: [] };
+  const about = { kind: facts.kind.id, namespace: session.namespace, name: facts.object.metadata?.name, hosts: [] };
+  const job = servedJob(facts);
+  if ('problem' in job) return { ...about, findings: [job] };
+  const failure = jobFailure(job, facts);
+  if (failure) return { ...about, findings: [failure] };
+  if (job.phase === 'finished') return { ...about, findings: ['the job has finished, so there is no login to try'] };
   if (!facts.pods)
     throw new UsageError(`you may not read pods in namespace ${job.namespace}, so no login can be tried`);
-  const { problems, pods = [] } = statusOf(facts, new Date());
-  const plan = planLogins(job, facts.pods, pod);
-  if (!plan && pod !== undefined) throw new UsageError(`the job has no running pod ${pod} that holds the keys`);
-  if (!plan) {
-    const stuck = pods.find(({ reason }) => reason !== undefined);
-    const cause = `${stuck ? `pod ${stuck.name} is in ${stuck.reason} and ` : ''}no pod with the keys is running`;
-    const fix = stuck
-      ? `see kubectl describe -n ${job.namespace} pod/${stuck.name}, and the log of the container that it names`
-      : `see kubectl describe -n ${job.namespace} ${job.kind.plural}.${job.kind.group}/${job.name}, and its pods' logs`;
-    return [...problems, { problem: `${cause}, so no login can be tried`, fix }];
-  }
-  const total = plan.peers.size;
-  const failures = await tryLogins(session.config, plan, parallel, progress(plan.from.pod, total));
-  if (failures.length === 0) return [...problems, `${plan.from.pod} logs in to ${total} of ${total} hosts`];
-  const obstacles = obstaclesIn(job, job.kind.read(facts.object, job.name));
-  return [...problems, ...obstacles, ...failures];
+  const progress = (rounds: Round[]): ((count: number) => void) => {
+    if (rounds.length === 0 && pod) throw new UsageError(`the job has no running pod ${pod} that holds the keys`);
+    return progressOf(rounds);
+  };
+  return { ...about, ...(await checkUp(session.executor, job, facts, { pod, parallel, progress }, new Date())) };
 }
 
 /** One line that is rewritten on a terminal; elsewhere a line for each tenth. */
-function progress(pod: string, total: number): (done: number) => void {
+function progressOf(rounds: Round[]): (count: number) => void {
   const { stderr } = process;
-  stderr.write(`Trying ${total} ${total === 1 ? 'login' : 'logins'} from pod ${pod}\n`);
-  let tenths = 0;
-  return (done) => {
+  const total = rounds.reduce((sum, { peers }) => sum + peers.length, 0);
+  const from = rounds.length > 1 ? `${rounds.length} pods` : `pod ${rounds[0]?.source.target.pod}`;
+  if (total > 0) stderr.write(`Trying ${total} ${total === 1 ? 'login' : 'logins'} from ${from}\n`);
+  const tenths = (count: number): number => Math.floor((count * 10) / total);
+  let done = 0;
+  return (count) => {
+    done += count;
     if (stderr.isTTY) stderr.write(done < total ? `${done}/${total}\r` : `${' '.repeat(12)}\r`);
-    else if (Math.floor((done * 10) / total) > tenths) stderr.write(`${done}/${total}\n`);
-    tenths = Math.floor((done * 10) / total);
+    else if (tenths(done) > tenths(done - count)) stderr.write(`${done}/${total}\n`);
   };
 }

@@ -1,6 +1,8 @@
 #!/usr/bin/env node
 import { basename } from 'node:path';
-import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
+import { Command, CommanderError, Option } from 'commander';
+import { Unavailable } from '../inspect/errors.js';
+import { commandFirst, jobIn, numberUpTo, once, repeated, splitAtDashes } from './arguments.js';
 
 // Each command's code is loaded when it runs, so --help, render and migrate never load the Kubernetes client.
 
@@ -22,7 +24,16 @@ function command(usage: string, description: string, examples: string[]): Comman
 function withKubeconfig(target: Command): Command {
   return target
     .option('--kubeconfig <file>', 'the kubeconfig to use (default: KUBECONFIG, then ~/.kube/config)')
-    .option('--context <name>', "the kubeconfig's context to use");
+    .option('--context <name>', "the kubeconfig's context to use")
+    .option('--as <user>', 'the user or service account to impersonate')
+    .option('--as-group <group>', 'a group to impersonate; repeat it for more', repeated);
+}
+
+/** A command about a job in a cluster. */
+function jobCommand(name: string, usage: string, description: string, examples: string[]): Command {
+  return withKubeconfig(command(`${name} [job...]`, description, examples))
+    .usage(usage)
+    .option('-n, --namespace <name>', "the namespace (default: the context's)");
 }
 
 function withClusterFlags(target: Command): Command {
@@ -38,37 +49,15 @@ function exitWith(code: number): void {
   process.exitCode = code;
 }
 
-/** NAME, KIND/NAME, or KIND NAME as kubectl takes it. */
-function jobIn(words: string[]): string | undefined {
-  if (words.length > 2 || (words.length === 2 && words.join('').includes('/')))
-    throw new Error('name one job, as NAME or KIND/NAME');
-  return words.length > 0 ? words.join('/') : undefined;
-}
+const { ownWords, remoteCommand } = splitAtDashes(commandFirst(process.argv.slice(2)));
+const CONTAINER = ['-c, --container <name>', "the container (default: the first with the job's keys)"] as const;
 
-function once(value: string, previous: string | undefined): string {
-  if (previous !== undefined) throw new InvalidArgumentError('Give one file at a time.');
-  return value;
-}
-
-/** kubectl takes its own flags before the command too. */
-function commandFirst(words: string[]): string[] {
-  const flag = /^(-n|--namespace|--context|--kubeconfig)(=.*)?$/;
-  let at = 0;
-  while (flag.test(words[at] ?? '')) at += words[at]?.includes('=') ? 1 : 2;
-  return [...words.slice(at, at + 1), ...words.slice(0, at), ...words.slice(at + 1)];
-}
-
-const NAMESPACE = "the namespace (default: the context's)";
-
-withKubeconfig(
-  command(
-    'status [job...]',
-    "Show a job's SSH state, or a table of the namespace's jobs. Never prints a private key.",
-    ['jobssh status -A', 'jobssh status job/ring -o yaml', 'jobssh status ring --file hostfile'],
-  ),
+jobCommand(
+  'status',
+  '[[KIND/]NAME] [options]',
+  "Show a job's SSH state, or a table of the namespace's jobs. Never prints a private key.",
+  ['jobssh status -A', 'jobssh status job/ring -o yaml', 'jobssh status ring --file hostfile'],
 )
-  .option('-n, --namespace <name>', NAMESPACE)
-  .usage('[[KIND/]NAME] [options]')
   .option('-A, --all-namespaces', 'list the jobs of every namespace')
   .addOption(new Option('-o, --output <format>', 'the output format').choices(['json', 'yaml', 'wide']))
   .option('--file <name>', 'print one public file: config, authorized_keys, hostfile or known_hosts')
@@ -76,18 +65,63 @@ withKubeconfig(
     exitWith(await (await import('./status.js')).status(jobIn(words), flags)),
   );
 
-withKubeconfig(
-  command('doctor [job...]', "Try a job's logins and say why they fail. With no job, check the installation.", [
-    'jobssh doctor',
-    'jobssh doctor sts/trainer -n team-a',
-  ]),
+jobCommand(
+  'doctor',
+  '[[KIND/]NAME] [options]',
+  "Try a job's logins and say why they fail. With no job, check the installation.",
+  ['jobssh doctor', 'jobssh doctor sts/trainer -n team-a', 'jobssh doctor ring -o json'],
 )
-  .option('-n, --namespace <name>', NAMESPACE)
-  .usage('[[KIND/]NAME] [options]')
-  .option('--pod <name>', 'the pod to log in from (default: the first running one)')
-  .option('--parallel <number>', 'how many peers to try at once', '8')
-  .action(async (words: string[], flags: object) =>
+  .option('--pod <name>', "the pod to log in from (default: the job's launcher, or its first host)")
+  .option('--parallel <number>', 'how many peers to try at once', numberUpTo(64), 8)
+  .addOption(new Option('-o, --output <format>', 'the output format').choices(['json', 'yaml']))
+  .action(async (words: string[], flags: { parallel: number }) =>
     exitWith(await (await import('./doctor.js')).doctor(jobIn(words), flags)),
+  );
+
+jobCommand(
+  'ssh',
+  '[KIND/]NAME [options] [-- COMMAND]',
+  "Open a shell in one of a job's pods, or run a command there and exit with its status.",
+  ['jobssh ssh ring', 'jobssh ssh ring --host ring-3 -- nvidia-smi', "jobssh ssh ring -- 'ps ax | grep python'"],
+)
+  .option('--host <name>', "the host, or its pod's name (default: the hostfile's first)")
+  .option(...CONTAINER)
+  .action(async (words: string[], flags: object) =>
+    exitWith(await (await import('./ssh.js')).ssh(words, remoteCommand, flags)),
+  );
+
+jobCommand(
+  'ssh-config',
+  '[KIND/]NAME [options]',
+  'Print an ssh config with which ssh, scp, rsync and editors reach HOST.NAMESPACE.jobssh.',
+  ['jobssh ssh-config ring > ~/.ssh/ring.conf', 'scp -F ~/.ssh/ring.conf data.tar ring-0.default.jobssh:/tmp/'],
+)
+  .option(...CONTAINER)
+  .action(async (words: string[], flags: object) => exitWith(await (await import('./ssh.js')).sshConfig(words, flags)));
+
+jobCommand(
+  'exec',
+  '[KIND/]NAME [options] -- COMMAND [ARG...]',
+  "Run a command in every pod of a job. Each line of output starts with the host's name.",
+  ['jobssh exec ring -- nvidia-smi -L', "jobssh exec ring --task worker -- sh -c 'df -h /data | tail -1'"],
+)
+  .option('--task <name>', 'run it only in the pods of this task')
+  .option('--parallel <number>', 'how many pods run it at once', numberUpTo(1024), 64)
+  .option(...CONTAINER)
+  .action(async (words: string[], flags: { parallel: number }) =>
+    exitWith(await (await import('./exec.js')).exec(words, remoteCommand, flags)),
+  );
+
+// Printed ssh configs run these two, so their names and arguments stay as they are.
+program
+  .command('ssh-user <route> <host>', { hidden: true })
+  .action(async (route: string, host: string) =>
+    exitWith(await (await import('./ssh-helpers.js')).sshUser(route, host)),
+  );
+program
+  .command('ssh-proxy <route> <host>', { hidden: true })
+  .action(async (route: string, host: string) =>
+    exitWith(await (await import('./ssh-helpers.js')).sshProxy(route, host)),
   );
 
 withClusterFlags(
@@ -119,6 +153,7 @@ withClusterFlags(
   .option('--name <name>', 'the name of the Service, the Lease and the webhook configuration', 'jobssh')
   .option('--kinds <kinds>', 'the job kinds to serve (default: all)')
   .option('--namespaces <names>', 'the namespaces to serve (default: all)')
+  .option('--job-network-policies', 'let jobs ask for a NetworkPolicy with jobssh.dev/network-policy')
   .option('--webhook-port <port>', 'the HTTPS port', '9443')
   .option('--metrics-port <port>', 'the port of /metrics, /healthz and /readyz', '8080')
   .option('--key-pool <number>', 'how many RSA keys the leader makes ahead', '256')
@@ -133,7 +168,7 @@ withClusterFlags(
 
 program.addHelpText(
   'after',
-  `\nExamples:\n  ${name} status -A\n  ${name} doctor job/ring\n  ${name} render -f job.yaml\n
+  `\nExamples:\n  ${name} status -A\n  ${name} doctor job/ring\n  ${name} ssh ring\n  ${name} render -f job.yaml\n
 Exit status: 0 if all is well, 1 if a problem was found, 2 for a usage or connection error.`,
 );
 
@@ -143,9 +178,11 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) =>
 );
 
 try {
-  await program.parseAsync(commandFirst(process.argv.slice(2)), { from: 'user' });
+  await program.parseAsync(ownWords, { from: 'user' });
 } catch (error) {
   if (!(error instanceof CommanderError)) process.stderr.write(`error: ${(error as Error).message}\n`);
   // A command that failed half-way may have left a server or a connection open.
-  process.stderr.write('', () => process.exit(error instanceof CommanderError && error.exitCode === 0 ? 0 : 2));
+  const isHelp = error instanceof CommanderError && error.exitCode === 0;
+  const code = isHelp ? 0 : error instanceof Unavailable ? 1 : 2;
+  process.stdout.write('', () => process.stderr.write('', () => process.exit(code)));
 }

@@ -1,32 +1,41 @@
-import type { KubeConfig } from '@kubernetes/client-node';
+import { noSuchJob } from '../inspect/errors.js';
 import { Unseen, findJob } from '../inspect/find.js';
 import { gather, type Facts } from '../inspect/gather.js';
-import type { Problem } from '../inspect/problems.js';
+import type { Problem } from '../inspect/problem.js';
 import { isAnnotated } from '../jobs/annotated.js';
+import { kindsCalled } from '../jobs/kinds.js';
 import { nonJobProblem } from '../jobs/non-job-kinds.js';
 import { Api } from '../kube/api.js';
-import { hasCode } from '../kube/errors.js';
+import { ConnectionError, hasCode, messageOf } from '../kube/errors.js';
+import { Executor } from '../kube/exec.js';
 import { loadKubeconfig, namespaceOf, type KubeconfigOptions } from '../kube/kubeconfig.js';
 import { UsageError } from './errors.js';
-import { paint, printError } from './terminal.js';
 
 export interface SessionFlags extends KubeconfigOptions {
   namespace?: string;
 }
 
-/** What `status` and `doctor` share: a connection, a namespace, and a note of what the user could not see. */
+/** What the commands that ask a cluster share: a connection, a namespace, and a note of what the user could not see. */
 export interface Session {
-  config: KubeConfig;
   api: Api;
+  executor: Executor;
+  context: string;
   namespace: string;
   unseen: Unseen;
 }
 
-export async function withSession(flags: SessionFlags, run: (session: Session) => Promise<number>): Promise<number> {
+export async function withSession<Result>(
+  flags: SessionFlags,
+  run: (session: Session) => Promise<Result>,
+): Promise<Result> {
   const config = loadKubeconfig(flags);
+  await config.logIn().catch((error: unknown) => {
+    throw new ConnectionError(`cannot get credentials from the kubeconfig: ${messageOf(error)}`);
+  });
   const session = {
-    config,
     api: new Api(config),
+    executor: new Executor(config),
+    context: config.currentContext,
     namespace: flags.namespace || namespaceOf(config),
     unseen: new Unseen(),
   };
@@ -38,28 +47,26 @@ export async function withSession(flags: SessionFlags, run: (session: Session) =
       : error;
   } finally {
     session.api.close();
+    session.executor.close();
   }
 }
 
-export function unseenLines({ unseen }: Session): string[] {
-  return [...unseen.notes].map((note) => `${paint('yellow', 'not seen')}: ${note}`);
-}
-
-export function problemLine({ problem, fix }: Problem): string {
-  return `${paint('red', 'problem')}: ${problem}. Fix: ${fix}.`;
-}
-
-/** The facts about the named job; or, after saying why there are none, undefined. */
-export async function factsAbout({ api, namespace, unseen }: Session, argument: string): Promise<Facts | undefined> {
+/** The facts about the named job, or what is wrong with an annotated CronJob or the like of that name. */
+export async function factsAbout({ api, namespace, unseen }: Session, argument: string): Promise<Facts | Problem> {
   const found = await findJob(api, namespace, argument, unseen);
-  if (found && 'kind' in found) return gather(api, found, unseen);
-  if (found && isAnnotated(found.object))
-    printError(problemLine({ problem: nonJobProblem(found.nonJobKind), fix: found.nonJobKind.fix }));
-  else if (found)
-    throw new UsageError(`${argument} is a ${found.nonJobKind.kind}; name a job, as "jobssh status" lists them`);
-  else if (unseen.notes.size > 0)
+  if (!found && unseen.notes.size > 0)
     throw new UsageError(`cannot look for ${argument} in namespace ${namespace}: ${[...unseen.notes].join('; ')}`);
-  else
-    printError(`error: the job ${argument} was not found in namespace ${namespace}; "jobssh status -A" lists all jobs`);
-  return undefined;
+  if (!found) throw noSuchJob(argument, namespace);
+  if ('kind' in found) return gather(api, found, unseen);
+  if (isAnnotated(found.object)) return { problem: nonJobProblem(found.nonJobKind), fix: found.nonJobKind.fix };
+  throw new UsageError(`${argument} is a ${found.nonJobKind.kind}; name a job, as "jobssh status" lists them`);
+}
+
+/** The job of a command that must have one. A second word is a name only after a kind, else a command that lacks its `--`. */
+export function requiredJobIn(words: string[]): string {
+  const [first, ...others] = words;
+  if (first === undefined || others.length > (kindsCalled(first).length > 0 ? 1 : 0)) {
+    throw new UsageError('name one job, as NAME or KIND/NAME; a command goes after --');
+  }
+  return words.join('/');
 }

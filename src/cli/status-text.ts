@@ -1,6 +1,6 @@
 import type { JobStatus } from '../inspect/job-status.js';
 import { formatDuration } from '../jobs/duration.js';
-import { problemLine } from './session.js';
+import { problemLine } from './report.js';
 import { paint, table } from './terminal.js';
 
 /** More rows than this are left to -o wide. */
@@ -11,7 +11,7 @@ function age(time: string | undefined, now: Date): string {
 }
 
 function state({ state: word }: JobStatus): string {
-  return paint(word === 'Problem' ? 'red' : 'green', word);
+  return paint(['Problem', 'Failed'].includes(word) ? 'red' : 'green', word);
 }
 
 function endOfLife(expires: string | undefined, now: Date): string {

@@ -1,5 +1,4 @@
 import type { V1Secret } from '@kubernetes/client-node';
-import { stringify } from 'yaml';
 import { listJobs } from '../inspect/find.js';
 import { gatherAll } from '../inspect/gather.js';
 import { statusOf, type JobStatus } from '../inspect/job-status.js';
@@ -8,7 +7,8 @@ import { SECRETS, pathOf } from '../kube/resources.js';
 import { KEY_FILES } from '../ssh/keys.js';
 import { HOST_KEY } from '../ssh/paths.js';
 import { UsageError } from './errors.js';
-import { factsAbout, problemLine, unseenLines, withSession, type Session, type SessionFlags } from './session.js';
+import { printData, problemLine, unseenLines } from './report.js';
+import { factsAbout, withSession, type Session, type SessionFlags } from './session.js';
 import { jobDetails, jobsTable } from './status-text.js';
 import { print, printError } from './terminal.js';
 
@@ -42,11 +42,15 @@ export async function status(argument: string | undefined, flags: Flags): Promis
 
 async function showOne(session: Session, argument: string, { output, file }: Flags): Promise<number> {
   const facts = await factsAbout(session, argument);
-  if (!facts) return 1;
+  if ('problem' in facts) {
+    printError(problemLine(facts));
+    return 1;
+  }
   const now = new Date();
   const job = statusOf(facts, now);
   if (file !== undefined) return printFile(session, job, file);
-  if (!printData(session, output, job)) print(...jobDetails(job, output === 'wide', now), ...unseenLines(session));
+  if (!printData(output, job, session.unseen))
+    print(...jobDetails(job, output === 'wide', now), ...unseenLines(session.unseen));
   return job.problems.length > 0 ? 1 : 0;
 }
 
@@ -60,19 +64,12 @@ async function showAll(session: Session, { allNamespaces = false, output }: Flag
   const now = new Date();
   const items = (await gatherAll(api, namespace, found, unseen)).map((facts) => statusOf(facts, now));
   items.sort((a, b) => `${a.namespace} ${a.name}`.localeCompare(`${b.namespace} ${b.name}`, 'en', { numeric: true }));
-  if (!printData(session, output, { items })) {
+  if (!printData(output, { items }, unseen)) {
     if (items.length > 0) print(...jobsTable(items, { wide: output === 'wide', namespaces: allNamespaces }, now));
     else printError(`No job in ${where} has a jobssh annotation.`);
-    printError(...unseenLines(session));
+    printError(...unseenLines(unseen));
   }
   return items.some(({ problems }) => problems.length > 0) ? 1 : 0;
-}
-
-function printData({ unseen }: Session, output: Flags['output'], value: object): boolean {
-  const whole = { ...value, notSeen: [...unseen.notes] };
-  if (output === 'json') print(JSON.stringify(whole, undefined, 2));
-  if (output === 'yaml') print(stringify(whole, { lineWidth: 0 }).trimEnd());
-  return output === 'json' || output === 'yaml';
 }
 
 async function printFile({ api, namespace }: Session, job: JobStatus, file: string): Promise<number> {

@@ -2,20 +2,19 @@ import { isAnnotated } from '../jobs/annotated.js';
 import { NON_JOB_KINDS, type NonJobKind } from '../jobs/non-job-kinds.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
 import { KINDS, kindsCalled } from '../jobs/kinds.js';
+import { isDnsName } from '../jobs/names.js';
 import { Refusal } from '../jobs/refusal.js';
 import type { Api } from '../kube/api.js';
 import { hasCode } from '../kube/errors.js';
 import { pathOf } from '../kube/resources.js';
 import { isChild } from '../plan/admit-job.js';
+import { BadName } from './errors.js';
 import { misplacedIn } from './misplaced.js';
 
 export interface Found {
   kind: Kind;
   object: JobObject;
 }
-
-/** The name does not pick out one job. */
-export class BadName extends Error {}
 
 /** What a user was not allowed to read. A command says so and goes on with the rest. */
 export class Unseen {
@@ -25,6 +24,8 @@ export class Unseen {
     try {
       return await read();
     } catch (error) {
+      // A refusal to impersonate is one of every call.
+      if (hasCode(error, 403) && error.message.includes('cannot impersonate')) throw error;
       if (hasCode(error, 403)) this.notes.add(`you may not read ${what}`);
       else if (!hasCode(error, 404)) throw error;
       return undefined;
@@ -66,8 +67,17 @@ async function readKind<Value>(
 }
 
 export async function isInstalled(api: Api, { group, version, plural }: Kind | NonJobKind): Promise<boolean> {
-  const served = await api.get<{ resources: { name: string }[] }>(`/apis/${group}/${version}`);
+  const served = await api.get<{ resources: { name: string }[] }>(
+    group ? `/apis/${group}/${version}` : `/api/${version}`,
+  );
   return served?.resources.some(({ name }) => name === plural) ?? false;
+}
+
+/** `word` is what the user calls the kind. */
+export function splitJobName(argument: string): { name: string; word?: string } {
+  const [name = '', word, ...extra] = argument.split('/').reverse();
+  if (!name || extra.length > 0) throw new BadName(`"${argument}" is not of the form NAME or KIND/NAME`);
+  return { name, word };
 }
 
 /** `[KIND/]NAME`. A CronJob or the like is returned as a non-job kind, so that the command can say where its annotations belong. */
@@ -77,8 +87,7 @@ export async function findJob(
   argument: string,
   unseen: Unseen,
 ): Promise<Found | { nonJobKind: NonJobKind; object: JobObject } | undefined> {
-  const [name = '', word, ...extra] = argument.split('/').reverse();
-  if (!name || extra.length > 0) throw new BadName(`"${argument}" is not of the form NAME or KIND/NAME`);
+  const { name, word } = splitJobName(argument);
   const kinds = word === undefined ? KINDS : kindsCalled(word);
   const called = (nonJobKind: NonJobKind): boolean =>
     [nonJobKind.kind.toLowerCase(), nonJobKind.plural].includes(word?.toLowerCase().split('.')[0] ?? '');
@@ -86,6 +95,8 @@ export async function findJob(
   if (kinds.length + nonJobKinds.length === 0) {
     throw new BadName(`jobssh knows no kind "${word}"; the kinds are ${KINDS.map(({ id }) => id).join(', ')}`);
   }
+  // The API server decodes an escaped slash, and takes dots for a step up.
+  if (!isDnsName(name)) return undefined;
   const get = (kind: Kind | NonJobKind, notes: Unseen): Promise<JobObject | undefined> =>
     readKind(api, kind, notes, () => api.get<JobObject>(pathOf(kind, namespace, name)));
   const refusals = new Unseen();
@@ -104,9 +115,11 @@ export async function findJob(
     );
   }
   if (matches[0]) return matches[0];
-  for (const nonJobKind of nonJobKinds) {
-    const object = await get(nonJobKind, word === undefined ? new Unseen() : refusals);
-    if (object) return { nonJobKind, object };
+  const others = await Promise.all(
+    nonJobKinds.map((other) => get(other, word === undefined ? new Unseen() : refusals)),
+  );
+  for (const [index, nonJobKind] of nonJobKinds.entries()) {
+    if (others[index]) return { nonJobKind, object: others[index] };
   }
   refusals.notes.forEach((note) => unseen.notes.add(note));
   return undefined;

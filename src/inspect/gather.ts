@@ -1,11 +1,14 @@
 import type { CoreV1Event, V1Pod, V1Service } from '@kubernetes/client-node';
-import { NON_JOB_KINDS } from '../jobs/non-job-kinds.js';
+import { nonJobKindOf } from '../jobs/non-job-kinds.js';
 import type { JobObject } from '../jobs/kind.js';
 import { ID_LABEL, KIND_LABEL, NAME_LABEL } from '../jobs/labels.js';
+import { isDnsName } from '../jobs/names.js';
 import type { Api } from '../kube/api.js';
-import { EVENTS, PODS, SECRETS, SERVICES, pathOf, type Wire } from '../kube/resources.js';
+import { EVENTS, SECRETS, SERVICES, pathOf, type Wire } from '../kube/resources.js';
 import { isServed } from '../plan/admit-job.js';
+import { OWNED_TYPES } from '../plan/needs.js';
 import { Unseen, type Found } from './find.js';
+import { belongsTo, podsWhere } from './pods.js';
 import { listInstallations, type Installation } from './webhooks.js';
 
 /** What the cluster holds for one job. A list is unset if the user may not read it. */
@@ -18,6 +21,10 @@ export interface Facts extends Found {
   losses?: Wire<CoreV1Event>[];
   /** Each Service's selector, under `NAMESPACE/NAME`. */
   selectors?: Map<string, Record<string, string>>;
+  /** `NAMESPACE/NAME` of the objects of each type that jobssh makes, other than Secrets. */
+  present?: Map<string, Set<string> | undefined>;
+  /** The latest FailedMount Event of each pod, by the pod's UID. */
+  mountFailures?: Map<string, Wire<CoreV1Event>>;
   installations?: Installation[];
   /** The CronJob or the like that made the job. */
   parent?: JobObject;
@@ -36,24 +43,6 @@ function groupBy<Item>(items: Item[] | undefined, keyOf: (item: Item) => string)
     if (!groups.get(keyOf(item))?.push(item)) groups.set(keyOf(item), [item]);
   }
   return items && groups;
-}
-
-function belongsTo({ kind, object }: Found, pod: V1Pod): boolean {
-  const parent = kind.jobOf(pod);
-  return parent?.name === object.metadata?.name && (parent?.uid ?? object.metadata?.uid) === object.metadata?.uid;
-}
-
-async function podsWhere(
-  api: Api,
-  namespace: string | undefined,
-  labelSelector: string | undefined,
-  keep: (pod: V1Pod) => boolean,
-): Promise<V1Pod[]> {
-  const pods: V1Pod[] = [];
-  for await (const { items } of api.pages<V1Pod>(pathOf(PODS, namespace), { query: { labelSelector, limit: 500 } })) {
-    pods.push(...items.filter(keep));
-  }
-  return pods;
 }
 
 /** A long-lived job may still have pods from before it was labelled, so its namespace's other pods are searched too. */
@@ -117,7 +106,7 @@ export async function gather(api: Api, found: Found, unseen: Unseen): Promise<Fa
   // A long-lived job may still have pods from before it was labelled.
   const labelSelector = isServed(kind, object) && !kind.longLived ? `${KIND_LABEL}=${kind.id}` : undefined;
   const [owner] = ownerReferences;
-  const nonJobKind = NON_JOB_KINDS.find((each) => each.kind === owner?.kind);
+  const nonJobKind = owner && isDnsName(owner.name) ? nonJobKindOf(owner) : undefined;
   const [secrets, pods, events, causes, parent] = await Promise.all([
     unseen.attempt(SECRETS_UNSEEN, () =>
       api.list<JobObject>(pathOf(SECRETS, namespace), { query: { labelSelector: ofJob }, metadataOnly: true }),
@@ -137,14 +126,32 @@ export async function gather(api: Api, found: Found, unseen: Unseen): Promise<Fa
 async function gatherCauses(
   api: Api,
   namespace: string | undefined,
-): Promise<Pick<Facts, 'selectors' | 'installations'>> {
+): Promise<Pick<Facts, 'selectors' | 'installations' | 'mountFailures' | 'present'>> {
   const quiet = new Unseen();
-  const [services, installations] = await Promise.all([
+  const [services, installations, events, present] = await Promise.all([
     quiet.attempt('', () => api.list<V1Service>(pathOf(SERVICES, namespace), { query: { limit: 500 } })),
     quiet.attempt('', () => listInstallations(api)),
+    quiet.attempt('', () =>
+      api.list<Wire<CoreV1Event>>(pathOf(EVENTS, namespace), {
+        query: { fieldSelector: 'reason=FailedMount', limit: 500 },
+      }),
+    ),
+    presentObjects(api, namespace),
   ]);
   const selectors =
     services &&
     new Map(services.map(({ metadata, spec }) => [`${metadata?.namespace}/${metadata?.name}`, spec?.selector ?? {}]));
-  return { selectors, installations };
+  const inOrder = events?.toSorted((a, b) => (a.lastTimestamp ?? '').localeCompare(b.lastTimestamp ?? ''));
+  const mountFailures = new Map(inOrder?.map((event) => [event.involvedObject.uid ?? '', event]));
+  return { selectors, installations, mountFailures, present };
+}
+
+async function presentObjects(api: Api, namespace: string | undefined): Promise<Facts['present']> {
+  const types = Object.entries(OWNED_TYPES).filter(([type]) => type !== 'Secret');
+  const lists = types.map(async ([type, resource]) => {
+    const options = { query: { labelSelector: ID_LABEL, limit: 500 }, metadataOnly: true };
+    const items = await new Unseen().attempt('', () => api.list<JobObject>(pathOf(resource, namespace), options));
+    return [type, items && new Set(items.map(({ metadata }) => `${metadata?.namespace}/${metadata?.name}`))] as const;
+  });
+  return new Map(await Promise.all(lists));
 }

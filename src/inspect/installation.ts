@@ -7,11 +7,9 @@ import type { Api } from '../kube/api.js';
 import { ApiError } from '../kube/errors.js';
 import { DEPLOYMENTS, PODS, SECRETS, pathOf } from '../kube/resources.js';
 import { isInstalled, type Unseen } from './find.js';
-import type { Problem } from './problems.js';
-import { listInstallations, servedNamespaces, servesKind } from './webhooks.js';
-
-/** A sentence about something that is well, or a problem. */
-export type Finding = string | Problem;
+import type { Finding } from './problem.js';
+import { namespaceProblem, overlaps } from './reach.js';
+import { listInstallations, servedNamespaces, servesKind, type Installation } from './webhooks.js';
 
 /** Checks jobssh itself. `namespace` is where the dry-run job and pod are sent, if jobssh serves it. */
 export async function checkInstallation(api: Api, namespace: string, unseen: Unseen, now: Date): Promise<Finding[]> {
@@ -28,39 +26,41 @@ export async function checkInstallation(api: Api, namespace: string, unseen: Uns
       },
     ];
   }
-  const findings: Finding[] = [];
-  for (const installation of configurations) {
-    const { metadata, webhooks = [] } = installation;
-    const home = webhooks[0]?.clientConfig.service?.namespace ?? namespace;
-    const name = metadata?.name ?? '';
-    const enabled = KINDS.filter((kind) => servesKind(installation, kind));
-    const installed = await Promise.all(enabled.map((kind) => isInstalled(api, kind)));
-    const served = enabled.filter((_, index) => installed[index]);
-    const only = servedNamespaces(installation);
-    const deployment = await unseen.attempt(`the Deployment ${home}/${name}`, async () => ({
-      found: await api.get<V1Deployment>(pathOf(DEPLOYMENTS, home, name)),
-    }));
-    findings.push(
-      ...(deployment ? [checkReplicas(deployment.found, home, name)] : []),
-      ...(await probeWebhooks(
-        api,
-        !only || only.includes(namespace) ? namespace : (only[0] ?? namespace),
-        served[0],
-        unseen,
-      )),
-      await checkCertificate(
-        api,
-        webhooks,
-        home,
-        certificateSecret(deployment?.found) ?? `${name}-webhook-tls`,
-        unseen,
-        now,
-      ),
-      describeKinds(served, enabled),
-      ...(only ? [`namespaces served: ${only.join(', ')}`] : []),
-    );
-  }
+  const findings: Finding[] = overlaps(configurations);
+  for (const installation of configurations)
+    findings.push(...(await checkOne(api, installation, namespace, unseen, now)));
   return findings;
+}
+
+async function checkOne(
+  api: Api,
+  installation: Installation,
+  namespace: string,
+  unseen: Unseen,
+  now: Date,
+): Promise<Finding[]> {
+  const { metadata, webhooks = [] } = installation;
+  const home = webhooks[0]?.clientConfig.service?.namespace ?? namespace;
+  const name = metadata?.name ?? '';
+  const enabled = KINDS.filter((kind) => servesKind(installation, kind));
+  const installed = await Promise.all(enabled.map((kind) => isInstalled(api, kind)));
+  const served = enabled.filter((_, index) => installed[index]);
+  const only = servedNamespaces(installation);
+  const faults = await Promise.all((only ?? []).map((each) => namespaceProblem(api, installation, each, unseen)));
+  const sound = only?.filter((_, index) => !faults[index]);
+  const probed = !sound || sound.includes(namespace) ? namespace : sound[0];
+  const deployment = await unseen.attempt(`the Deployment ${home}/${name}`, async () => ({
+    found: await api.get<V1Deployment>(pathOf(DEPLOYMENTS, home, name)),
+  }));
+  const secret = certificateSecret(deployment?.found) ?? `${name}-webhook-tls`;
+  return [
+    ...(deployment ? [checkReplicas(deployment.found, home, name)] : []),
+    ...(probed ? await probeWebhooks(api, probed, served[0], unseen) : []),
+    await checkCertificate(api, webhooks, home, secret, unseen, now),
+    describeKinds(served, enabled),
+    ...(sound?.length ? [`namespaces served: ${sound.join(', ')}`] : []),
+    ...faults.flatMap((fault) => fault ?? []),
+  ];
 }
 
 function checkReplicas(deployment: V1Deployment | undefined, namespace: string, name: string): Finding {

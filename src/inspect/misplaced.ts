@@ -4,7 +4,7 @@ import type { JobObject, Kind } from '../jobs/kind.js';
 import { PREFIX } from '../jobs/labels.js';
 import { quote } from '../jobs/refusal.js';
 import { annotationFor } from '../jobs/settings.js';
-import type { Problem } from './problems.js';
+import type { Problem } from './problem.js';
 
 /** Where the author meant to enable jobssh and missed. The chart's warning policy knows the same three mistakes. */
 export function misplacedIn(kind: Kind, object: JobObject): Problem | undefined {

@@ -1,56 +1,93 @@
-import { Writable } from 'node:stream';
+import type { Readable } from 'node:stream';
 import type { KubeConfig } from '@kubernetes/client-node';
-import { Exec } from '@kubernetes/client-node/dist/exec.js';
-import { ConnectionError, messageOf } from './errors.js';
+import { Connection } from './connection.js';
+import { hasCode } from './errors.js';
+import { execOverSpdy } from './exec-spdy.js';
+import type { Outcome, RemoteProcess } from './remote-process.js';
+import { PODS, pathOf } from './resources.js';
 
 export interface ExecTarget {
   namespace: string;
   pod: string;
-  container: string;
+  /** The pod's first by default. */
+  container?: string;
 }
 
-/** Runs a command in a container. `failure` is the runtime's word on a command that did not exit with 0. */
-export function execIn(
-  config: KubeConfig,
-  { namespace, pod, container }: ExecTarget,
-  command: string[],
-  timeoutMs: number,
-): Promise<{ output: string; failure?: string }> {
-  return new Promise((resolve, reject) => {
-    let output = '';
-    const collect = (): Writable =>
-      new Writable({
-        write(chunk: Buffer, _encoding, done): void {
-          output = (output + chunk.toString()).slice(-65_536);
-          done();
-        },
-      });
-    const finish = (failure?: string): void => {
+/** The user may not exec into the pod. */
+export class ExecForbidden extends Error {}
+
+const OPEN_TIMEOUT_MS = 30_000;
+const KEPT_CHARACTERS = 1024 * 1024;
+
+/** Runs commands in containers. */
+export class Executor {
+  private readonly connection: Connection;
+
+  constructor(config: KubeConfig) {
+    this.connection = new Connection(config);
+  }
+
+  async start({ namespace, pod, container }: ExecTarget, command: string[]): Promise<RemoteProcess> {
+    const query = new URLSearchParams({ stdin: 'true', stdout: 'true', stderr: 'true' });
+    if (container) query.set('container', container);
+    for (const word of command) query.append('command', word);
+    const abort = new AbortController();
+    const timer = setTimeout(() => abort.abort(), OPEN_TIMEOUT_MS);
+    try {
+      return await this.open(`${pathOf(PODS, namespace, pod)}/exec?${query.toString()}`, abort.signal);
+    } catch (error) {
+      const first = hasCode(error, 400) && !container && /choose one of: \[([a-z0-9-]+)/.exec(error.message)?.[1];
+      if (first) return await this.start({ namespace, pod, container: first }, command);
+      if (!lacksRight(error)) throw error;
+      throw new ExecForbidden(`you lack the right to create pods/exec in namespace ${namespace}, which is the way in`);
+    } finally {
       clearTimeout(timer);
-      resolve({ output, failure });
-    };
-    const opening = new Exec(config).exec(
-      namespace,
-      pod,
-      container,
-      command,
-      collect(),
-      collect(),
-      null,
-      false,
-      (status) => finish(status.status === 'Success' ? undefined : (status.message ?? 'it failed')),
-    );
+    }
+  }
+
+  /** Runs a command with no input, and gives the end of what it printed. */
+  async run(target: ExecTarget, command: string[], timeoutMs: number): Promise<Outcome & Record<Output, string>> {
+    const remote = await this.start(target, command);
+    remote.stdin.end();
+    let late = false;
     const timer = setTimeout(() => {
-      finish(`no result within ${timeoutMs / 1000}s`);
-      opening.then((socket) => socket.terminate()).catch(() => undefined);
+      late = true;
+      remote.disconnect();
     }, timeoutMs);
-    opening.then(
-      (socket) => socket.on('close', () => finish('the connection closed')),
-      (error: unknown) => {
-        clearTimeout(timer);
-        const cause = /403/.test(messageOf(error)) ? 'you may not create pods/exec here' : messageOf(error);
-        reject(new ConnectionError(`cannot run a command in pod ${pod}: ${cause}`));
-      },
-    );
-  });
+    const [stdout, stderr, outcome] = await Promise.all([tailOf(remote.stdout), tailOf(remote.stderr), remote.outcome]);
+    clearTimeout(timer);
+    return { stdout, stderr, ...(late ? { failure: `no result within ${timeoutMs / 1000}s` } : outcome) };
+  }
+
+  close(): void {
+    this.connection.close();
+  }
+
+  /** Each protocol needs another verb, and some gateways carry only WebSockets, so both are tried, as by kubectl. */
+  private async open(path: string, signal: AbortSignal): Promise<RemoteProcess> {
+    try {
+      return await execOverSpdy(this.connection, path, signal);
+    } catch (first) {
+      if (signal.aborted || hasCode(first, 401, 404)) throw first;
+      const { execOverWebSocket } = await import('./exec-websocket.js');
+      return execOverWebSocket(this.connection, path, signal).catch((second: unknown) => {
+        throw lacksRight(second) ? first : second;
+      });
+    }
+  }
+}
+
+type Output = 'stdout' | 'stderr';
+
+/** An admission policy answers 403 too, in words of its own. */
+function lacksRight(error: unknown): boolean {
+  return hasCode(error, 403) && error.message.includes('"pods/exec"');
+}
+
+export async function tailOf(stream: Readable): Promise<string> {
+  let tail = '';
+  for await (const text of stream.setEncoding('utf8') as AsyncIterable<string>) {
+    tail = (tail + text).slice(-KEPT_CHARACTERS);
+  }
+  return tail;
 }

@@ -9,12 +9,14 @@ import {
   create,
   eventOn,
   filesOf,
+  get,
   kubeconfigFor,
   kubectl,
   list,
   newNamespace,
   patch,
   pathTo,
+  remove,
   request,
 } from '../support/kube.js';
 import { runJobSet, runKubeflow } from '../support/operators.js';
@@ -116,9 +118,15 @@ test.each([
   [['status', '-o', 'xml'], 2, /Allowed choices/],
   [['status', '--context', 'nope'], 2, /no context "nope"; it has test/],
   [['doctor', '--kubeconfig', '/no/such/file'], 2, /no kubeconfig found at \/no\/such\/file/],
+  [['exec', 'ring', 'hostname'], 2, /a command goes after --/],
+  [['exec', 'ring'], 2, /give a command after --/],
+  [['exec', 'ring', '--parallel=0', '--', 'true'], 2, /a number from 1 to 1024/],
+  [['ssh', 'nope'], 1, /the job nope was not found/],
+  [['ssh', 'ring'], 1, /host ring-0 is pending; the job's hosts are ring-0 \(pending\), ring-1 \(pending\)/],
+  [['ssh-config', 'unrelated'], 1, /job\/unrelated has no SSH: jobssh is not enabled/],
   [['controller', '--webhook-port', 'x'], 2, /--webhook-port must be a number/],
 ])('%j exits with %d and one sentence', async (args, code, sentence) => {
-  const result = await jobssh([...args, '-n', namespace]);
+  const result = await jobssh(['-n', namespace, ...args]);
   expect(result).toEqual({ code, stdout: '', stderr: expect.stringMatching(sentence) });
   expect(result.stderr.trim()).not.toContain('\n');
 });
@@ -230,6 +238,52 @@ test('colour comes only on a terminal, and not with NO_COLOR', async () => {
     });
   expect(await onTerminal()).toContain('\x1b[32mReady');
   expect((await onTerminal({ NO_COLOR: '1' })) + (await status('ring')).stdout).not.toContain('\x1b');
+});
+
+test('doctor names a served namespace that is gone or lost its RoleBinding, and a release that serves the same jobs', async () => {
+  const [gone, unbound] = await Promise.all([newNamespace(), newNamespace()]);
+  const binding = (where) => kubectl(where, 'create', 'rolebinding', 'second-jobs', '--role=any', '--user=any');
+  await Promise.all([binding(gone), binding(namespace)]);
+  await remove('namespaces', undefined, gone);
+  const { metadata, webhooks, ...rest } = await get('mutatingwebhookconfigurations', undefined, 'jobssh');
+  const values = [gone, unbound, namespace];
+  const namespaceSelector = { matchExpressions: [{ key: 'kubernetes.io/metadata.name', operator: 'In', values }] };
+  await create(undefined, {
+    ...rest,
+    metadata: { name: 'second', labels: metadata.labels },
+    webhooks: webhooks.map((webhook) => ({ ...webhook, namespaceSelector })),
+  });
+  try {
+    const { ok, problems, passed } = JSON.parse((await jobssh(['doctor', '-n', gone, '-o', 'json'])).stdout);
+    expect(ok).toBe(false);
+    expect(passed).toContain(`namespaces served: ${namespace}`);
+    expect(problems.map(({ problem }) => problem)).toEqual(
+      expect.arrayContaining([
+        expect.stringContaining(`the releases jobssh and second both serve the namespaces ${gone}, `),
+        expect.stringMatching(`^the namespace ${gone} is in the chart's .* (is being deleted|does not exist)$`),
+        expect.stringContaining(`jobssh has no rights in the namespace ${unbound}`),
+      ]),
+    );
+    expect((await status('ring')).stdout).toContain('the releases jobssh and second both serve');
+  } finally {
+    await remove('mutatingwebhookconfigurations', undefined, 'second');
+  }
+});
+
+test('status names each object that a job needs and lacks, and does not take a copy for it', async () => {
+  const where = await newNamespace();
+  const { metadata } = await create(where, suspendedJob('j', { 'key-lifetime': '24h' }));
+  const authority = `j-ssh-ca-${metadata.uid.slice(0, 8)}`;
+  const [secret] = await Promise.all([appears('secrets', where, authority), appears('services', where, 'j-ssh')]);
+  await stopReplicas();
+  await create(where, { ...secret, metadata: { name: 'copy', labels: secret.metadata.labels } });
+  await Promise.all([remove('secrets', where, authority), remove('services', where, 'j-ssh')]);
+  const { problems } = JSON.parse((await jobssh(['status', '-n', where, 'j', '-o', 'json'])).stdout);
+  await Replica.start();
+  expect(problems.map(({ problem }) => problem)).toEqual([
+    `the Secret ${authority} is missing`,
+    'the Service j-ssh is missing',
+  ]);
 });
 
 describe('installed outside the checkout', () => {

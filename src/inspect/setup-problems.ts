@@ -4,43 +4,25 @@ import { ID_LABEL } from '../jobs/labels.js';
 import { restartCommand } from '../plan/owned.js';
 import { subdomainOf } from '../plan/peers.js';
 import type { Facts } from './gather.js';
-import type { JobStatus } from './job-status.js';
+import type { JobKeys } from './job-keys.js';
+import { isLive } from './pods.js';
+import type { Problem } from './problem.js';
+import { overlaps } from './reach.js';
 import { servesKind, servedNamespaces } from './webhooks.js';
-
-export interface Problem {
-  problem: string;
-  fix: string;
-}
 
 const CONTROLLER = 'run "jobssh doctor" to check the controller, and see the job\'s Events';
 
-/** A refusal or a warning is a cause, a semicolon and a fix. */
-export function toProblem(sentence: string): Problem {
-  const [problem = '', ...fix] = sentence.split('; ');
-  return { problem, fix: fix.join('; ') || 'correct it' };
-}
-
-export function isLive({ metadata, status }: V1Pod): boolean {
-  return !metadata?.deletionTimestamp && ['Pending', 'Running'].includes(status?.phase ?? 'Pending');
-}
-
-/** What is wrong with a live job, as far as that shows without a login. */
-export function problemsOf(job: Job, facts: Facts, held: Held, now: Date): Problem[] {
+/** What is wrong with a live job's keys and Services, or with jobssh's service to it. */
+export function setupProblems(job: Job, facts: Facts, keys: JobKeys, now: Date): Problem[] {
   const found = [
-    ...missingKeys(held),
-    ...endingKeys(job, held, now),
-    ...podsWithoutKeys(job, facts),
+    ...missingKeys(keys),
+    ...missingObjects(job, facts, keys),
+    ...endingKeys(job, keys, now),
     ...staleKeys(job, facts),
     ...serviceProblems(job, facts),
   ];
-  return [...unserved(job, facts, found.length > 0), ...found];
-}
-
-/** The job's Secret and keys, and how many keys it should have. */
-interface Held {
-  secret: NonNullable<JobStatus['secret']>;
-  keys: JobStatus['keys'];
-  wanted: number;
+  const hasUnseenPod = facts.pods?.some((pod) => isLive(pod) && !pod.metadata?.labels?.[ID_LABEL]) ?? false;
+  return [...unserved(job, facts, found.length > 0 || hasUnseenPod), ...found];
 }
 
 /** A webhook configuration that was written by hand may lack the chart's label, so finding none only explains a fault. */
@@ -53,18 +35,32 @@ function unserved({ kind, namespace }: Job, { installations }: Facts, hasFault: 
   const here = installations.filter((each) => servedNamespaces(each)?.includes(namespace) ?? true);
   if (here.length === 0)
     return because(`jobssh does not serve the namespace ${namespace}`, "add it to the chart's value namespaces");
-  if (here.some((each) => servesKind(each, kind))) return [];
+  const serving = here.filter((each) => servesKind(each, kind));
+  if (serving.length > 0) return overlaps(serving);
   return because(`jobssh has the kind ${kind.id} turned off`, `set the chart's value kinds.${kind.id} to true`);
 }
 
-function missingKeys({ secret, keys, wanted }: Held): Problem[] {
+function missingKeys({ secret, keys, wanted }: JobKeys): Problem[] {
   if (secret.exists === false) return [{ problem: `the Secret ${secret.name} is missing`, fix: CONTROLLER }];
   if (!secret.exists || keys.length >= wanted) return [];
   return [{ problem: `${wanted - keys.length} of ${wanted} keys are missing`, fix: CONTROLLER }];
 }
 
+/** With no main Secret the job's id is not known, and the rest is missing for the same reason. */
+function missingObjects({ namespace }: Job, facts: Facts, { secret, needs }: JobKeys): Problem[] {
+  if (secret.exists === false) return [];
+  const secrets = facts.secrets && new Set(facts.secrets.map(({ metadata }) => `${namespace}/${metadata?.name}`));
+  return needs
+    .filter(({ role }) => role !== 'replica')
+    .filter(
+      ({ type, name }) =>
+        (type === 'Secret' ? secrets : facts.present?.get(type))?.has(`${namespace}/${name}`) === false,
+    )
+    .map(({ type, name }) => ({ problem: `the ${type} ${name} is missing`, fix: CONTROLLER }));
+}
+
 /** A key is replaced at a third of its life, so one that is past half of it is overdue. */
-function endingKeys({ settings }: Job, { keys }: Held, now: Date): Problem[] {
+function endingKeys({ settings }: Job, { keys }: JobKeys, now: Date): Problem[] {
   return keys.flatMap(({ holder, expires }) => {
     const secondsLeft = (Date.parse(expires ?? '') - now.getTime()) / 1000;
     if (secondsLeft <= 0) return [{ problem: `the certificate of ${holder} expired at ${expires}`, fix: CONTROLLER }];
@@ -72,16 +68,6 @@ function endingKeys({ settings }: Job, { keys }: Held, now: Date): Problem[] {
       ? [{ problem: `the key of ${holder} is overdue for replacement, and ends at ${expires}`, fix: CONTROLLER }]
       : [];
   });
-}
-
-/** The pod webhook labels each pod that it sees, also one whose task has no container that should get keys. */
-function podsWithoutKeys({ namespace }: Job, { pods = [] }: Facts): Problem[] {
-  return pods
-    .filter((pod) => isLive(pod) && !pod.metadata?.labels?.[ID_LABEL])
-    .map(({ metadata }) => ({
-      problem: `pod ${metadata?.name} has no keys: it was made before jobssh was enabled, or without its webhook, as when that fails open`,
-      fix: `have it made again: kubectl delete pod -n ${namespace} ${metadata?.name}`,
-    }));
 }
 
 /** A pod keeps the keys that it started with, so one that started before they were lost and made anew has the old ones. */
@@ -109,6 +95,8 @@ function serviceProblems(job: Job, { pods = [], selectors }: Facts): Problem[] {
     const selector = selectors.get(`${pod.metadata?.namespace}/${name}`);
     const service = `the Service ${name}, under which the pods have their names,`;
     if (!selector) {
+      // jobssh's own Service is among the missing objects.
+      if (replica.task.dns.by === 'jobssh') continue;
       const fix = "create it, with clusterIP: None and a selector for the job's pods";
       problems.set(name, { problem: `${service} does not exist`, fix });
     } else if (!selects(selector, pod) && pod.metadata?.labels?.[ID_LABEL]) {

@@ -1,0 +1,100 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import type { Job } from '../jobs/job.js';
+import { ID_LABEL } from '../jobs/labels.js';
+import { isSuspended } from '../jobs/outcome.js';
+import type { Facts } from './gather.js';
+import { faultOf, type Fault } from './pod-fault.js';
+import { containersIn, hasKeys, hasSucceeded, isLive, nameOfPod, stateOf } from './pods.js';
+import { inline, someOf, type Problem } from './problem.js';
+import type { Member } from './roster.js';
+
+export type HostFaults = Map<Member, Fault>;
+
+/** Under /etc/jobssh/run the workers end within seconds of their leader. */
+const ENDING_MS = 30_000;
+/** More hosts than this with one cause share a line. */
+const MOST_LINES = 5;
+
+/** For each host that cannot take part in the job, why not. */
+export function hostFaults(job: Job, facts: Facts, members: Member[], now: Date): HostFaults {
+  const faults: HostFaults = new Map();
+  if (isSuspended(facts.object) || isEnding(members, now)) return faults;
+  const absent = absence(job, facts, members);
+  for (const member of members) {
+    const { pod, task, inHostfile, leads } = member;
+    const isNeeded = inHostfile || leads;
+    if (!pod) {
+      if (isNeeded || !task.preparatory) faults.set(member, absent);
+    } else if (leads && hasSucceeded(pod)) {
+      faults.set(member, leftBehind(members) ?? { cause: 'has finished', fix: absent.fix });
+    } else if (isNeeded || !hasSucceeded(pod)) {
+      const fault = keysFault(member, pod) ?? faultOf(pod, facts.mountFailures?.get(pod.metadata?.uid ?? ''));
+      if (fault) faults.set(member, fault);
+    }
+  }
+  return faults;
+}
+
+export function problemWith({ host, pod }: Member, { cause, fix }: Fault): Problem {
+  return { problem: `${pod ? `pod ${nameOfPod(pod)}` : `host ${host}`} ${cause}`, fix };
+}
+
+/** A line for each host, or for each cause that many hosts share. */
+export function hostProblems(faults: HostFaults): Problem[] {
+  const byCause = new Map<string, [Member, Fault][]>();
+  for (const entry of faults) {
+    if (!byCause.get(entry[1].cause)?.push(entry)) byCause.set(entry[1].cause, [entry]);
+  }
+  return [...byCause.values()].flatMap((entries) => {
+    const [first, ...others] = entries;
+    if (!first || entries.length <= MOST_LINES) return entries.map((entry) => problemWith(...entry));
+    const { problem, fix } = problemWith(...first);
+    return [{ problem: `${problem}; the same holds for ${someOf(others.map(([{ host }]) => host))}`, fix }];
+  });
+}
+
+/** The leader has succeeded, and every other pod has too or is about to. */
+export function isEnding(members: Member[], now: Date): boolean {
+  const pod = members.find(({ leads }) => leads)?.pod;
+  if (!pod || !hasSucceeded(pod)) return false;
+  const justNow = now.getTime() - Date.parse(String(stateOf(pod)?.terminated?.finishedAt)) < ENDING_MS;
+  return members.every(({ pod, task }) => pod && (hasSucceeded(pod) || (justNow && task.usesRun && isLive(pod))));
+}
+
+function leftBehind(members: Member[]): Fault | undefined {
+  const running = members.filter(({ pod }) => pod && isLive(pod) && !hasSucceeded(pod));
+  if (running.length === 0) return undefined;
+  const hosts = someOf(running.map(({ host }) => host));
+  return {
+    cause: `is the launcher and has finished, but the job goes on because its workers still run (${hosts})`,
+    fix: running.every(({ task }) => task.usesRun)
+      ? 'see their logs for what they wait for, and delete the job'
+      : 'delete the job, and next time start every pod with /etc/jobssh/run, which ends the workers with the launcher',
+  };
+}
+
+function absence({ namespace, kind, name }: Job, { events = [] }: Facts, members: Member[]): Fault {
+  const awaited = members.find(({ task, pod }) => task.preparatory && pod && isLive(pod));
+  if (awaited) return { cause: `has no pod yet, as the task ${awaited.task.name} has not ended`, fix: 'wait for it' };
+  const refusal = events.findLast(({ reason }) => reason === 'FailedCreate')?.message;
+  return {
+    cause: `has no pod${refusal ? ` (the last refusal of one: ${inline(refusal)})` : ''}`,
+    fix: `see why in kubectl describe -n ${namespace} ${kind.plural}.${kind.group}/${name}`,
+  };
+}
+
+/** The pod webhook labels each pod that it sees, also one whose task has no container that should get keys. */
+function keysFault({ task, inHostfile }: Member, pod: V1Pod): Fault | undefined {
+  if (!isLive(pod) || containersIn(pod).some(hasKeys)) return undefined;
+  const fix = `have it made again: kubectl delete pod -n ${pod.metadata?.namespace} ${nameOfPod(pod)}`;
+  if (!pod.metadata?.labels?.[ID_LABEL]) {
+    const when = 'before jobssh was enabled, or without its webhook, as when that fails open';
+    return { cause: `has no keys: it was made ${when}`, fix };
+  }
+  if (task.containers.length > 0) return { cause: 'has no keys: none of its containers has the mounts', fix };
+  if (!inHostfile) return undefined;
+  return {
+    cause: 'has no keys mounted, though it is in the hostfile: jobssh.dev/containers names none of its containers',
+    fix: 'name one of them there, or leave its task out of jobssh.dev/hostfile-tasks',
+  };
+}

@@ -1,0 +1,63 @@
+import type { V1Container, V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
+import type { JobObject, Kind } from '../jobs/kind.js';
+import type { Api } from '../kube/api.js';
+import { PODS, pathOf } from '../kube/resources.js';
+import { LIVE_DIR } from '../ssh/paths.js';
+
+export async function podsWhere(
+  api: Api,
+  namespace: string | undefined,
+  labelSelector: string | undefined,
+  keep: (pod: V1Pod) => boolean,
+): Promise<V1Pod[]> {
+  const pods: V1Pod[] = [];
+  for await (const { items } of api.pages<V1Pod>(pathOf(PODS, namespace), { query: { labelSelector, limit: 500 } })) {
+    pods.push(...items.filter(keep));
+  }
+  return pods;
+}
+
+export function belongsTo({ kind, object }: { kind: Kind; object: JobObject }, pod: V1Pod): boolean {
+  const parent = kind.jobOf(pod);
+  return parent?.name === object.metadata?.name && (parent?.uid ?? object.metadata?.uid) === object.metadata?.uid;
+}
+
+export function nameOfPod(pod: V1Pod): string {
+  return pod.metadata?.name ?? '';
+}
+
+export function isLive({ metadata, status }: V1Pod): boolean {
+  return !metadata?.deletionTimestamp && ['Pending', 'Running'].includes(status?.phase ?? 'Pending');
+}
+
+/** Init containers come last. */
+export function containersIn({ spec }: V1Pod): V1Container[] {
+  return [...(spec?.containers ?? []), ...(spec?.initContainers ?? [])];
+}
+
+/** In the order in which they start. */
+export function statusesIn({ status }: V1Pod): V1ContainerStatus[] {
+  return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
+}
+
+export function hasKeys({ volumeMounts }: V1Container): boolean {
+  return volumeMounts?.some(({ mountPath }) => mountPath === LIVE_DIR) ?? false;
+}
+
+/** The container that does the job's work: kubectl's default one, or the first, of those with the keys if any has them. */
+export function mainContainer({ metadata, spec }: V1Pod): V1Container | undefined {
+  const all = spec?.containers ?? [];
+  const candidates = all.some(hasKeys) ? all.filter(hasKeys) : all;
+  const preferred = metadata?.annotations?.['kubectl.kubernetes.io/default-container'];
+  return candidates.find(({ name }) => name === preferred) ?? candidates[0];
+}
+
+export function stateOf(pod: V1Pod, container = mainContainer(pod)?.name): V1ContainerStatus['state'] {
+  return statusesIn(pod).find(({ name }) => name === container)?.state;
+}
+
+/** Its work is done, though a sidecar may keep the pod running. */
+export function hasSucceeded(pod: V1Pod): boolean {
+  const forGood = pod.spec?.restartPolicy !== 'Always' && stateOf(pod)?.terminated?.exitCode === 0;
+  return pod.status?.phase === 'Succeeded' || (forGood && isLive(pod));
+}

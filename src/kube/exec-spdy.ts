@@ -1,0 +1,41 @@
+import type { Socket } from 'node:net';
+import type { Connection } from './connection.js';
+import { CHANNELS, RemoteProcess, refusalIn } from './remote-process.js';
+import { dataHeader, endFrame, frameReader, openFrame, pingFrame } from './spdy.js';
+
+const HEADERS = { Connection: 'Upgrade', Upgrade: 'SPDY/3.1', 'X-Stream-Protocol-Version': 'v4.channel.k8s.io' };
+
+const streamOf = (channel: number): number => 2 * channel + 1;
+const channelOf = (stream: number): number => (stream - 1) / 2;
+const STDIN = streamOf(CHANNELS.indexOf('stdin'));
+
+/** An exec over SPDY. It is a POST, so it needs the verb `create` on pods/exec, which is the one that roles grant. */
+export async function execOverSpdy(connection: Connection, path: string, signal: AbortSignal): Promise<RemoteProcess> {
+  const request = await connection.request({ method: 'POST', path, headers: HEADERS, signal });
+  return new Promise((resolve, reject) => {
+    request.on('upgrade', (_response, socket, head) => resolve(attach(socket, head)));
+    request.on('response', (response) => void refusalIn(response).then(reject));
+    request.on('error', (error) => reject(connection.failure(error, signal)));
+    request.end();
+  });
+}
+
+function attach(socket: Socket, head: Buffer): RemoteProcess {
+  const remote = new RemoteProcess({
+    send: (chunk, sent) => socket.write(Buffer.concat([dataHeader(STDIN, chunk.length), chunk]), sent),
+    endInput: () => socket.write(endFrame(STDIN)),
+    ping: () => socket.write(pingFrame()),
+    pause: () => socket.pause(),
+    resume: () => socket.resume(),
+    destroy: () => socket.destroy(),
+  });
+  const read = frameReader((stream, data) => remote.receive(channelOf(stream), data));
+  read(head);
+  socket.setNoDelay().on('data', read);
+  // A broken connection shows as an exec with no outcome.
+  socket.on('error', () => undefined);
+  socket.on('end', () => socket.destroy());
+  socket.on('close', () => remote.closed());
+  socket.write(Buffer.concat(CHANNELS.map((name, channel) => openFrame(streamOf(channel), 'streamtype', name))));
+  return remote;
+}
