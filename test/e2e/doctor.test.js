@@ -15,8 +15,8 @@ test.concurrent('doctor finds nothing wrong with a sound installation and a soun
   await sh(pod, '/etc/jobssh/wait');
   expect(await doctor(namespace, 'sts/a')).toEqual({
     code: 0,
-    stdout: 'ok: a-0 logs in to 1 of 1 hosts\n',
-    stderr: expect.stringContaining('1/1'),
+    stdout: 'ok: a-0 logs in to 2 of 2 hosts\n',
+    stderr: expect.stringContaining('2/2'),
   });
   const { code, stdout } = await doctor(namespace);
   expect(stdout).toMatch(
@@ -30,7 +30,7 @@ test.concurrent(
   async () => {
     const own = '/usr/sbin/sshd -D -f /dev/null -o AuthorizedKeysFile=/etc/jobssh-keys/authorized_keys';
     const peers = {
-      absent: [SLEEP, /name not resolved/],
+      absent: [SLEEP, /has no pod/],
       fine: [STOCK_SSHD],
       hostkey: [['sh', '-c', `ssh-keygen -q -t ecdsa -N '' -f /tmp/key && exec ${own} -h /tmp/key`], /wrong host key/],
       kex: [
@@ -38,7 +38,7 @@ test.concurrent(
         /no algorithm in common: no matching key exchange/,
       ],
       keytype: [[...STOCK_SSHD, '-o', 'PubkeyAcceptedAlgorithms=ssh-ed25519'], /key refused|no algorithm in common/],
-      nosshd: [SLEEP, /port refused: .*its image has no sshd/],
+      nosshd: [SLEEP, /port refused: .*no sshd.*jobssh.dev\/toolkit/],
       port: [[...STOCK_SSHD, '-p', '2222'], /port refused: no sshd listens on port 22; the pod listens on 2222\./],
       refused: [[...STOCK_SSHD, '-o', 'AuthorizedKeysFile=none', '-o', 'PermitRootLogin=yes'], /key refused/],
     };
@@ -57,7 +57,7 @@ test.concurrent(
     const expected = Object.entries(peers)
       .filter(([, [, cause]]) => cause)
       .map(([name, [, cause]]) =>
-        expect.stringMatching(new RegExp(`^problem: b-${name}-0: (${cause.source}).* Fix: .+\\.$`)),
+        expect.stringMatching(new RegExp(`^problem: (host )?b-${name}-0:? (${cause.source}).* Fix: .+\\.$`)),
       );
     await eventually(async () => {
       const { code, stdout } = await doctor(namespace, 'b');
@@ -75,7 +75,7 @@ test.concurrent(
     await Promise.all([running(namespace, 'a', 2), running(namespace, 'b', 1)]);
     expect((await doctor(namespace, 'a')).stdout).toMatch(/^problem: the Service nowhere, .* does not exist/);
     expect((await jobssh(['status', '-n', namespace])).stdout).toMatch(
-      /\nstatefulset\/a .* Problem\njob\/b .* Ready\n$/,
+      /\nstatefulset\/a .* Problem\njob\/b .* Problem\n$/,
     );
     expect((await doctor(namespace, 'b')).stdout).toMatch(
       /^problem: this Job runs only 1 of its 2 .* Fix: set parallelism/,
