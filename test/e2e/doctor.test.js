@@ -132,7 +132,7 @@ test.concurrent("check tells an unknown uid and the client's own limits apart", 
   await sh(pod, '/etc/jobssh/wait');
   const check = async (before, as = '') => (await sh(pod, `${before}; ${as} /etc/jobssh/check a-1`)).stdout;
   expect(await check('true', 'setpriv --reuid 4711')).toMatch(/^this pod: unknown uid: uid 4711/);
-  expect((await sh(pod, '/etc/jobssh/check localhost')).stdout).toMatch(/^localhost: not a peer/);
+  expect((await sh(pod, '/etc/jobssh/check 127.0.0.2')).stdout).toMatch(/^127.0.0.2: not a peer/);
   expect(await check("echo '  PubkeyAcceptedAlgorithms ssh-ed25519' >>/etc/ssh/ssh_config")).toMatch(
     /^a-1: no algorithm in common/,
   );
