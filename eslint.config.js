@@ -1,6 +1,7 @@
 import js from '@eslint/js';
 import globals from 'globals';
 import ts from 'typescript-eslint';
+import { noImportCircles } from './scripts/no-import-circles.js';
 
 // Imports point one way: each folder of src/ may import only the folders listed for it.
 const mayImport = {
@@ -26,7 +27,11 @@ export default ts.config(
     files: ['src/**/*.ts'],
     extends: [ts.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
-    rules: { '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }] },
+    plugins: { jobssh: { rules: { 'no-import-circles': noImportCircles } } },
+    rules: {
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      'jobssh/no-import-circles': 'error',
+    },
   },
   Object.entries(mayImport).map(([folder, allowed]) => ({
     files: [`src/${folder}/**`],
