@@ -11,7 +11,7 @@ test.each([
   ['troubleshooting', 'Event', Object.keys(REASONS)],
   ['kinds', 'kind', KINDS.map(({ id }) => id)],
   ['jobs', 'annotation', SETTING_KEYS.map((key) => annotationFor(key).split('/')[1])],
-  ['jobs', 'variable', LAUNCHER_NAMES.flatMap((name) => launcherFor(name).variables.flatMap(Object.keys))],
+  ['launchers', 'variable', LAUNCHER_NAMES.flatMap((name) => launcherFor(name).variables.flatMap(Object.keys))],
 ])('docs/%s.md names every %s', (page, _what, names) => {
   expect(names.filter((name) => !new RegExp(`\`${name}[\`=]`).test(read(`docs/${page}.md`)))).toEqual([]);
 });
