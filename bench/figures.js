@@ -1,3 +1,13 @@
+import { availableParallelism, cpus } from 'node:os';
+import { request } from '../test/support/kube.js';
+
+export async function showMachine() {
+  const { gitVersion } = await request('GET', '/version');
+  console.log(
+    `${availableParallelism()} cores of ${cpus()[0].model}, Node ${process.version}, Kubernetes ${gitVersion}`,
+  );
+}
+
 export function quantile(values, share) {
   return values.toSorted((a, b) => a - b)[Math.min(Math.floor(values.length * share), values.length - 1)];
 }

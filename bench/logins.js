@@ -1,0 +1,73 @@
+// What jobssh adds to a login, and what the toolkit adds to a pod.
+import { NO_SSH, imageWith } from '../test/support/images.js';
+import { IMAGE, indexedJob, statefulSet } from '../test/support/jobs.js';
+import { create, kubectl, list, newNamespace } from '../test/support/kube.js';
+import { logOf, running, sh } from '../test/support/pods.js';
+import { range } from '../test/support/shell.js';
+import { median, show } from './figures.js';
+
+/** The job's config with the same keys, algorithms and checks, and without the hook that waits. */
+const MAKE_PLAIN =
+  'grep -v before-login /etc/ssh/ssh_config.d/00-jobssh.conf | cat - /etc/ssh/ssh_config | grep -v ^Include >/tmp/plain';
+const FORGET_PEERS = 'rm -rf /dev/shm/jobssh-notes-*';
+
+/** The median milliseconds of each command, timed inside the pod. They take turns, each after its own set-up. */
+async function medians(pod, rounds, commands) {
+  const turns = commands.map(
+    ([setUp, command]) =>
+      `${setUp}; start=$(date +%s%N); ${command} >/dev/null; printf '%s ' $(($(date +%s%N) - start))`,
+  );
+  const { code, stdout, stderr } = await sh(
+    pod,
+    `set -e; for i in $(seq ${rounds}); do ${turns.join('; ')}; echo; done`,
+  );
+  if (code !== 0) throw new Error(stderr);
+  const rows = stdout.trim().split('\n');
+  return commands.map((_, index) => median(rows.map((row) => row.split(' ')[index] / 1e6)));
+}
+
+export async function logins() {
+  const namespace = await newNamespace();
+  await create(namespace, statefulSet('a', { launcher: 'openmpi' }, { replicas: 13 }));
+  const [pod] = await running(namespace, 'a', 13);
+  await sh(pod, `/etc/jobssh/wait; ${MAKE_PLAIN}`);
+  const cases = [
+    ['a login', 40, 'ssh a-1 true', 'ssh -F /tmp/plain a-1 true', 'ssh a-1 true'],
+    ['mpirun over 12 hosts', 9, 'mpirun true', "mpirun --mca plm_rsh_args '-F /tmp/plain' true", '/etc/jobssh/wait'],
+  ];
+  for (const [name, rounds, ours, theirs, learn] of cases) {
+    const [first, known, plain] = await medians(pod, rounds, [
+      [FORGET_PEERS, ours],
+      [learn, ours],
+      ['true', theirs],
+    ]);
+    show(`${name}, known to be up (median of ${rounds})`, known, 'ms', { plain });
+    show(`${name}, at first contact`, first, 'ms', { plain });
+  }
+}
+
+/** The pod's clock is this machine's, so it can say when its first login was done. */
+async function secondsToFirstLogin(namespace, name, options, image) {
+  const script =
+    '/etc/jobssh/serve 2>/dev/null & until JOBSSH_WAIT_SECONDS=0 ssh localhost date +%s%3N 2>/dev/null; do sleep 0.05; done';
+  const pod = { container: { image, command: ['sh', '-c', script] } };
+  const start = Date.now();
+  await create(namespace, indexedJob(name, { 'key-type': 'ecdsa', ...options }, { replicas: 1, pod }));
+  await kubectl(namespace, 'wait', '--for=condition=Complete', `job/${name}`, '--timeout=120s');
+  const [made] = await list('pods', namespace, `job-name=${name}`);
+  return (Number(await logOf(made)) - start) / 1000;
+}
+
+export async function toolkit() {
+  const namespace = await newNamespace();
+  const image = await imageWith('no-ssh', NO_SSH);
+  const [ours, theirs] = [[], []];
+  for (const round of range(7)) {
+    ours.push(await secondsToFirstLogin(namespace, `toolkit${round}`, { toolkit: 'true' }, image));
+    theirs.push(await secondsToFirstLogin(namespace, `own${round}`, {}, IMAGE));
+  }
+  show('from a job to its first login (median of 7)', median(ours), 's', { "the image's own OpenSSH": median(theirs) });
+  await create(namespace, statefulSet('a', { toolkit: 'true' }, { replicas: 1, pod: { container: { image } } }));
+  const [pod] = await running(namespace, 'a', 1);
+  show('copied into a pod', parseInt((await sh(pod, 'du -sb /etc/jobssh-toolkit')).stdout) / 1e6, 'MB');
+}
