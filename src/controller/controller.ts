@@ -12,7 +12,7 @@ import type { ClusterSettings } from '../plan/cluster-settings.js';
 import { KeyPool } from '../ssh/key-pool.js';
 import { generateKey } from '../ssh/keys.js';
 import type { Context } from './context.js';
-import type { HeldJob } from './held.js';
+import type { CachedJob } from './cached-job.js';
 import { Metrics } from './metrics.js';
 import { reconcile } from './reconcile.js';
 import { lateKeyOf } from './renewal.js';
@@ -54,7 +54,7 @@ export class Controller {
       metrics.keysMade.inc({ type });
       return generateKey(type);
     });
-    const store = new Store(api, kinds, namespaces, log);
+    const store = new Store(api, kinds, ['Secret', 'Service'], namespaces, log);
     let lastWorkAt = 0;
     const recorder = new Recorder(api, identity, log, () => performance.now() - lastWorkAt < 100);
     this.context = { api, store, keys, recorder, metrics, cluster, log, now };
@@ -118,7 +118,7 @@ export class Controller {
     const name = { name: 'jobssh' };
     const byKind = (read: (kind: Kind) => number) => (): [Record<string, string>, number][] =>
       store.kinds.map((kind) => [{ kind: kind.id }, read(kind)]);
-    const live = (): HeldJob[] => [...store.jobs()].filter(({ job }) => job && job.phase !== 'finished');
+    const live = (): CachedJob[] => [...store.jobs()].filter(({ job }) => job && job.phase !== 'finished');
     metrics.gauge('workqueue_depth', 'Jobs that wait for a worker.', () => [[name, this.queue.depth]], ['name']);
     metrics.gauge('leader_election_master_status', '1 on the leader.', () => [[name, Number(this.leading)]], ['name']);
     metrics.gauge('jobssh_key_pool_size', 'RSA keys that are made ahead.', () => keys.size);

@@ -1,10 +1,10 @@
 import type { JobRef } from '../jobs/job.js';
 import { certificateIn, scheduleOf } from '../plan/keys.js';
-import type { Held } from './held.js';
+import type { CachedObject } from './cached-object.js';
 import type { Store } from './store.js';
 
 /** When each of these Secrets' keys is due to be replaced, read from its certificate: no timer has to survive a restart. */
-export function schedulesOf(secrets: Held[]): (ReturnType<typeof scheduleOf> & { expires: string })[] {
+export function schedulesOf(secrets: CachedObject[]): (ReturnType<typeof scheduleOf> & { expires: string })[] {
   return secrets.flatMap(({ keys, expires }) => {
     const certificate = expires && keys && certificateIn(keys);
     return certificate ? [{ ...scheduleOf(certificate), expires }] : [];

@@ -1,37 +1,32 @@
-import { listHosts } from '../jobs/hosts.js';
 import type { Job } from '../jobs/job.js';
 import { clientFiles, isCurrent } from '../plan/keys.js';
-import { replicaSecretName } from '../plan/owned.js';
+import { neededObjects, withRole } from '../plan/needs.js';
 import { keySecret } from '../plan/secrets.js';
+import { withRetries } from './claim.js';
 import { report, type Context } from './context.js';
-import type { Provisioned } from './provision.js';
-import { ensureSecret } from './secret-writer.js';
+import { findSecret, type Provisioned } from './provision.js';
+import { saveSecret } from './write.js';
 
 const AT_ONCE = 4;
 /** After this many new keys the job goes to the back of the queue. */
 const PER_TURN = 32;
-
-export function replicaHosts(job: Job): string[] {
-  return job.settings.keyScope === 'replica' ? job.tasks.flatMap((task) => listHosts(task.hosts)) : [];
-}
 
 /**
  * Gives each replica a Secret with its own key; returns false if some are left for another turn. No admission waits
  * for this: the kubelet holds a pod back until its Secret is there.
  */
 export async function provisionReplicas(context: Context, job: Job, { id, authority }: Provisioned): Promise<boolean> {
-  const hosts = replicaHosts(job);
+  const hosts = withRole(neededObjects(job, id), 'replica');
   const counts = { made: 0, renewed: 0, restored: 0, unchanged: 0, adopted: 0, updated: 0 };
   while (hosts.length > 0 && counts.made + counts.renewed < PER_TURN) {
-    const batch = hosts.splice(0, AT_ONCE).map(async (host) => {
-      const name = replicaSecretName(host, id);
-      const { outcome } = await ensureSecret(context, job, {
-        name,
-        keys: async (kept) => {
-          if (kept && isCurrent(job, kept, authority, context.now())) return kept;
-          return clientFiles(job, await context.keys.take(job.settings.keyType), authority, host, context.now());
-        },
-        plan: (keys) => keySecret(job, id, name, keys),
+    const batch = hosts.splice(0, AT_ONCE).map(async ({ name, host }) => {
+      const outcome = await withRetries(async (source) => {
+        const found = await findSecret(context, job, name, source);
+        const keys =
+          found.kept && isCurrent(job, found.kept, authority, context.now())
+            ? found.kept
+            : clientFiles(job, await context.keys.take(job.settings.keyType), authority, host, context.now());
+        return saveSecret(context, job, found, keySecret(job, id, name, keys));
       });
       counts[outcome]++;
     });

@@ -1,4 +1,5 @@
 import { batchJob } from './batch-job.js';
+import type { JobRef } from './job.js';
 import { jobSet } from './jobset.js';
 import type { JobObject, Kind } from './kind.js';
 import { kubeflowKinds } from './kubeflow.js';
@@ -26,4 +27,10 @@ export function kindsCalled(word: string): Kind[] {
       [kind.id, kind.kind.toLowerCase(), kind.plural, ...(kind.shortNames ?? [])].includes(name) &&
       ['', kind.group, `${kind.version}.${kind.group}`].includes(group),
   );
+}
+
+/** The inverse of `jobKey`. */
+export function jobRefOf(key: string): JobRef {
+  const [id, namespace = '', name = ''] = key.split('/');
+  return { kind: kindById(id) as Kind, namespace, name };
 }

@@ -1,6 +1,6 @@
 import { checkNotTaken } from '../controller/claim.js';
 import type { Context } from '../controller/context.js';
-import { fetchAuthorKey } from '../controller/provision.js';
+import { fetchAuthorKey } from '../controller/job-keys.js';
 import type { Job } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
 import { kindOf } from '../jobs/kinds.js';
@@ -25,9 +25,9 @@ async function checkAgainstCluster(context: Context, job: Job, hasName: boolean)
   const { store } = context;
   const service = hasName ? neededServiceName(job) : undefined;
   const holders = await Promise.all([
-    hasName || job.settings.secretName ? store.liveOwned('secrets', job.namespace, secretNameOf(job)) : undefined,
-    service ? store.liveOwned('services', job.namespace, service) : undefined,
+    hasName || job.settings.secretName ? store.liveOwned('Secret', job.namespace, secretNameOf(job)) : undefined,
+    service ? store.liveOwned('Service', job.namespace, service) : undefined,
   ]);
-  for (const held of holders) checkNotTaken(job, held);
+  for (const found of holders) checkNotTaken(job, found);
   if (job.settings.privateKeySecret) await fetchAuthorKey(context, job);
 }

@@ -2,7 +2,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1Pod } from '@kubernetes/client-node';
 import { checkNotTaken } from '../controller/claim.js';
 import type { Context } from '../controller/context.js';
-import type { Held, HeldJob } from '../controller/held.js';
+import type { CachedJob } from '../controller/cached-job.js';
+import type { CachedObject } from '../controller/cached-object.js';
 import { idOf, provisionSecrets } from '../controller/provision.js';
 import type { Job, JobRef } from '../jobs/job.js';
 import type { Replica } from '../jobs/kind.js';
@@ -29,17 +30,17 @@ export async function handlePod(context: Context, request: AdmissionRequest): Pr
   const parent = kind && context.store.kinds.includes(kind) ? kind.jobOf(pod) : undefined;
   if (!kind || !parent) return without('it belongs to no job that jobssh serves');
 
-  const held = await findJob(context, { kind, namespace: request.namespace, name: parent.name }, parent.uid, pod);
+  const found = await findJob(context, { kind, namespace: request.namespace, name: parent.name }, parent.uid, pod);
   // It must not get the keys of a later job of the same name, and the garbage collector is about to remove it.
-  if (!held || (parent.uid && held.uid !== parent.uid)) return without(`its ${kind.kind} no longer exists`);
-  if (held.refusal) throw new Refusal(held.refusal);
-  const { job } = held;
+  if (!found || (parent.uid && found.uid !== parent.uid)) return without(`its ${kind.kind} no longer exists`);
+  if (found.refusal) throw new Refusal(found.refusal);
+  const { job } = found;
   if (!job) return without(`its ${kind.kind} does not have jobssh enabled`);
   const replica = kind.replicaOf(pod, job.tasks);
   if (!replica || (replica.task.hosts && !replica.numbers)) return without(`it is no replica of its ${kind.kind}`);
 
   let keys = secretOf(context, job)?.keys;
-  if (!keys && (held.deleting || job.phase === 'finished')) return without(`its ${kind.kind} has ended`);
+  if (!keys && (found.deleting || job.phase === 'finished')) return without(`its ${kind.kind} has ended`);
   if (!keys && !request.dryRun) keys = await awaitKeys(context, job);
   const plan = { job, id: idOf(context, job), keyFile: keyFileOf(job, keys), replica, cluster: context.cluster };
   return { object: withSsh(pod, plan) };
@@ -51,7 +52,7 @@ async function findJob(
   ref: JobRef,
   uid: string | undefined,
   pod: V1Pod,
-): Promise<HeldJob | undefined> {
+): Promise<CachedJob | undefined> {
   const cached = store.job(ref);
   const fits = cached?.job && cached.uid === uid && isInRange(ref.kind.replicaOf(pod, cached.job.tasks));
   return fits ? cached : store.liveJob(ref);
@@ -62,9 +63,9 @@ function isInRange(replica: Replica | undefined): boolean {
   return replica !== undefined && ranges.every(({ start, count }, i) => (replica.numbers?.[i] ?? 0) < start + count);
 }
 
-function secretOf({ store }: Context, job: Job): Held | undefined {
-  const held = store.owned('secrets', job.namespace, secretNameOf(job));
-  return held?.ownerUid === job.uid ? held : undefined;
+function secretOf({ store }: Context, job: Job): CachedObject | undefined {
+  const found = store.owned('Secret', job.namespace, secretNameOf(job));
+  return found?.ownerUid === job.uid ? found : undefined;
 }
 
 /** Undefined if the Secret is not there yet and the pod can safely wait for it. */
@@ -82,7 +83,7 @@ async function awaitKeys(context: Context, job: Job): Promise<Files | undefined>
     if (!(error instanceof ApiError || error instanceof ConnectionError)) throw error;
   }
   // Volcano ends a job whose pods are refused for long. If the name is free, as under a full quota, the kubelet waits.
-  const holder = await context.store.liveOwned('secrets', job.namespace, secretNameOf(job));
+  const holder = await context.store.liveOwned('Secret', job.namespace, secretNameOf(job));
   checkNotTaken(job, holder);
   if (holder?.ownerUid === job.uid && holder.keys) return holder.keys;
   if (holder || job.settings.privateKeySecret) throw new Error(`the Secret ${secretNameOf(job)} is not ready`);

@@ -37,7 +37,7 @@ function lifeOf(files: TlsFiles, which: 'tls' | 'next', hosts: string[], now: nu
 
 /**
  * Half-way through a certificate's life, its successor's CA joins the bundle. The successor is served once every API
- * server has had time to trust it. `trustedForMs` is how long the webhook configuration has held the whole bundle.
+ * server has had time to trust it. `trustedForMs` is how long the webhook configuration has found the whole bundle.
  */
 export function nextStep(files: TlsFiles, hosts: string[], now: number, trustedForMs: number): Step {
   const [current, next] = [lifeOf(files, 'tls', hosts, now), lifeOf(files, 'next', hosts, now)];

@@ -1,0 +1,31 @@
+import type { V1Secret } from '@kubernetes/client-node';
+import type { Job } from '../jobs/job.js';
+import { SECRETS, pathOf } from '../kube/resources.js';
+import { authorKeyIn } from '../plan/author-key.js';
+import { clientFiles, isCurrent, pairFiles, pairIn, type Files } from '../plan/keys.js';
+import type { KeyPair } from '../ssh/keys.js';
+import { HOST_KEY } from '../ssh/paths.js';
+import type { Context } from './context.js';
+
+export async function fetchAuthorKey({ api, cluster }: Context, job: Job): Promise<KeyPair> {
+  const secret = await api.get<V1Secret>(pathOf(SECRETS, job.namespace, job.settings.privateKeySecret));
+  return authorKeyIn(job, secret && (secret.data ?? {}), cluster);
+}
+
+/** The keys for the job's main Secret: those that it has, with whatever is missing or due made anew. */
+export async function mainKeys(
+  context: Context,
+  job: Job,
+  kept: Files | undefined,
+  authority: KeyPair | undefined,
+  urgent: boolean,
+): Promise<Files> {
+  const { keyScope, keyType, privateKeySecret } = job.settings;
+  const hostKeyAlone = keyScope === 'replica';
+  if (kept && (hostKeyAlone ? Object.keys(kept).length === 2 : isCurrent(job, kept, authority, context.now())))
+    return kept;
+  const host = pairFiles(HOST_KEY, pairIn(kept ?? {}, HOST_KEY) ?? (await context.keys.take('ecdsa')));
+  if (hostKeyAlone) return host;
+  const client = await (privateKeySecret ? fetchAuthorKey(context, job) : context.keys.take(keyType, urgent));
+  return { ...host, ...clientFiles(job, client, authority, job.name, context.now()) };
+}

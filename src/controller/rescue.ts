@@ -1,0 +1,28 @@
+import { jobKey, type JobRef } from '../jobs/job.js';
+import type { CachedJob } from './cached-job.js';
+import type { CachedObject } from './cached-object.js';
+
+/** Remembers each Secret that was deleted or damaged while its job lived, so that it can come back with its keys. */
+export class Rescue {
+  private readonly byJob = new Map<string, Map<string, CachedObject>>();
+
+  find(job: JobRef & { uid: string }, name: string): CachedObject | undefined {
+    const secret = this.byJob.get(jobKey(job))?.get(name);
+    return secret?.ownerUid === job.uid ? secret : undefined;
+  }
+
+  /** The keys of this Secret are no longer in the cluster. */
+  lost(job: CachedJob | undefined, secret: CachedObject): void {
+    if (!job || job.uid !== secret.ownerUid || job.job?.phase === 'finished') return;
+    const secrets = this.byJob.get(jobKey(job)) ?? new Map<string, CachedObject>();
+    this.byJob.set(jobKey(job), secrets.set(secret.name, secret));
+  }
+
+  forget({ type, owner = '', name }: CachedObject): void {
+    if (type === 'Secret') this.byJob.get(owner)?.delete(name);
+  }
+
+  forgetJob(key: string): void {
+    this.byJob.delete(key);
+  }
+}
