@@ -73,7 +73,8 @@ export class Ledger {
         expect(jobs.filter((uid) => !this.keys.has(uid))).toEqual([]);
       });
       (await list('secrets', this.namespace, 'jobssh.dev/job-id')).forEach((secret) => this.note(secret));
-      expect(jobs.filter((uid) => this.keys.get(uid).size !== 1)).toEqual([]);
+      // The jobs that were deleted count too, up to their Secrets' last state.
+      expect([...this.keys].filter(([, held]) => held.size !== 1).map(([uid]) => uid)).toEqual([]);
       for (const object of this.theirs)
         expect(await get(`${object.kind.toLowerCase()}s`, this.namespace, object.metadata.name)).toEqual(object);
     } finally {
