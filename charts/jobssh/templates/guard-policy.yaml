@@ -18,10 +18,25 @@
     && !(has(object.metadata.annotations) && 'kubernetes.io/service-account.name' in object.metadata.annotations))
 - message: jobssh may write only headless Services that select one job's pods
   expression: >-
-    object == null || {{ $isSecret }}
+    object == null || request.resource.resource != 'services'
     || (dyn(object).spec.type == 'ClusterIP' && dyn(object).spec.?clusterIP.orValue('') == 'None'
     && !has(dyn(object).spec.externalIPs)
     && has(dyn(object).spec.selector) && 'jobssh.dev/job-id' in dyn(object).spec.selector)
+{{- if .Values.jobNetworkPolicies }}
+- message: jobssh may write only NetworkPolicies that connect one job's pods with each other and with DNS
+  expression: >-
+    object == null || request.resource.resource != 'networkpolicies'
+    || (!has(dyn(object).spec.podSelector.matchExpressions)
+    && dyn(object).spec.podSelector.?matchLabels.orValue({}) == {'jobssh.dev/job-id': object.metadata.?labels[?'jobssh.dev/job-id'].orValue('')}
+    && dyn(object).spec.?ingress.orValue([]).all(rule,
+    has(rule.from) && rule.from.all(peer, {{ include "jobssh.isOwnPeer" . }}))
+    && dyn(object).spec.?egress.orValue([]).all(rule,
+    (has(rule.to) && rule.to.all(peer, {{ include "jobssh.isOwnPeer" . }}))
+    || (has(rule.ports) && rule.ports.all(port, has(port.port) && port.port == 53 && !has(port.endPort)))))
+{{- end }}
+{{- end -}}
+{{- define "jobssh.isOwnPeer" -}}
+!has(peer.namespaceSelector) && has(peer.podSelector) && peer.podSelector == dyn(object).spec.podSelector
 {{- end -}}
 {{- if .Values.admissionPolicy.enabled -}}
 {{- $name := include "jobssh.name" . -}}
@@ -41,6 +56,12 @@ spec:
         apiVersions: [v1]
         resources: [secrets, services]
         operations: [CREATE, UPDATE, DELETE]
+      {{- if .Values.jobNetworkPolicies }}
+      - apiGroups: [networking.k8s.io]
+        apiVersions: [v1]
+        resources: [networkpolicies]
+        operations: [CREATE, UPDATE, DELETE]
+      {{- end }}
   # A write that keeps every rule stops here: the API server would copy its object three more times for the validations.
   matchConditions:
     - name: jobssh-breaks-a-rule
@@ -90,7 +111,11 @@ spec:
     - name: {{ $variable }}
       expression: >-
         {{ $source }}.webhooks.map(w, [dyn(w.name), dyn(w.rules), dyn(w.objectSelector), dyn(w.namespaceSelector),
-          dyn(w.failurePolicy), dyn(w.?matchConditions), dyn(w.clientConfig.?service), dyn(w.clientConfig.?url)])
+          dyn(w.failurePolicy), dyn(w.?matchConditions), dyn(w.clientConfig.?service), dyn(w.clientConfig.?url),
+          dyn(w.timeoutSeconds), dyn(w.reinvocationPolicy), dyn(w.sideEffects), dyn(w.matchPolicy),
+          dyn(w.admissionReviewVersions)])
+        + [[dyn({{ $source }}.metadata.?labels), dyn({{ $source }}.metadata.?annotations),
+          dyn({{ $source }}.metadata.?ownerReferences), dyn({{ $source }}.metadata.?finalizers)]]
     {{- end }}
   validations:
     - message: jobssh may change only the caBundle of its webhooks

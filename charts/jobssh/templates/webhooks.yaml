@@ -18,6 +18,9 @@ namespaceSelector:
     - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
 {{- end }}
 {{- end -}}
+{{- define "jobssh.isSuspended" -}}
+({{ . }}.spec.?suspend.orValue(false) == true || {{ . }}.spec.?runPolicy.?suspend.orValue(false) == true)
+{{- end -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -48,6 +51,20 @@ webhooks:
       # An outage must not hold up the removal of a finalizer.
       - name: not-being-deleted
         expression: "!has(object.metadata.deletionTimestamp)"
+      # Nor must it keep a queue such as Kueue from making room. While jobssh's own annotations and label stay as they
+      # are, these updates pass unseen: of a served job's metadata alone, one that suspends a job, and one that resets a
+      # suspended Job's template. A suspended job has no pods, and the update that resumes it is checked.
+      - name: needs-a-look
+        expression: >-
+          oldObject == null || !has(object.spec) || !has(oldObject.spec)
+          || object.metadata.?labels[?'jobssh.dev/job-kind'] != oldObject.metadata.?labels[?'jobssh.dev/job-kind']
+          || [object, oldObject].exists(each, each.metadata.?annotations.orValue({}).exists(name, name.contains('jobssh.dev/')
+          && object.metadata.?annotations[?name] != oldObject.metadata.?annotations[?name]))
+          || !((object.metadata.?labels[?'jobssh.dev/job-kind'].hasValue() && object.spec == oldObject.spec)
+          || ({{ include "jobssh.isSuspended" "object" }} && (!{{ include "jobssh.isSuspended" "oldObject" }}
+          || object.spec == oldObject.spec
+          || (request.resource.group == 'batch' && (object.spec.?completions == oldObject.spec.?completions
+          || oldObject.metadata.?annotations[?'kueue.x-k8s.io/stopping'].hasValue())))))
   - name: pods.jobssh.dev
     {{- include "jobssh.webhook" (list . "pods") | nindent 4 }}
     sideEffects: NoneOnDryRun
