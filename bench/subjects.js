@@ -37,7 +37,7 @@ export async function install() {
   const change = (object, patch) => kubectl('default', 'patch', object, '-p', JSON.stringify(patch));
   const webhooks = ['jobs', 'pods'].map((name) => ({ name: `${name}.jobssh.dev`, namespaceSelector }));
   await change('mutatingwebhookconfiguration/jobssh', { webhooks });
-  for (const policy of ['guard', 'warnings'])
+  for (const policy of ['guard', 'warnings', 'warnings-pods'])
     await change(`validatingadmissionpolicybinding/jobssh-${policy}`, {
       spec: { matchResources: { namespaceSelector } },
     });

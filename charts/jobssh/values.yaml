@@ -37,6 +37,10 @@ toolkit:
   # This names another copy of that image for them, with its tag or digest. Empty means the image above.
   image: ''
 
+# Let jobs ask for a NetworkPolicy with jobssh.dev/network-policy. Policies add up, so with this an author can open
+# traffic between a job's own pods, and to DNS, in a namespace that you have closed.
+jobNetworkPolicies: false
+
 # Refuse Ed25519 keys, which FIPS 140-2 modules do not offer.
 fips: false
 

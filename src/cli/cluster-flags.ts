@@ -12,6 +12,7 @@ export interface ClusterFlags {
   default?: string[];
   fips?: boolean;
   toolkitImage?: string;
+  jobNetworkPolicies?: boolean;
 }
 
 export function splitList(text: string | undefined): string[] {
@@ -22,7 +23,7 @@ export function splitList(text: string | undefined): string[] {
 }
 
 export function readClusterFlags(flags: ClusterFlags): ClusterSettings {
-  const { clusterDomain: domain = DEFAULT_CLUSTER.domain, fips = false } = flags;
+  const { clusterDomain: domain = DEFAULT_CLUSTER.domain, fips = false, jobNetworkPolicies = false } = flags;
   if (!isDnsName(domain)) throw new UsageError('--cluster-domain must be a DNS name such as cluster.local');
   const { toolkitImage = `${DEFAULT_CLUSTER.toolkitImage}:${JOBSSH_VERSION}` } = flags;
   if (!/^\S+$/.test(toolkitImage)) throw new UsageError('--toolkit-image must name an image, with no spaces');
@@ -44,6 +45,7 @@ export function readClusterFlags(flags: ClusterFlags): ClusterSettings {
     defaults,
     fips,
     toolkitImage,
+    jobNetworkPolicies,
   };
 }
 

@@ -1,4 +1,4 @@
-import { readJob, type Job, type JobRef } from '../jobs/job.js';
+import { readJobOfAnySize, type Job, type JobRef } from '../jobs/job.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
 import { Refusal } from '../jobs/refusal.js';
 import { isChild, isServed } from '../plan/admit-job.js';
@@ -7,19 +7,29 @@ import { isChild, isServed } from '../plan/admit-job.js';
 export interface CachedJob extends JobRef {
   uid: string;
   deleting: boolean;
+  /** It may be past a limit; see `servedAs`. */
   job?: Job;
-  refusal?: string;
+  refusal?: Refusal;
   /** When the watch delivered the new job; unset for one that a list found. */
   arrivedAt?: number;
+  /** When a list found it. */
+  listedAt?: number;
 }
 
 export function trimJob(kind: Kind, object: JobObject): CachedJob {
   const { namespace = '', name = '', uid = '', deletionTimestamp } = object.metadata ?? {};
   const cached = { kind, namespace, name, uid, deleting: deletionTimestamp !== undefined };
   try {
-    return isServed(kind, object) && !isChild(kind, object) ? { ...cached, job: readJob(kind, object).job } : cached;
+    return isServed(kind, object) && !isChild(kind, object)
+      ? { ...cached, job: readJobOfAnySize(kind, object).job }
+      : cached;
   } catch (error) {
-    if (error instanceof Refusal) return { ...cached, refusal: error.message };
+    if (error instanceof Refusal) return { ...cached, refusal: error };
     throw error;
   }
+}
+
+/** The job, if it should have keys now. */
+export function activeJobIn(cached: CachedJob | undefined): Job | undefined {
+  return cached?.deleting || cached?.job?.phase === 'finished' ? undefined : cached?.job;
 }

@@ -3,12 +3,14 @@ import { jobKey } from '../jobs/job.js';
 import { kindById } from '../jobs/kinds.js';
 import { ID_LABEL, KIND_LABEL, NAME_LABEL } from '../jobs/labels.js';
 import { KEY_MATERIAL, digestOf, type Files } from '../plan/keys.js';
-import type { OwnedType, PlannedObject } from '../plan/needs.js';
+import type { OwnedType } from '../plan/needs.js';
+import { isOwnName } from '../plan/owned.js';
 import { SECRET_ANNOTATIONS, isOwnFile } from '../plan/secrets.js';
 import { objectDigest, secretDigest } from './digest.js';
+import { NOTES, UID_NOTE } from './notes.js';
 
 /** An object of one of the owned types, as the API server gives it. */
-export type StoredObject = V1Secret & PlannedObject;
+export type StoredObject = Omit<V1Secret, 'kind'> & { spec?: object };
 
 /** What the caches keep of such an object. */
 export interface CachedObject {
@@ -22,16 +24,26 @@ export interface CachedObject {
   id: string;
   /** Unset once it is orphaned. */
   ownerUid?: string;
+  /** It has the name that jobssh gave it. If not, it may be a user's copy, and is never deleted as surplus. */
+  recognised: boolean;
+  /** It has no owner because it was made from a backup, not because its job was deleted. */
+  restored: boolean;
   /** Of all that jobssh sets in it. */
   digest: string;
   /** A Secret's key material, unless it is not what jobssh wrote. */
   keys?: Files;
   /** For a key with a lifetime. */
   expires?: string;
+  /** The names of the files in a Secret that are jobssh's to write. */
+  files?: string[];
+  /** These three are as in `NOTES`. */
+  keySettings?: string;
+  size?: string;
+  release?: string;
 }
 
 export function trimObject(type: OwnedType, object: StoredObject): CachedObject {
-  const content = type === 'Secret' ? contentOf(object) : { digest: objectDigest(object) };
+  const content = type === 'Secret' ? contentOf(object) : { digest: objectDigest(type, object) };
   return { type, ...identityOf(object.metadata), ...content };
 }
 
@@ -39,19 +51,45 @@ function identityOf(metadata: V1ObjectMeta = {}): Omit<CachedObject, 'type' | 'd
   const { namespace = '', name = '', uid = '', resourceVersion = '', labels = {}, ownerReferences } = metadata;
   const [kind, jobName, id] = [kindById(labels[KIND_LABEL]), labels[NAME_LABEL], labels[ID_LABEL]];
   const ownerUid = ownerReferences?.find((each) => each.name === jobName && each.kind === kind?.kind)?.uid;
-  const owner = kind && jobName && id ? jobKey({ kind, namespace, name: jobName }) : undefined;
-  return { namespace, name, uid, resourceVersion, owner, id: id ?? '', ownerUid };
+  const madeAs = metadata.annotations?.[NOTES.name];
+  const owner =
+    kind && jobName && id && (madeAs ?? name) === name ? jobKey({ kind, namespace, name: jobName }) : undefined;
+  // What an earlier release made has no note of its name.
+  const recognised = madeAs === name || isOwnName(name, jobName ?? '', id ?? '');
+  const restored = ownerUid === undefined && !wasWrittenByUs(metadata);
+  return { namespace, name, uid, resourceVersion, owner, id: id ?? '', ownerUid, recognised, restored };
 }
+
+/**
+ * Whether jobssh has written this very object, and not just one that it is a copy of. The API server credits every field
+ * of a new object to whoever creates it. Velero puts the old credits back afterwards, but labels what it restores.
+ */
+function wasWrittenByUs({ uid, annotations, labels, managedFields }: V1ObjectMeta): boolean {
+  const noted = annotations?.[UID_NOTE];
+  if (noted !== undefined) return noted === uid;
+  return !labels?.['velero.io/restore-name'] && (managedFields?.some(({ manager }) => manager === 'jobssh') ?? false);
+}
+
+/** Anyone who can write a Secret can give it jobssh's labels, so what is kept of one is bounded. */
+const MAX_KEPT = { keys: 32 * 1024, note: 16 * 1024, files: 256 };
 
 function contentOf({ metadata = {}, data = {} }: V1Secret): Partial<CachedObject> & { digest: string } {
   const { annotations = {} } = metadata;
   const own = Object.entries(data).filter(([name]) => isOwnFile(name));
   const files = Object.fromEntries(own.map(([name, text]) => [name, Buffer.from(text, 'base64').toString()]));
   const keys = Object.fromEntries(Object.entries(files).filter(([name]) => KEY_MATERIAL.includes(name)));
-  const intact = digestOf(keys) === annotations[SECRET_ANNOTATIONS.keysDigest];
+  const note = (name: string): string | undefined =>
+    (annotations[name]?.length ?? 0) < MAX_KEPT.note ? annotations[name] : undefined;
+  const intact =
+    Object.values(keys).join('').length < MAX_KEPT.keys &&
+    digestOf(keys) === annotations[SECRET_ANNOTATIONS.keysDigest];
   return {
     digest: secretDigest(metadata, files),
     keys: intact ? keys : undefined,
-    expires: annotations[SECRET_ANNOTATIONS.expires],
+    expires: note(SECRET_ANNOTATIONS.expires),
+    files: Object.keys(files).slice(0, MAX_KEPT.files),
+    keySettings: note(NOTES.keySettings),
+    size: note(NOTES.size),
+    release: note(NOTES.release),
   };
 }

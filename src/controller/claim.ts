@@ -4,6 +4,7 @@ import { hasCode } from '../kube/errors.js';
 import { OWNED_TYPES, type OwnedType } from '../plan/needs.js';
 import type { CachedObject } from './cached-object.js';
 import type { Context } from './context.js';
+import { continuesWith, hasOtherKeySettings } from './succession.js';
 import { Conflict, Outdated, confirmActive, remove } from './write.js';
 
 /** Where a read goes. */
@@ -17,31 +18,35 @@ export function checkNotTaken(job: Job, holder: CachedObject | undefined): void 
   throw new Refusal(`the ${holder.type} ${holder.name} ${whose}`, OWNED_TYPES[holder.type].otherName);
 }
 
-/** Whether the job carries on with this object: it owns it, or it is the successor to an orphaned one. */
-export function continuesWith(job: Job, object: CachedObject): boolean {
-  if (object.owner !== jobKey(job)) return false;
-  if (object.ownerUid !== undefined) return object.ownerUid === job.uid;
-  return object.id === job.uid || job.kind.longLived === true;
-}
-
-/**
- * The object that the job has under this name, or nothing if the name is free. An earlier job's object is deleted, not
- * reused: the garbage collector may have it queued, by its UID.
- */
-export async function claim(
-  context: Context,
+/** The object that holds this name for the job, if any. */
+export async function readHolder(
+  { store }: Context,
   job: Job,
   { type, name }: { type: OwnedType; name: string },
   source: Source,
 ): Promise<CachedObject | undefined> {
-  const { store } = context;
   const holder =
     source === 'cache' ? store.owned(type, job.namespace, name) : await store.liveOwned(type, job.namespace, name);
   checkNotTaken(job, holder);
-  if (!holder || holder.ownerUid === job.uid) return holder;
+  return holder;
+}
+
+/**
+ * The holder if the job carries on with it; otherwise it is deleted. An earlier job's object is not reused, since the
+ * garbage collector may have it queued, by its UID.
+ */
+export async function claim(
+  context: Context,
+  job: Job,
+  holder: CachedObject | undefined,
+): Promise<CachedObject | undefined> {
+  if (!holder) return undefined;
+  const suits = !hasOtherKeySettings(job, holder);
+  if (suits && holder.ownerUid === job.uid) return holder;
   await confirmActive(context, job);
-  if (continuesWith(job, holder)) return holder;
-  await remove(context, holder);
+  const continues = continuesWith(job, holder);
+  if (suits && continues) return holder;
+  await remove(context, holder, continues ? 'its job asks for other keys' : 'a later job needs its name');
   return undefined;
 }
 

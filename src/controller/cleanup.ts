@@ -1,24 +1,28 @@
 import type { Job, JobRef } from '../jobs/job.js';
-import { neededObjects } from '../plan/needs.js';
+import type { Need } from '../plan/needs.js';
 import { replicaSecretName, secretNameOf } from '../plan/owned.js';
-import { report, type Context } from './context.js';
 import type { CachedJob } from './cached-job.js';
 import type { CachedObject } from './cached-object.js';
+import { report, type Context } from './context.js';
 import { LIVE, podNames } from './pods.js';
 import { remove } from './write.js';
 
-function isNeeded(job: Job, id: string): (object: CachedObject) => boolean {
-  const needed = new Set(neededObjects(job, id).map(({ type, name }) => `${type}/${name}`));
-  return ({ type, name }) => needed.has(`${type}/${name}`);
+/** A job that is being served. */
+export interface Active {
+  job: Job;
+  id: string;
+  needs: Need[];
 }
 
+/** More than a job with a key for each replica can have. */
+const MAX_PODS = 2000;
+
 /**
- * Deletes what was made for this job, or for an earlier one of its name, and is no longer needed. `active` is set
- * while the job is served. Returns false if something has to wait for pods to end.
+ * Deletes what was made for this job, or for an earlier one of its name, and is no longer needed. Returns false if
+ * something has to wait for pods to end.
  */
-export async function cleanUp(context: Context, ref: JobRef, active?: { job: Job; id: string }): Promise<boolean> {
-  const needed = active ? isNeeded(active.job, active.id) : () => false;
-  const surplus = context.store.ownedBy(ref).filter((object) => !needed(object));
+export async function cleanUp(context: Context, ref: JobRef, active?: Active): Promise<boolean> {
+  const surplus = surplusOf(context, ref, active);
   if (surplus.length === 0) return true;
 
   // The pod webhook can make a Secret before this replica's watch shows the job, so the API server has the last word.
@@ -30,20 +34,37 @@ export async function cleanUp(context: Context, ref: JobRef, active?: { job: Job
   const pods = new Map<string, string[]>();
   let complete = true;
   for (const object of surplus) {
-    if (!ownerIsGone(object, live)) {
-      if (!pods.has(object.id))
-        pods.set(object.id, await podNames(context, ref.namespace, object.id, LIVE, active ? 2000 : 1));
-      if (mayBeInUse(object, pods.get(object.id) ?? [], active)) {
-        complete = false;
-        continue;
-      }
+    const ownerGone = ownerIsGone(object, live);
+    if (!ownerGone && !pods.has(object.id))
+      pods.set(object.id, await podNames(context, ref.namespace, object.id, LIVE, active ? MAX_PODS : 1));
+    if (!ownerGone && mayBeInUse(object, pods.get(object.id) ?? [], active)) {
+      complete = false;
+      continue;
     }
-    await remove(context, object);
-    if (live?.job?.phase === 'finished' && object.type === 'Secret' && object.name === secretNameOf(live.job)) {
+    const finished = live?.job?.phase === 'finished';
+    await remove(
+      context,
+      object,
+      ownerGone || !live ? 'its job is gone' : finished ? 'its job has finished' : 'its job no longer needs it',
+    );
+    if (finished && isMainSecret(object, live.job))
       report(context, live, 'SecretDeleted', `Deleted the Secret ${object.name}, since the job has finished`);
-    }
   }
   return complete;
+}
+
+/** What a backup has brought back waits for its job, however long that takes. */
+function surplusOf({ store }: Context, ref: JobRef, active: Active | undefined): CachedObject[] {
+  const needed = new Set(active?.needs.map(({ type, name }) => `${type}/${name}`));
+  return store
+    .ownedBy(ref)
+    .filter(({ type, name }) => !needed.has(`${type}/${name}`))
+    .filter((object) => object.recognised || isMainSecret(object, store.job(ref)?.job))
+    .filter(({ restored, id }) => !restored || id === active?.id);
+}
+
+function isMainSecret({ type, name }: CachedObject, job: Job | undefined): boolean {
+  return job !== undefined && type === 'Secret' && name === secretNameOf(job);
 }
 
 /** The garbage collector would get there too, but it can be minutes behind. An orphaned object has no owner to lose. */
@@ -51,10 +72,13 @@ function ownerIsGone({ ownerUid }: CachedObject, live: CachedJob | undefined): b
   return ownerUid !== undefined && ownerUid !== live?.uid;
 }
 
-/** After a scale-down, a replica's key waits for that replica's pod alone. Pod names start with the host's name. */
-function mayBeInUse(object: CachedObject, pods: string[], active: { id: string } | undefined): boolean {
-  const suffix = replicaSecretName('', object.id);
-  if (active?.id !== object.id || !object.name.endsWith(suffix)) return pods.length > 0;
-  const host = object.name.slice(0, -suffix.length);
+function mayBeInUse({ type, name, id }: CachedObject, pods: string[], active: Active | undefined): boolean {
+  if (active?.id !== id) return pods.length > 0;
+  // The author has asked for the policy to go.
+  if (type === 'NetworkPolicy') return false;
+  const suffix = replicaSecretName('', id);
+  if (!name.endsWith(suffix)) return pods.length > 0;
+  // After a scale-down, a replica's key waits for that replica's pod alone. Pod names start with the host's name.
+  const host = name.slice(0, -suffix.length);
   return pods.some((pod) => `${pod.replaceAll('.', '-')}-`.startsWith(`${host}-`));
 }

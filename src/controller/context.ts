@@ -5,6 +5,7 @@ import type { Api } from '../kube/api.js';
 import type { Recorder } from '../kube/events.js';
 import type { ClusterSettings } from '../plan/cluster-settings.js';
 import type { KeyPool } from '../ssh/key-pool.js';
+import type { Contests } from './contests.js';
 import type { Metrics } from './metrics.js';
 import { REASONS, type Reason } from './reasons.js';
 import type { Store } from './store.js';
@@ -17,6 +18,9 @@ export interface Context {
   recorder: Recorder;
   metrics: Metrics;
   cluster: ClusterSettings;
+  /** This installation's namespace and name. */
+  release: string;
+  contests: Contests;
   log: Logger;
   now: () => Date;
 }

@@ -7,17 +7,17 @@ import type { Api } from '../kube/api.js';
 import { messageOf } from '../kube/errors.js';
 import { Recorder } from '../kube/events.js';
 import { Election } from '../kube/lease.js';
-import { WorkQueue } from '../kube/queue.js';
 import type { ClusterSettings } from '../plan/cluster-settings.js';
+import { OWNED_TYPES, type OwnedType } from '../plan/needs.js';
 import { KeyPool } from '../ssh/key-pool.js';
 import { generateKey } from '../ssh/keys.js';
+import { Contests } from './contests.js';
 import type { Context } from './context.js';
-import type { CachedJob } from './cached-job.js';
+import { registerGauges } from './gauges.js';
 import { Metrics } from './metrics.js';
-import { reconcile } from './reconcile.js';
-import { lateKeyOf } from './renewal.js';
 import { Store } from './store.js';
 import { reportUnserved } from './unserved.js';
+import { Workers } from './workers.js';
 
 export interface ControllerOptions {
   /** The Lease is in this namespace, under this name. */
@@ -31,7 +31,8 @@ export interface ControllerOptions {
   now?: () => Date;
 }
 
-const WORKERS = 32;
+/** An admission has seconds, and a worker has other jobs to do, so neither waits out a long Retry-After. */
+const PATIENCE_MS = 2500;
 /** A replica that is not the leader makes keys only when an admission cannot wait. */
 const FOLLOWER_POOL = 4;
 const UNSERVED_EVERY_MS = 10 * 60_000;
@@ -39,7 +40,7 @@ const UNSERVED_EVERY_MS = 10 * 60_000;
 /** Watches on every replica, and reconciles on the one that holds the Lease. */
 export class Controller {
   readonly context: Context;
-  private readonly queue: WorkQueue;
+  private readonly workers: Workers;
   private readonly election: Election;
   private lookedForUnservedAt = -Infinity;
 
@@ -54,18 +55,18 @@ export class Controller {
       metrics.keysMade.inc({ type });
       return generateKey(type);
     });
-    const store = new Store(api, kinds, ['Secret', 'Service'], namespaces, log);
-    let lastWorkAt = 0;
-    const recorder = new Recorder(api, identity, log, () => performance.now() - lastWorkAt < 100);
-    this.context = { api, store, keys, recorder, metrics, cluster, log, now };
+    const types = (Object.keys(OWNED_TYPES) as OwnedType[]).filter(
+      (type) => type !== 'NetworkPolicy' || cluster.jobNetworkPolicies,
+    );
+    const store = new Store(api, kinds, types, namespaces, log);
+    const recorder = new Recorder(api, identity, log, () => performance.now() - this.workers.lastWorkAt < 100);
+    const release = `${options.namespace}/${options.name}`;
+    this.context = { api, store, keys, recorder, metrics, cluster, release, contests: new Contests(), log, now };
     this.election = new Election(api, { ...options, onChange: (leading) => this.lead(leading) }, log);
-    this.queue = new WorkQueue((key) => {
-      lastWorkAt = performance.now();
-      return this.leading ? reconcile(this.context, key) : Promise.resolve(1000);
-    }, WORKERS);
-    store.onChange = (key, background) => this.queue.add(key, background);
+    this.workers = new Workers(this.context, () => this.leading);
+    api.patienceMs = PATIENCE_MS;
     api.onResult = (method, code) => metrics.requests.inc({ method, code });
-    this.registerGauges();
+    registerGauges(this.context, this.workers, () => this.leading);
   }
 
   get leading(): boolean {
@@ -79,7 +80,7 @@ export class Controller {
     const watching = store.run(stopWatching);
     void this.lookForUnserved(stopLeading);
     await this.election.run(stopLeading);
-    await Promise.race([this.queue.pause(), sleep(3000, undefined, { ref: false })]);
+    await Promise.race([this.workers.stop(), sleep(3000, undefined, { ref: false })]);
     await this.election.release().catch((error) => log.warn({ cause: messageOf(error) }, 'cannot give up the lease'));
     keys.resize(0);
     await watching;
@@ -89,12 +90,12 @@ export class Controller {
   private lead(leading: boolean): void {
     const { store, keys } = this.context;
     keys.resize(leading ? this.options.keyPool : Math.min(this.options.keyPool, FOLLOWER_POOL));
-    if (!leading) return void this.queue.pause();
+    if (!leading) return void this.workers.pause();
     this.lookedForUnservedAt = -Infinity;
-    this.queue.start();
-    for (const key of store.allKeys()) this.queue.add(key, true);
+    this.workers.start();
+    for (const key of store.allKeys()) this.workers.jobs.add(key, 'background');
     // Jobs that still lack a Secret go before those that only need a look.
-    for (const job of store.jobs()) if (store.ownedBy(job).length === 0) this.queue.add(jobKey(job));
+    for (const job of store.jobs()) if (store.ownedBy(job).length === 0) this.workers.jobs.add(jobKey(job));
   }
 
   private async lookForUnserved(stop: AbortSignal): Promise<void> {
@@ -111,33 +112,5 @@ export class Controller {
         log.warn({ cause: messageOf(error) }, 'cannot look for unserved jobs'),
       );
     }
-  }
-
-  private registerGauges(): void {
-    const { metrics, store, keys, now } = this.context;
-    const name = { name: 'jobssh' };
-    const byKind = (read: (kind: Kind) => number) => (): [Record<string, string>, number][] =>
-      store.kinds.map((kind) => [{ kind: kind.id }, read(kind)]);
-    const live = (): CachedJob[] => [...store.jobs()].filter(({ job }) => job && job.phase !== 'finished');
-    metrics.gauge('workqueue_depth', 'Jobs that wait for a worker.', () => [[name, this.queue.depth]], ['name']);
-    metrics.gauge('leader_election_master_status', '1 on the leader.', () => [[name, Number(this.leading)]], ['name']);
-    metrics.gauge('jobssh_key_pool_size', 'RSA keys that are made ahead.', () => keys.size);
-    metrics.gauge(
-      'jobssh_jobs',
-      'Live jobs.',
-      byKind((kind) => live().filter((job) => job.kind === kind).length),
-      ['kind'],
-    );
-    metrics.gauge(
-      'jobssh_kind_served',
-      '1 if the kind is installed and watched.',
-      byKind((kind) => Number(store.serves(kind))),
-      ['kind'],
-    );
-    metrics.gauge(
-      'jobssh_key_renewals_late',
-      'Jobs with a key that is overdue for replacement.',
-      () => live().filter((job) => lateKeyOf(store, job, now())).length,
-    );
   }
 }

@@ -1,11 +1,12 @@
 // Digests of all that jobssh sets in an object, so that a plan can be compared with a cache that keeps no content.
-import type { V1ObjectMeta } from '@kubernetes/client-node';
+import type { V1ObjectMeta, V1ServiceSpec } from '@kubernetes/client-node';
 import { digestOf, type Files } from '../plan/keys.js';
-import type { PlannedObject } from '../plan/needs.js';
+import type { OwnedType } from '../plan/needs.js';
 import { MANAGED_BY } from '../plan/owned.js';
 import { SECRET_ANNOTATIONS } from '../plan/secrets.js';
+import { NOTES } from './notes.js';
 
-export const OWN_ANNOTATIONS: string[] = Object.values(SECRET_ANNOTATIONS);
+export const OWN_ANNOTATIONS: string[] = [...Object.values(SECRET_ANNOTATIONS), ...Object.values(NOTES)];
 
 function ownMetadata({ labels, annotations }: V1ObjectMeta = {}): unknown[] {
   return [
@@ -18,6 +19,17 @@ export function secretDigest(metadata: V1ObjectMeta, files: Files): string {
   return digestOf({ ...files, '': JSON.stringify(ownMetadata(metadata)) });
 }
 
-export function objectDigest({ metadata, spec }: PlannedObject): string {
-  return digestOf({ '': JSON.stringify([ownMetadata(metadata), spec?.selector, spec?.publishNotReadyAddresses]) });
+export function objectDigest(
+  type: OwnedType,
+  { metadata, spec = {} }: { metadata?: V1ObjectMeta; spec?: object },
+): string {
+  // The API server fills in much of a Service, and nothing of a NetworkPolicy.
+  const { selector, publishNotReadyAddresses } = spec as V1ServiceSpec;
+  const own = type === 'Service' ? { selector, publishNotReadyAddresses } : spec;
+  return digestOf({ '': JSON.stringify([ownMetadata(metadata), own], inOrder) });
+}
+
+function inOrder(_name: string, value: unknown): unknown {
+  if (typeof value !== 'object' || value === null || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
 }

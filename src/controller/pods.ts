@@ -15,8 +15,10 @@ export async function podNames(
   limit: number,
 ): Promise<string[]> {
   const query = { labelSelector: `${ID_LABEL}=${id}`, fieldSelector, limit };
+  const names: string[] = [];
   for await (const { items } of api.pages<JobObject>(pathOf(PODS, namespace), { query, metadataOnly: true })) {
-    if (items.length > 0) return items.map(({ metadata }) => metadata?.name ?? '');
+    names.push(...items.map(({ metadata }) => metadata?.name ?? ''));
+    if (names.length >= limit) break;
   }
-  return [];
+  return names;
 }

@@ -1,28 +1,36 @@
 import { jobKey, type Job } from '../jobs/job.js';
 import { AUTHORITY_KEY, pairFiles, pairIn, type Files } from '../plan/keys.js';
 import { neededObjects, withRole, type NeedIn } from '../plan/needs.js';
+import { checkPolicyAllowed } from '../plan/network-policy.js';
 import { secretNameOf } from '../plan/owned.js';
 import { jobSecret, keySecret } from '../plan/secrets.js';
+import { sizeOf } from '../plan/size.js';
 import type { KeyPair } from '../ssh/keys.js';
 import { announce, announceLoss } from './announce.js';
-import { claim, continuesWith, withRetries, type Source } from './claim.js';
+import type { CachedObject } from './cached-object.js';
+import { claim, readHolder, withRetries, type Source } from './claim.js';
 import { report, type Context } from './context.js';
 import { mainKeys } from './job-keys.js';
+import { NOTES } from './notes.js';
 import { RUNNING, podNames } from './pods.js';
-import { saveObject, saveSecret, type Found } from './write.js';
+import { settingsFor } from './release.js';
+import { checkKeySettings, continuesWith, hasOtherKeySettings, orphansInTheWay } from './succession.js';
+import { NotYet, saveObject, saveSecret, type Found } from './write.js';
 
 export interface Provisioned {
   id: string;
   keys: Files;
-  authority?: KeyPair;
 }
+
+/** How long after it first listed a job a replica leaves it to the others to bring back keys that it never saw. */
+const RESCUE_MS = 10_000;
 
 const underWay = new Map<string, Promise<unknown>>();
 
 /** Makes or mends the job's Secret. The controller and the pod webhook both call it; in one process they take turns. */
-export function provisionSecrets(context: Context, job: Job, urgent: boolean): Promise<Provisioned> {
+export function provisionSecrets(context: Context, job: Job, forAdmission = false): Promise<Provisioned> {
   const key = jobKey(job);
-  const work = (): Promise<Provisioned> => withRetries((source) => provision(context, job, urgent, source));
+  const work = (): Promise<Provisioned> => withRetries((source) => provision(context, job, forAdmission, source));
   const result = underWay.get(key)?.then(work, work) ?? work();
   const done = (): void => void (underWay.get(key) === result && underWay.delete(key));
   underWay.set(key, result);
@@ -31,10 +39,14 @@ export function provisionSecrets(context: Context, job: Job, urgent: boolean): P
 }
 
 export async function provisionNetwork(context: Context, job: Job, need: NeedIn<'network'>): Promise<void> {
-  const outcome = await withRetries(async (source) =>
-    saveObject(context, job, await claim(context, job, need, source), need.plan()),
-  );
-  if (outcome === 'made') report(context, job, 'ServiceCreated', `Created the headless Service ${need.name}`);
+  if (need.type === 'NetworkPolicy') checkPolicyAllowed(job, context.cluster);
+  const outcome = await withRetries(async (source) => {
+    const existing = await claim(context, job, await readHolder(context, job, need, source));
+    return saveObject(context, job, existing, need.plan());
+  });
+  if (outcome !== 'made') return;
+  if (need.type === 'Service') report(context, job, 'ServiceCreated', `Created the headless Service ${need.name}`);
+  else report(context, job, 'NetworkPolicyCreated', `Created the NetworkPolicy ${need.name}`);
 }
 
 /** The id on the job's pods and on all that jobssh makes for it. */
@@ -47,28 +59,56 @@ export function idOf({ store }: Context, job: Job): string {
 }
 
 export async function findSecret(context: Context, job: Job, name: string, source: Source): Promise<Found> {
-  const existing = await claim(context, job, { type: 'Secret', name }, source);
-  return { existing, kept: existing?.keys ?? context.store.rescue.find(job, name)?.keys };
+  return keysFrom(context, job, name, await readHolder(context, job, { type: 'Secret', name }, source));
+}
+
+async function keysFrom(context: Context, job: Job, name: string, holder: CachedObject | undefined): Promise<Found> {
+  const existing = await claim(context, job, holder);
+  const rescued = context.store.rescue.find(job, name);
+  return {
+    existing,
+    kept: existing?.keys ?? (rescued && !hasOtherKeySettings(job, rescued) ? rescued.keys : undefined),
+  };
+}
+
+/** Throws a Refusal while earlier pods would get what is written under this name. */
+async function findMainSecret(context: Context, job: Job, source: Source): Promise<Found> {
+  const name = secretNameOf(job);
+  const holder = await readHolder(context, job, { type: 'Secret', name }, source);
+  const orphans = await orphansInTheWay(context, job, holder);
+  if (orphans) throw orphans;
+  await checkKeySettings(context, job, holder);
+  return keysFrom(context, job, name, holder);
 }
 
 /** The main Secret is written last, since a pod starts as soon as it is there. */
-async function provision(context: Context, job: Job, urgent: boolean, source: Source): Promise<Provisioned> {
-  const name = secretNameOf(job);
-  const main = await findSecret(context, job, name, source);
+async function provision(context: Context, job: Job, forAdmission: boolean, source: Source): Promise<Provisioned> {
+  const main = await findMainSecret(context, job, source);
   const id = main.existing?.id ?? idOf(context, job);
   const needs = neededObjects(job, id);
   const lost = !main.kept && (await hasPodsWithKeys(context, job, id, main));
+  if (!main.kept && (lost || context.store.ownedBy(job).some(({ ownerUid }) => ownerUid === job.uid)))
+    awaitRescue(context, job);
 
   const [authorityNeed] = withRole(needs, 'authority');
   const authority = authorityNeed && (await provisionAuthority(context, job, id, authorityNeed.name, main, source));
   for (const need of withRole(needs, 'files'))
     await saveSecret(context, job, await findSecret(context, job, need.name, source), need.plan());
 
-  const keys = await mainKeys(context, job, main.kept, authority, urgent);
-  const outcome = await saveSecret(context, job, main, jobSecret(job, id, keys, authority, context.cluster));
-  if (lost) announceLoss(context, job, id, name);
-  else announce(context, job, name, outcome);
-  return { id, keys, authority };
+  const keys = await mainKeys(context, job, main.kept, authority, forAdmission);
+  const { cluster, note } = settingsFor(context, job, main.existing);
+  const planned = jobSecret(job, id, keys, authority, cluster);
+  planned.metadata.annotations = { ...planned.metadata.annotations, [NOTES.size]: sizeOf(job), [NOTES.release]: note };
+  const outcome = await saveSecret(context, job, main, planned);
+  if (lost) announceLoss(context, job, id, planned.metadata.name);
+  else announce(context, job, planned.metadata.name, outcome);
+  return { id, keys };
+}
+
+/** For a job that seems to have had keys. Throws while another replica may still bring them back. */
+function awaitRescue({ store }: Context, job: Job): void {
+  const listedAt = store.job(job)?.listedAt ?? -Infinity;
+  if (performance.now() - listedAt < RESCUE_MS) throw new NotYet('another replica may remember the keys');
 }
 
 /** A pod cannot run without having mounted the Secret, so running pods mean that there were keys before. */
@@ -86,6 +126,7 @@ async function provisionAuthority(
   source: Source,
 ): Promise<KeyPair | undefined> {
   const found = await findSecret(context, job, name, source);
+  if (!found.kept && main.existing) awaitRescue(context, job);
   const keys = found.kept ?? pairFiles(AUTHORITY_KEY, await context.keys.take('ecdsa'));
   const outcome = await saveSecret(context, job, found, keySecret(job, id, name, keys));
   if (outcome === 'made' && main.existing) announceLoss(context, job, id, name);

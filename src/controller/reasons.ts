@@ -6,6 +6,7 @@ export const REASONS = {
   SecretAdopted: 'Normal',
   SecretDeleted: 'Normal',
   ServiceCreated: 'Normal',
+  NetworkPolicyCreated: 'Normal',
   KeyRenewed: 'Normal',
   KeysLost: 'Warning',
   KeyRenewalLate: 'Warning',

@@ -4,6 +4,8 @@ import type { CachedObject } from './cached-object.js';
 
 /** Remembers each Secret that was deleted or damaged while its job lived, so that it can come back with its keys. */
 export class Rescue {
+  /** Called with the key of a job whose Secret has gone. */
+  onLoss: (key: string) => void = () => undefined;
   private readonly byJob = new Map<string, Map<string, CachedObject>>();
 
   find(job: JobRef & { uid: string }, name: string): CachedObject | undefined {
@@ -16,6 +18,19 @@ export class Rescue {
     if (!job || job.uid !== secret.ownerUid || job.job?.phase === 'finished') return;
     const secrets = this.byJob.get(jobKey(job)) ?? new Map<string, CachedObject>();
     this.byJob.set(jobKey(job), secrets.set(secret.name, secret));
+    this.onLoss(jobKey(job));
+  }
+
+  hasAny(key: string): boolean {
+    return (this.byJob.get(key)?.size ?? 0) > 0;
+  }
+
+  /** A Secret that the job did not need was not lost, and is made anew if it is needed again. */
+  keepOnly(job: JobRef, needs: { name: string }[]): void {
+    const secrets = this.byJob.get(jobKey(job));
+    if (!secrets) return;
+    const needed = new Set(needs.map(({ name }) => name));
+    for (const name of secrets.keys()) if (!needed.has(name)) secrets.delete(name);
   }
 
   forget({ type, owner = '', name }: CachedObject): void {

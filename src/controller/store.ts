@@ -18,6 +18,10 @@ interface Scope {
   owned: Map<OwnedType, Informer<StoredObject, CachedObject>>;
 }
 
+function isWatched({ jobs, owned }: Scope): boolean {
+  return owned.get('Secret')?.usable === true && [...jobs.values()].some((each) => each.usable);
+}
+
 /**
  * The served jobs and what jobssh made for them, as the watches see them. Every watch selects by label, so other
  * people's Secrets and jobs cost no memory. Every replica has a store, since any of them may answer an admission.
@@ -58,26 +62,30 @@ export class Store {
     await Promise.all(informers.map((each) => each.run(stop)));
   }
 
-  /** A broken CRD of one operator does not count: it must not take the other kinds down. */
+  /**
+   * Whether admissions can be answered. One deleted namespace, broken CRD or throttled resource must not take the
+   * others down, so it is enough that one namespace's Secrets and one of its kinds are watched.
+   */
   get current(): boolean {
     const scopes = [...this.scopes.values()];
-    return (
-      scopes.every(({ owned }) => [...owned.values()].every((each) => each.current)) &&
-      scopes.some(({ jobs }) => [...jobs.values()].some((each) => each.current))
-    );
+    return !scopes.some(({ owned }) => owned.get('Secret')?.loading) && scopes.some(isWatched);
   }
 
-  /** Whether the caches that this job's work reads have been filled. */
+  /** Whether the caches that this job's keys depend on have been filled. */
   knows({ kind, namespace }: JobRef): boolean {
     const scope = this.scopeOf(namespace);
-    return [scope?.jobs.get(kind), ...(scope?.owned.values() ?? [])].every((each) => each && each.state !== 'starting');
+    return [scope?.jobs.get(kind), scope?.owned.get('Secret')].every((each) => each && each.state !== 'starting');
   }
 
-  /** Whether the kind is installed and its watches work. */
-  serves(kind: Kind): boolean {
-    return [...this.scopes.values()]
-      .map(({ jobs }) => jobs.get(kind))
-      .every((each) => each?.state === 'synced' && each.current);
+  /** Whether the kind is installed and its watch works, in the namespace given or else in some namespace. */
+  serves(kind: Kind, namespace?: string): boolean {
+    const scopes = namespace === undefined ? [...this.scopes.values()] : [this.scopeOf(namespace)];
+    return scopes.map((scope) => scope?.jobs.get(kind)).some((each) => each?.state === 'synced' && each.current);
+  }
+
+  servesNamespace(namespace: string): boolean {
+    const scope = this.scopeOf(namespace);
+    return scope !== undefined && isWatched(scope);
   }
 
   job({ kind, namespace, name }: JobRef): CachedJob | undefined {
@@ -119,6 +127,7 @@ export class Store {
 
   deleted(object: CachedObject): void {
     this.cacheOf(object.type, object.namespace)?.forget(object.namespace, object.name, object);
+    this.rescue.forget(object);
   }
 
   private scopeOf(namespace: string): Scope | undefined {
@@ -135,7 +144,14 @@ export class Store {
     listed: boolean,
   ): void => {
     const key = jobKey((after ?? before) as CachedJob);
-    if (after) after.arrivedAt = before?.uid === after.uid ? before.arrivedAt : listed ? undefined : performance.now();
+    if (before && before.uid === after?.uid)
+      Object.assign(after, { arrivedAt: before.arrivedAt, listedAt: before.listedAt });
+    else if (after)
+      Object.assign(after, {
+        arrivedAt: undefined,
+        listedAt: undefined,
+        [listed ? 'listedAt' : 'arrivedAt']: performance.now(),
+      });
     if (!after || (before && before.uid !== after.uid) || after.job?.phase === 'finished') this.rescue.forgetJob(key);
     // Most updates are of the job's status, and change nothing that matters here.
     const summary = (each?: CachedJob): string => JSON.stringify({ ...each, kind: 0, job: { ...each?.job, kind: 0 } });

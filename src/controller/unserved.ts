@@ -13,8 +13,9 @@ import { report, type Context } from './context.js';
 export async function reportUnserved(context: Context): Promise<void> {
   const { api, store } = context;
   const options = { query: { labelSelector: `!${KIND_LABEL}`, limit: 250 }, metadataOnly: true };
-  for (const kind of store.kinds.filter((each) => store.serves(each))) {
-    for (const scope of store.namespaces.length > 0 ? store.namespaces : ['']) {
+  const scopes = store.namespaces.length > 0 ? store.namespaces : [''];
+  for (const kind of store.kinds) {
+    for (const scope of scopes.filter((each) => store.serves(kind, each))) {
       for await (const { items } of api.pages<JobObject>(pathOf(kind, scope), options)) {
         for (const { metadata = {} } of items.filter((item) => isEnabled(item.metadata?.annotations))) {
           const { namespace = '', name = '', uid = '' } = metadata;

@@ -1,11 +1,12 @@
 import { countAccelerators } from './accelerators.js';
+import { earlierContainers } from './earlier-containers.js';
 import { countHosts } from './hosts.js';
 import type { JobObject, JobSpec, Kind, Task, TaskSpec } from './kind.js';
 import { DEFAULTS_ANNOTATION } from './labels.js';
 import { Refusal } from './refusal.js';
 import { containersOf } from './schema.js';
 import { DEFAULT_SETTINGS, readAnnotations, type Annotations, type Settings } from './settings.js';
-import { validate } from './validate.js';
+import { checkLimits, validate } from './validate.js';
 
 export type { Task };
 
@@ -42,12 +43,20 @@ export function nameOf({ metadata }: JobObject): string {
 
 /** Reads an enabled job. Throws a Refusal if it cannot be served. */
 export function readJob(kind: Kind, object: JobObject): { job: Job; spec: JobSpec } {
+  const read = readJobOfAnySize(kind, object);
+  checkLimits(read.job);
+  return read;
+}
+
+/** `kubectl scale` passes no webhook, so a stored job can be past a limit. Check its limits before listing its hosts. */
+export function readJobOfAnySize(kind: Kind, object: JobObject): { job: Job; spec: JobSpec } {
   const { namespace = 'default', uid = '', annotations } = object.metadata ?? {};
   const name = nameOf(object);
   const spec = kind.read(object, name);
   const own = readAnnotations(annotations);
   const settings = { ...DEFAULT_SETTINGS, ...applicableDefaults(annotations, own, spec), ...own };
-  const tasks = spec.tasks.map((task) => toTask(task, settings));
+  const earlier = earlierContainers(annotations);
+  const tasks = spec.tasks.map((task) => toTask(task, settings, earlier.get(task.name)));
   const job: Job = { kind, namespace, name, uid, settings, tasks, phase: spec.phase, groups: spec.groups };
   validate(job, spec, own);
   return { job, spec };
@@ -72,11 +81,11 @@ function recordedDefaults(annotations: Annotations | undefined): Annotations {
   }
 }
 
-function toTask({ name, hosts, dns, template, awaited }: TaskSpec, settings: Settings): Task {
+function toTask({ name, hosts, dns, template, awaited }: TaskSpec, settings: Settings, earlier: string[] = []): Task {
   const chosen = containersOf(template).filter((container) => settings.containers?.includes(container.name) ?? true);
   const words = template.spec.containers.flatMap(({ command, args }) => [...(command ?? []), ...(args ?? [])]);
   const usesEnvFrom = chosen.some((container) => (container.envFrom?.length ?? 0) > 0);
-  const containers = chosen.map((container) => container.name);
+  const containers = [...new Set([...chosen.map((container) => container.name), ...earlier])];
   return {
     name,
     hosts,

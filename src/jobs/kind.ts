@@ -56,7 +56,7 @@ export interface Task {
   name: string;
   hosts?: Hosts;
   dns: Dns;
-  /** The template's containers that get the keys, init containers too. */
+  /** The containers that get the keys: the template's, init containers too, and those of its earlier revisions. */
   containers: string[];
   accelerators: number;
   /** It has ended before the job's real work starts. */

@@ -10,3 +10,5 @@ export const ID_LABEL = 'jobssh.dev/job-id';
 
 /** On a job: the cluster's defaults when it was enabled, so that new defaults never change a running job. */
 export const DEFAULTS_ANNOTATION = 'applied.jobssh.dev/defaults';
+/** On a long-lived job: the containers that its templates had before, which pods of an old revision still have. */
+export const EARLIER_CONTAINERS_ANNOTATION = 'applied.jobssh.dev/earlier-containers';

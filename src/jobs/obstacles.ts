@@ -8,6 +8,12 @@ export function obstaclesIn(job: Job, { tasks, warnings = [] }: JobSpec): Proble
   if (job.settings.port === 22 && usesHostNetwork(job)) {
     obstacles.push({ problem: "with hostNetwork, port 22 is the node's own sshd", fix: 'set jobssh.dev/port: auto' });
   }
+  if (job.settings.networkPolicy !== 'none' && usesHostNetwork(job)) {
+    obstacles.push({
+      problem: 'a NetworkPolicy does not select pods with hostNetwork, so it neither protects them nor lets them in',
+      fix: 'remove hostNetwork or jobssh.dev/network-policy',
+    });
+  }
   if (tasks.some(({ template }) => template.spec.dnsPolicy === 'Default')) {
     obstacles.push({ problem: "with dnsPolicy: Default, a pod cannot resolve its peers' names", fix: 'remove it' });
   }

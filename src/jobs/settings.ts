@@ -24,6 +24,7 @@ export interface Settings {
   keyScope: 'job' | 'replica';
   keyLifetime?: number;
   toolkit: boolean;
+  networkPolicy: 'none' | 'ingress' | 'ingress-egress';
 }
 
 export const DEFAULT_SETTINGS: Settings = {
@@ -35,6 +36,7 @@ export const DEFAULT_SETTINGS: Settings = {
   waitTimeout: 600,
   keyScope: 'job',
   toolkit: false,
+  networkPolicy: 'none',
 };
 
 interface Field<Value> {
@@ -109,6 +111,7 @@ const FIELDS: { [Key in keyof Settings]-?: Field<NonNullable<Settings[Key]>> } =
   keyScope: oneOf(['job', 'replica']),
   keyLifetime: duration('a duration from 10m to 3650d, such as 24h', 600, 3650 * 86_400),
   toolkit: trueOrFalse,
+  networkPolicy: oneOf(['none', 'ingress', 'ingress-egress']),
 };
 
 export const SETTING_KEYS = Object.keys(FIELDS) as (keyof Settings)[];

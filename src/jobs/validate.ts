@@ -16,10 +16,11 @@ interface Candidate extends Pick<JobSpec, 'groups'> {
   tasks: Task[];
 }
 
-/** Throws a Refusal for a job that cannot be served. `own` holds the settings that the author wrote. */
+/** Throws a Refusal for a job that cannot be served at any size. `own` holds the settings that the author wrote. */
 export function validate(job: Candidate, spec: JobSpec, own: Partial<Settings>): void {
   if (spec.conflict) throw new Refusal(spec.conflict.problem, spec.conflict.fix);
-  checkSizes(job, spec);
+  if (spec.tasks.length === 0) throw new Refusal('the job has no pod template', 'add a task to it');
+  checkCount(spec.tasks.length, LIMITS.tasks, 'tasks');
   if (job.name.length > 63 || !isDnsName(job.name)) {
     throw new Refusal(`the job's name ${quote(job.name)} must be up to 63 lower-case letters, digits, '-' and '.'`);
   }
@@ -36,26 +37,32 @@ function containerNames({ tasks }: JobSpec): string[] {
   return tasks.flatMap(({ template }) => containersOf(template).map(({ name }) => name));
 }
 
-function checkSizes({ settings }: Candidate, { tasks, groups }: JobSpec): void {
-  const check = (count: number, limit: number, what: string, under = ''): void => {
-    if (count > limit)
-      throw new Refusal(`the job has ${count} ${what} but the limit${under} is ${limit}`, 'split the job');
-  };
+/** Throws a Refusal for a job with too many replicas, or with a host name that is not valid. */
+export function checkLimits({ settings, tasks, groups }: Candidate): void {
   const replicas = tasks.reduce((sum, task) => sum + countHosts(task.hosts), 0);
-  if (tasks.length === 0) throw new Refusal('the job has no pod template', 'add a task to it');
-  check(tasks.length, LIMITS.tasks, 'tasks');
-  check(replicas, LIMITS.replicas, 'replicas');
-  if (settings.keyScope === 'replica') check(replicas, LIMITS.replicaKeys, 'replicas', ' with key-scope: replica');
-  if (settings.port === 'auto') check(replicas, LIMITS.autoPorts, 'replicas', ' with port: auto');
-  for (const { hosts } of groups ? tasks : []) check(hosts?.ranges[1]?.count ?? 1, LIMITS.groupSize, 'workers a group');
+  checkCount(replicas, LIMITS.replicas, 'replicas');
+  if (settings.keyScope === 'replica') checkCount(replicas, LIMITS.replicaKeys, 'replicas', ' with key-scope: replica');
+  if (settings.port === 'auto') checkCount(replicas, LIMITS.autoPorts, 'replicas', ' with port: auto');
+  for (const { hosts } of groups ? tasks : [])
+    checkCount(hosts?.ranges[1]?.count ?? 1, LIMITS.groupSize, 'workers a group');
+  tasks.forEach(checkHostNames);
 }
 
-function checkNames({ name, hosts, dns }: TaskSpec): void {
-  const rule = "lower-case letters, digits and '-'";
-  if (!isDnsLabel(name)) throw new Refusal(`the task name ${quote(name)} must be up to 63 ${rule}`);
+function checkCount(count: number, limit: number, what: string, under = ''): void {
+  if (count > limit)
+    throw new Refusal(`the job has ${count} ${what} but the limit${under} is ${limit}`, 'split the job');
+}
+
+const LABEL_RULE = "lower-case letters, digits and '-'";
+
+function checkNames({ name, dns }: TaskSpec): void {
+  if (!isDnsLabel(name)) throw new Refusal(`the task name ${quote(name)} must be up to 63 ${LABEL_RULE}`);
   if (dns.by === 'subdomain' && !isDnsLabel(dns.subdomain)) {
-    throw new Refusal(`the subdomain ${quote(dns.subdomain)} of task ${name} must be up to 63 ${rule}`);
+    throw new Refusal(`the subdomain ${quote(dns.subdomain)} of task ${name} must be up to 63 ${LABEL_RULE}`);
   }
+}
+
+function checkHostNames({ name, hosts }: Task): void {
   if (!hosts) return;
   const host = lastHost(hosts);
   if (host.length > 63) {
@@ -64,7 +71,8 @@ function checkNames({ name, hosts, dns }: TaskSpec): void {
       `shorten the job's name`,
     );
   }
-  if (!isDnsLabel(host)) throw new Refusal(`the host name ${quote(host)} of task ${name} must be made of ${rule}`);
+  if (!isDnsLabel(host))
+    throw new Refusal(`the host name ${quote(host)} of task ${name} must be made of ${LABEL_RULE}`);
 }
 
 function checkNamed(annotation: string, named: string[] | undefined, present: string[]): void {

@@ -1,8 +1,8 @@
 import type { IncomingMessage } from 'node:http';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { KubeConfig, V1Status } from '@kubernetes/client-node';
 import { Connection } from './connection.js';
 import { ApiError, ConnectionError, hasCode } from './errors.js';
+import { Pauses } from './pauses.js';
 import type { KubeObject, List } from './resources.js';
 
 export type Query = Record<string, string | number | undefined>;
@@ -14,6 +14,8 @@ export interface Options {
   /** Ask for metadata alone: of a list's items, or of the object that a POST made. */
   metadataOnly?: boolean;
   timeoutMs?: number;
+  /** A longer answer is dropped, and the call fails. */
+  maxBytes?: number;
 }
 
 export interface WatchEvent<Item> {
@@ -22,12 +24,19 @@ export interface WatchEvent<Item> {
 }
 
 const TIMEOUT_MS = 10_000;
+/** A page is held several times over while it is parsed, and every watch lists at once. */
+const MAX_PAGE_BYTES = 4 * 1024 * 1024;
+const PAGE_ITEMS = 100;
 const METADATA = 'application/json;g=meta.k8s.io;v=v1;as=PartialObjectMetadata';
 
-/** The API calls that jobssh makes. Each has a time-out, and a 429 pauses them for as long as the server asks. */
+class TooLarge extends Error {}
+
+/** The API calls that jobssh makes. Each has a time-out, and a 429 pauses the calls for that resource. */
 export class Api {
   private readonly connection: Connection;
-  private pausedUntil = 0;
+  private readonly pauses = new Pauses();
+  /** How long one call may wait out pauses. If that is not enough, it fails at once with 429. */
+  patienceMs = TIMEOUT_MS;
   /** Called for each answer, or with code 0 for none. */
   onResult: (method: string, code: number) => void = () => undefined;
 
@@ -54,26 +63,44 @@ export class Api {
     return this.call('PATCH', path, { body, contentType: 'application/merge-patch+json' });
   }
 
-  /** Deletes the object only if it is still the one that was seen; fails with 409 otherwise. */
-  async delete(path: string, preconditions: { uid: string; resourceVersion: string }): Promise<void> {
+  /** Deletes the object only if it is still the one that was seen; fails with 409 otherwise. False if it was gone. */
+  async delete(path: string, preconditions: { uid: string; resourceVersion: string }): Promise<boolean> {
     try {
       await this.call('DELETE', path, { body: { apiVersion: 'v1', kind: 'DeleteOptions', preconditions } });
+      return true;
     } catch (error) {
       if (!hasCode(error, 404)) throw error;
+      return false;
     }
   }
 
-  /** A list, a page at a time, so that memory does not grow with its length. */
+  /**
+   * A list, a page at a time, so that memory does not grow with its length. The API server limits a page by items
+   * alone, so one that turns out too large is dropped and asked for again with fewer.
+   */
   async *pages<Item>(path: string, { query, ...options }: Options = {}): AsyncGenerator<List<Item>> {
+    const most = Number(query?.limit ?? PAGE_ITEMS);
+    let limit = most;
     let token: string | undefined;
-    do {
-      const page = await this.call<List<Item>>('GET', path, {
+    for (;;) {
+      const next = {
         ...options,
-        query: { limit: 100, ...query, continue: token },
+        query: { ...query, limit, continue: token },
+        maxBytes: limit > 1 ? MAX_PAGE_BYTES : undefined,
+      };
+      const answer = await this.send<List<Item>>('GET', path, next).catch((error: unknown) => {
+        if (!(error instanceof TooLarge)) throw error;
       });
-      yield { metadata: page.metadata, items: page.items ?? [] };
-      token = page.metadata.continue || undefined;
-    } while (token);
+      if (!answer) {
+        limit = Math.ceil(limit / 8);
+        continue;
+      }
+      yield { metadata: answer.body.metadata, items: answer.body.items ?? [] };
+      token = answer.body.metadata.continue;
+      if (!token) return;
+      const fitting = Math.floor((limit * MAX_PAGE_BYTES * 0.75) / answer.bytes);
+      limit = Math.max(1, Math.min(fitting, limit * 4, most));
+    }
   }
 
   async list<Item>(path: string, options?: Options): Promise<Item[]> {
@@ -88,6 +115,7 @@ export class Api {
     query: Query,
     signal: AbortSignal,
   ): AsyncGenerator<WatchEvent<Item>> {
+    await this.pauses.wait(path, performance.now() + this.patienceMs, signal);
     const response = await this.open(
       'GET',
       path,
@@ -113,21 +141,32 @@ export class Api {
   }
 
   async call<Result>(method: string, path: string, options: Options = {}): Promise<Result> {
-    const deadline = performance.now() + (options.timeoutMs ?? TIMEOUT_MS);
+    return (await this.send<Result>(method, path, options)).body;
+  }
+
+  close(): void {
+    this.connection.close();
+  }
+
+  private async send<Result>(method: string, path: string, options: Options): Promise<{ body: Result; bytes: number }> {
+    const timeoutMs = options.timeoutMs ?? TIMEOUT_MS;
+    const patientUntil = performance.now() + Math.min(timeoutMs, this.patienceMs);
     const abort = new AbortController();
-    const timer = setTimeout(() => abort.abort(), options.timeoutMs ?? TIMEOUT_MS);
+    const { signal } = abort;
+    const timer = setTimeout(() => abort.abort(), timeoutMs);
     try {
       for (let attempt = 0; ; attempt++) {
+        await this.pauses.wait(path, patientUntil, signal);
         try {
-          const body = parseJson(await this.read(await this.open(method, path, options, abort.signal), abort.signal));
-          if (body === undefined) throw this.connection.failure(new Error('its answer is not JSON'), abort.signal);
-          return body as Result;
+          const text = await this.read(await this.open(method, path, options, signal), signal, options.maxBytes);
+          const body = parseJson(text);
+          if (body === undefined) throw this.connection.failure(new Error('its answer is not JSON'), signal);
+          return { body: body as Result, bytes: text.length };
         } catch (error) {
-          const throttled =
-            error instanceof ApiError && error.retryAfterMs !== undefined && this.pausedUntil < deadline;
+          const throttled = error instanceof ApiError && error.retryAfterMs !== undefined;
           // The server may close a kept-alive connection just as it is used. Every write here is safe to repeat.
-          const reset = error instanceof ConnectionError && attempt === 0 && !abort.signal.aborted;
-          if (!throttled && !reset) throw error;
+          const reset = error instanceof ConnectionError && attempt === 0 && !signal.aborted;
+          if (throttled ? performance.now() + (error.retryAfterMs ?? 0) > patientUntil : !reset) throw error;
         }
       }
     } finally {
@@ -135,14 +174,7 @@ export class Api {
     }
   }
 
-  close(): void {
-    this.connection.close();
-  }
-
   private async open(method: string, path: string, options: Options, signal: AbortSignal): Promise<IncomingMessage> {
-    // Leases are exempt: the API server gives them a priority level of their own, and a pause would cost the leadership.
-    const pause = path.includes('/leases') ? 0 : this.pausedUntil - performance.now();
-    if (pause > 0) await sleep(pause + 1, undefined, { signal }).catch(() => undefined);
     const query = Object.entries(options.query ?? {}).filter(([, value]) => value !== undefined);
     const search = new URLSearchParams(
       query.map(([name, value]): [string, string] => [name, String(value)]),
@@ -167,23 +199,23 @@ export class Api {
       code = response.statusCode ?? 0;
       if (code >= 200 && code < 300) return response;
       const status = parseJson(await this.read(response, signal)) as V1Status | undefined;
-      throw new ApiError(code, status, path.includes('/leases') ? undefined : this.pause(response));
+      throw new ApiError(code, status, this.pauses.note(path, response));
     } finally {
       this.onResult(method, code);
     }
   }
 
-  private pause({ statusCode, headers }: IncomingMessage): number | undefined {
-    if (statusCode !== 429 && headers['retry-after'] === undefined) return undefined;
-    const wait = Math.min(Number(headers['retry-after']) || 1, 60) * 1000;
-    this.pausedUntil = Math.max(this.pausedUntil, performance.now() + wait);
-    return wait;
-  }
-
-  private read(response: IncomingMessage, signal: AbortSignal): Promise<string> {
+  private read(response: IncomingMessage, signal: AbortSignal, maxBytes = Infinity): Promise<string> {
     return new Promise((resolve, reject) => {
       const chunks: Buffer[] = [];
-      response.on('data', (chunk: Buffer) => chunks.push(chunk));
+      let bytes = 0;
+      response.on('data', (chunk: Buffer) => {
+        chunks.push(chunk);
+        bytes += chunk.length;
+        if (bytes <= maxBytes) return;
+        reject(new TooLarge(`the answer has more than ${maxBytes} bytes`));
+        response.destroy();
+      });
       response.on('end', () => resolve(Buffer.concat(chunks).toString()));
       response.on('error', (error) => reject(this.connection.failure(error, signal)));
     });

@@ -13,6 +13,9 @@ const MAX_BACKOFF_MS = 5000;
 /** After failing for this long, the cache no longer counts as current. */
 const STALE_MS = 10_000;
 
+/** The API server is at an earlier version than the cache, as after a restore of etcd. */
+class TurnedBack extends Error {}
+
 /**
  * Keeps a cache current by list and watch. The client library's informer stops for good on most errors, does not notice
  * a silent connection, and can neither page nor trim.
@@ -22,6 +25,7 @@ export class Informer<Item extends KubeObject, Value> {
   /** `absent`: the API server does not serve this resource, as when a CRD is not installed. */
   state: 'starting' | 'synced' | 'absent' = 'starting';
   private failingSince?: number;
+  private throttled = false;
 
   constructor(
     private readonly api: Api,
@@ -35,6 +39,16 @@ export class Informer<Item extends KubeObject, Value> {
 
   get current(): boolean {
     return this.state !== 'starting' && performance.now() - (this.failingSince ?? Infinity) < STALE_MS;
+  }
+
+  /** The cache was filled, and at worst the API server has asked it to wait. */
+  get usable(): boolean {
+    return this.current || (this.state !== 'starting' && this.throttled);
+  }
+
+  /** Its first list has neither ended nor failed. */
+  get loading(): boolean {
+    return this.state === 'starting' && this.failingSince === undefined;
   }
 
   async run(stop: AbortSignal): Promise<void> {
@@ -53,10 +67,11 @@ export class Informer<Item extends KubeObject, Value> {
         if (stop.aborted) return;
         if (performance.now() - started > WATCH_SECONDS * 500) failures = 0;
         pause = Math.min(100 * 2 ** failures++, MAX_BACKOFF_MS) * (1 + Math.random() / 4);
-        // 410 says that our version is too old, and 504 that it is too new, as after a restore of etcd.
-        mustList ||= hasCode(error, 404, 410, 504);
+        this.throttled = hasCode(error, 429);
+        // While the API server was away, etcd may have been restored, and its versions may have caught up since.
+        mustList ||= !this.throttled;
         if (hasCode(error, 404)) pause = this.markAbsent();
-        else if (!hasCode(error, 410)) this.markFailing(error);
+        else if (!hasCode(error, 410) && !(error instanceof TurnedBack)) this.markFailing(error);
         if (error instanceof ApiError) pause = Math.max(pause, error.retryAfterMs ?? 0);
       }
       if (pause > 0) await sleep(pause, undefined, { signal: stop }).catch(() => undefined);
@@ -66,12 +81,12 @@ export class Informer<Item extends KubeObject, Value> {
   private async list(): Promise<void> {
     const keys = new Set<string>();
     let version = 0;
+    this.cache.beginList();
     for await (const page of this.api.pages<Item>(this.path, { query: this.selectors, timeoutMs: 30_000 })) {
       version = versionOf(page);
       for (const item of page.items) keys.add(this.cache.put(item, true));
     }
-    this.cache.keepOnly(keys, version);
-    this.cache.version = version;
+    this.cache.endList(keys, version);
     if (this.state !== 'synced') this.log.info({ path: this.path, objects: keys.size }, 'watching');
     this.state = 'synced';
     this.failingSince = undefined;
@@ -82,28 +97,38 @@ export class Informer<Item extends KubeObject, Value> {
     const end = (): void => abort.abort();
     const silence = setTimeout(end, WATCH_SECONDS * 1000 + SILENCE_MS);
     stop.addEventListener('abort', end);
-    // A quiet watch looks like a stalled one, so after a failure a small read must succeed first.
+    const from = this.cache.version;
     try {
-      if (this.failingSince !== undefined)
-        await this.api.call('GET', this.path, { query: { ...this.selectors, limit: 1 } });
+      // A quiet watch looks like a stalled one, so after a failure a small read must succeed first.
+      if (this.failingSince !== undefined) await this.checkVersion();
       this.failingSince = undefined;
-      const query = { ...this.selectors, resourceVersion: this.cache.version, timeoutSeconds: WATCH_SECONDS };
+      const query = { ...this.selectors, resourceVersion: from, timeoutSeconds: WATCH_SECONDS };
       for await (const { type, object } of this.api.watch<Item>(this.path, query, abort.signal)) {
+        if (versionOf(object) < from) throw new TurnedBack();
         if (type === 'DELETED') this.cache.remove(object);
         else if (type !== 'BOOKMARK') this.cache.put(object, false);
         this.cache.version = versionOf(object);
       }
+      // A watch from a version that the API server has yet to reach gets no error, only silence.
+      if (this.cache.version === from) await this.checkVersion();
     } finally {
       clearTimeout(silence);
       stop.removeEventListener('abort', end);
     }
   }
 
+  /** A list for one name costs the API server a single look-up. */
+  private async checkVersion(): Promise<void> {
+    const query = { fieldSelector: 'metadata.name=jobssh', ...this.selectors, limit: 1 };
+    const page = await this.api.call<KubeObject>('GET', this.path, { query, metadataOnly: true });
+    if (versionOf(page) < this.cache.version) throw new TurnedBack();
+  }
+
   private markAbsent(): number {
     if (this.state !== 'absent') this.log.info({ path: this.path }, 'resource is not installed; waiting for it');
     this.state = 'absent';
     this.failingSince = undefined;
-    this.cache.keepOnly(new Set(), Infinity);
+    this.cache.endList(new Set(), Infinity);
     return ABSENT_POLL_MS;
   }
 

@@ -1,41 +1,62 @@
+import { Lanes, moreUrgent, type Lane, type Priority } from './lanes.js';
+
 /** Returns the milliseconds after which the key needs another look, if it does. A throw means retry with back-off. */
 export type Handler = (key: string) => Promise<number | undefined>;
+
+export interface QueueOptions {
+  workers: number;
+  /** Tenants take turns, and none can have every worker. */
+  tenantOf?: (key: string) => string;
+  /** For a key whose work is large, about how many bytes it handles; else 0. */
+  bytesOf?: (key: string) => number;
+}
 
 const FIRST_DELAY_MS = 50;
 /** Pods are waiting, so the back-off stops growing early. */
 const MAX_DELAY_MS = 10_000;
 const MAX_TIMER_MS = 86_400_000;
+const KEYS_PER_TURN = 8;
+/** Of all the large work that is under way. */
+const MAX_BYTES = 3 * 1024 * 1024;
 
 /** A work queue of keys: one entry a key, one worker a key, and a back-off that grows for each key alone. */
 export class WorkQueue {
-  private readonly urgent = new Set<string>();
-  private readonly background = new Set<string>();
+  private readonly waiting = new Lanes();
   private readonly active = new Map<string, Promise<void>>();
   /** Keys that were added while a worker had them. */
-  private readonly again = new Set<string>();
-  private readonly timers = new Map<string, NodeJS.Timeout>();
+  private readonly again = new Map<string, Priority>();
+  private readonly retries = new Map<string, NodeJS.Timeout>();
+  private readonly alarms = new Map<string, NodeJS.Timeout>();
   private readonly failures = new Map<string, number>();
+  private readonly options: Required<QueueOptions>;
+  private bytes = 0;
   private running = false;
   private scheduled = false;
 
   constructor(
     private readonly handle: Handler,
-    private readonly workers: number,
-  ) {}
-
-  get depth(): number {
-    return this.urgent.size + this.background.size;
+    options: QueueOptions,
+  ) {
+    this.options = { tenantOf: () => '', bytesOf: () => 0, ...options };
   }
 
-  /** A paused queue takes nothing: whoever starts it adds every key. Background keys wait for the others. */
-  add(key: string, background = false): void {
+  get depth(): number {
+    return this.waiting.size;
+  }
+
+  /** A paused queue takes nothing: whoever starts it adds every key. */
+  add(key: string, priority: Priority = 'normal'): void {
     if (!this.running) return;
-    if (this.active.has(key)) this.again.add(key);
-    else if (!background) {
-      this.background.delete(key);
-      this.urgent.add(key);
-    } else if (!this.urgent.has(key)) this.background.add(key);
+    const { tenantOf, bytesOf } = this.options;
+    if (this.active.has(key)) this.again.set(key, moreUrgent(priority, this.again.get(key) ?? priority));
+    // Large work has lanes of its own, so that small work never waits behind it.
+    else this.waiting.add(key, `${tenantOf(key)}/${bytesOf(key) > 0 ? 'large' : 'small'}`, priority);
     this.schedule();
+  }
+
+  /** Adds the key as due after this long, whatever happens to it meanwhile. A key has one alarm. */
+  setAlarm(key: string, ms: number): void {
+    this.addLater(this.alarms, key, ms, 'due');
   }
 
   start(): void {
@@ -45,49 +66,72 @@ export class WorkQueue {
   /** Drops what is queued, and resolves when the workers have finished what they hold. */
   async pause(): Promise<void> {
     this.running = false;
-    this.timers.forEach((timer) => clearTimeout(timer));
-    for (const each of [this.urgent, this.background, this.again, this.timers, this.failures]) each.clear();
+    for (const timer of [...this.retries.values(), ...this.alarms.values()]) clearTimeout(timer);
+    for (const each of [this.waiting, this.again, this.retries, this.alarms, this.failures]) each.clear();
     await Promise.all(this.active.values());
   }
 
-  /** Through the event loop, so that thousands of keys that need no I/O cannot hold up an admission. */
+  private addLater(timers: Map<string, NodeJS.Timeout>, key: string, ms: number, priority: Priority): void {
+    if (!this.running) return;
+    clearTimeout(timers.get(key));
+    const ring = (): void => {
+      timers.delete(key);
+      this.add(key, priority);
+    };
+    timers.set(key, setTimeout(ring, Math.min(ms, MAX_TIMER_MS)));
+  }
+
+  /** A few keys for each turn of the event loop, so that thousands that need no I/O cannot hold up an admission. */
   private schedule(): void {
     if (this.scheduled) return;
     this.scheduled = true;
     setImmediate(() => {
       this.scheduled = false;
-      // Background work leaves half of the workers free for new jobs.
-      this.take(this.urgent, this.workers);
-      this.take(this.background, this.workers / 2);
+      for (let started = 0; started < KEYS_PER_TURN; started++) {
+        const next = this.waiting.take((lane, key) => this.hasRoomFor(lane, key));
+        if (!next) return;
+        this.active.set(next.key, this.process(next.key, next.lane));
+        if (this.options.bytesOf(next.key) > 0) break;
+      }
+      this.schedule();
     });
   }
 
-  private take(keys: Set<string>, limit: number): void {
-    for (const key of keys) {
-      if (this.active.size >= limit) return;
-      keys.delete(key);
-      this.active.set(key, this.process(key));
-    }
+  /** A lane may have as many workers as it leaves free: half of them when alone, and a third each when there are two. */
+  private hasRoomFor(lane: Lane, key: string): boolean {
+    const { workers, bytesOf } = this.options;
+    const free = workers - this.active.size;
+    const reserved = lane.priority === 'background' ? Math.floor(workers / 4) : 0;
+    if (free <= Math.max(lane.active, reserved)) return false;
+    // A tenant that has no large work under way may start one, up to twice the budget, so that another's cannot block it.
+    return bytesOf(key) === 0 || this.bytes < (lane.active === 0 ? 2 * MAX_BYTES : MAX_BYTES);
   }
 
-  private async process(key: string): Promise<void> {
-    clearTimeout(this.timers.get(key));
-    this.timers.delete(key);
-    let delay: number | undefined;
+  private async process(key: string, lane: Lane): Promise<void> {
+    clearTimeout(this.retries.get(key));
+    this.retries.delete(key);
+    const bytes = this.options.bytesOf(key);
+    this.bytes += bytes;
+    const delay = await this.attempt(key);
+    this.bytes -= bytes;
+    this.waiting.release(lane);
+    this.active.delete(key);
+    const again = this.again.get(key);
+    this.again.delete(key);
+    if (again) this.add(key, again);
+    else if (delay !== undefined) this.addLater(this.retries, key, delay, 'background');
+    this.schedule();
+  }
+
+  private async attempt(key: string): Promise<number | undefined> {
     try {
-      delay = await Promise.resolve(key).then(this.handle);
+      const delay = await Promise.resolve(key).then(this.handle);
       this.failures.delete(key);
+      return delay;
     } catch {
       const failures = this.failures.get(key) ?? 0;
       this.failures.set(key, failures + 1);
-      delay = Math.min(FIRST_DELAY_MS * 2 ** failures, MAX_DELAY_MS);
+      return Math.min(FIRST_DELAY_MS * 2 ** failures, MAX_DELAY_MS);
     }
-    this.active.delete(key);
-    if (this.again.delete(key)) this.add(key);
-    else if (delay !== undefined && this.running) {
-      const timer = setTimeout(() => this.add(key, true), Math.min(delay, MAX_TIMER_MS));
-      this.timers.set(key, timer);
-    }
-    this.schedule();
   }
 }

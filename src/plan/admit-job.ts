@@ -1,22 +1,15 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
-import { countHosts } from '../jobs/hosts.js';
-import { countReplicas, nameOf, readJob, type Job } from '../jobs/job.js';
+import { recordEarlierContainers } from '../jobs/earlier-containers.js';
+import { nameOf, readJob, readJobOfAnySize, type Job } from '../jobs/job.js';
 import type { JobObject, JobSpec, Kind } from '../jobs/kind.js';
-import { DEFAULTS_ANNOTATION, KIND_LABEL } from '../jobs/labels.js';
+import { DEFAULTS_ANNOTATION, EARLIER_CONTAINERS_ANNOTATION, KIND_LABEL } from '../jobs/labels.js';
 import { obstaclesIn } from '../jobs/obstacles.js';
 import { Refusal, sentenceOf } from '../jobs/refusal.js';
-import {
-  SETTING_KEYS,
-  annotationFor,
-  isEnabled,
-  ownAnnotations,
-  readAnnotations,
-  type Annotations,
-} from '../jobs/settings.js';
+import { annotationFor, isEnabled, ownAnnotations, readAnnotations, type Annotations } from '../jobs/settings.js';
+import { checkChange } from './change.js';
 import type { ClusterSettings } from './cluster-settings.js';
-import { portsPerTask } from './peers.js';
-import { jobSecret } from './secrets.js';
+import { checkPolicyAllowed } from './network-policy.js';
+import { checkSize } from './size.js';
 
 export interface JobDecision {
   /** The job as it should be stored. */
@@ -75,15 +68,16 @@ export function admitJob(
       return { object: given, warnings: [`this ${kind.kind} was made without jobssh and has no keys; ${AGAIN}`] };
   }
 
-  const recorded = wasServed ? old?.metadata?.annotations?.[DEFAULTS_ANNOTATION] : defaultsText(cluster);
-  const object = marked(kind, given, { defaults: recorded });
+  const previous = old && wasServed ? readIfValid(kind, old) : undefined;
+  const object = marked(kind, given, recordsFor(kind, given, old, cluster));
   const { job, spec } = readJob(kind, object);
-  checkPorts(job);
-  checkSecretSize(job, cluster);
-  if (old && wasServed) {
-    checkChange(readJob(kind, old).job, job);
-    return { object, warnings: [] };
+  checkSize(job, cluster);
+  if (job.settings.networkPolicy !== previous?.settings.networkPolicy) checkPolicyAllowed(job, cluster);
+  if (previous) {
+    checkChange(previous, job);
+    if (kind.longLived) recordEarlierContainers(object, previous.tasks, job.tasks);
   }
+  if (wasServed) return { object, warnings: [] };
   if (cluster.fips && job.settings.keyType === 'ed25519' && !job.settings.privateKeySecret) {
     throw new Refusal("jobssh.dev/key-type is ed25519, which this cluster's FIPS setting refuses", 'use rsa or ecdsa');
   }
@@ -92,63 +86,47 @@ export function admitJob(
 
 const AGAIN = 'delete it and create it again';
 
-function defaultsText({ defaults }: ClusterSettings): string | undefined {
-  return Object.keys(defaults).length > 0 ? JSON.stringify(defaults) : undefined;
+/** A stored job can be invalid, and the update that repairs it must go through. */
+function readIfValid(kind: Kind, object: JobObject): Job | undefined {
+  try {
+    return readJobOfAnySize(kind, object).job;
+  } catch (error) {
+    if (error instanceof Refusal) return undefined;
+    throw error;
+  }
+}
+
+/** What jobssh notes on a served job. One that arrives with its label, as from a backup, keeps the notes that it has. */
+function recordsFor(
+  kind: Kind,
+  given: JobObject,
+  old: JobObject | undefined,
+  { defaults }: ClusterSettings,
+): Annotations {
+  if (isServed(kind, old)) return old?.metadata?.annotations ?? {};
+  const current: Annotations =
+    Object.keys(defaults).length > 0 ? { [DEFAULTS_ANNOTATION]: JSON.stringify(defaults) } : {};
+  return !old && isServed(kind, given) ? { ...current, ...given.metadata?.annotations } : current;
 }
 
 /** A copy with jobssh's marks on the job and its templates, or with none. */
-function marked(kind: Kind, given: JobObject, marks: { defaults?: string } | undefined): JobObject {
+function marked(kind: Kind, given: JobObject, records: Annotations | undefined): JobObject {
   const object = structuredClone(given);
   const set = (holder: JobObject, field: 'labels' | 'annotations', name: string, value: string | undefined): void => {
     if (value === undefined) delete holder.metadata?.[field]?.[name];
     else ((holder.metadata ??= {})[field] ??= {})[name] = value;
   };
-  set(object, 'annotations', DEFAULTS_ANNOTATION, marks?.defaults);
-  if (!marks && given.metadata?.labels?.[KIND_LABEL] === undefined) return object;
+  for (const name of [DEFAULTS_ANNOTATION, EARLIER_CONTAINERS_ANNOTATION])
+    set(object, 'annotations', name, records?.[name]);
+  if (!records && given.metadata?.labels?.[KIND_LABEL] === undefined) return object;
   const templates = kind.read(object, nameOf(object)).tasks.map(({ path }) => templateAt(object, path));
-  for (const holder of [object, ...templates]) set(holder as JobObject, 'labels', KIND_LABEL, marks && kind.id);
+  for (const holder of [object, ...templates]) set(holder as JobObject, 'labels', KIND_LABEL, records && kind.id);
   return object;
 }
 
 /** The whole template, where an adapter's result holds only the fields that it reads. */
 export function templateAt(object: JobObject, path: (string | number)[]): V1PodTemplateSpec {
   return path.reduce<unknown>((node, step) => (node as Record<string, unknown>)[step], object) as V1PodTemplateSpec;
-}
-
-function checkPorts(job: Job): void {
-  const crowded = job.settings.port === 'auto' && job.tasks.find((task) => countHosts(task.hosts) > portsPerTask(job));
-  if (!crowded) return;
-  throw new Refusal(
-    `with port: auto, each of this job's tasks can have ${portsPerTask(job)} replicas`,
-    `shrink task ${crowded.name}`,
-  );
-}
-
-/** A Secret's 1 MiB, less room for the largest keys. */
-const MAX_DERIVED_BYTES = (1024 - 32) * 1024;
-
-/** Each limit alone leaves room, but many tasks with long names can add up. */
-function checkSecretSize(job: Job, cluster: ClusterSettings): void {
-  // A small job is far from it, and need not wait for its files to be made twice.
-  if (job.tasks.length <= 8 && countReplicas(job) <= 256) return;
-  const { files } = jobSecret(job, job.uid, {}, undefined, cluster);
-  if (Object.values(files).reduce((sum, text) => sum + text.length, 0) <= MAX_DERIVED_BYTES) return;
-  throw new Refusal("the job's host lists do not fit a Secret's 1 MiB", 'shorten its names, or split the job');
-}
-
-/** Running pods follow only what is in the live volume. A group's hostfile is fixed when its pod is made. */
-function checkChange(before: Job, after: Job): void {
-  const live = ['waitTimeout', ...(after.groups ? [] : ['slots', 'hostfileTasks'])];
-  if (before.settings.keyLifetime && after.settings.keyLifetime) live.push('keyLifetime');
-  const fixed = SETTING_KEYS.find(
-    (key) => !live.includes(key) && !isDeepStrictEqual(before.settings[key], after.settings[key]),
-  );
-  if (fixed) {
-    throw new Refusal(
-      `${annotationFor(fixed)} cannot change, since running pods could not follow`,
-      'keep it, or delete the job and create it again',
-    );
-  }
 }
 
 function warningsFor(job: Job, spec: JobSpec, annotations: Annotations): string[] {

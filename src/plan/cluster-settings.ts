@@ -12,6 +12,8 @@ export interface ClusterSettings {
   fips: boolean;
   /** The jobssh image from which pods copy the toolkit. */
   toolkitImage: string;
+  /** Jobs may ask for a NetworkPolicy. */
+  jobNetworkPolicies: boolean;
 }
 
 export const DEFAULT_CLUSTER: ClusterSettings = {
@@ -20,4 +22,5 @@ export const DEFAULT_CLUSTER: ClusterSettings = {
   defaults: {},
   fips: false,
   toolkitImage: 'jobssh',
+  jobNetworkPolicies: false,
 };

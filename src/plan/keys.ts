@@ -38,6 +38,14 @@ export function usesCertificates({ settings }: Job): boolean {
   return settings.keyScope === 'replica' || settings.keyLifetime !== undefined;
 }
 
+/** The settings that a job's keys were made for. Keys that were made for others cannot serve it. */
+export function keySettingsOf({ settings: { privateKeySecret, keyType, keyScope, keyLifetime } }: Job): string {
+  const source = privateKeySecret ? `private-key-secret: ${privateKeySecret}` : `key-type: ${keyType}`;
+  return [source, keyScope === 'replica' && 'key-scope: replica', keyLifetime && 'key-lifetime']
+    .filter(Boolean)
+    .join(', ');
+}
+
 /** A certificate starts this long before it is issued, for nodes whose clocks are behind. */
 const BACKDATE_MS = 5 * 60_000;
 const FOREVER_SECONDS = 100 * 365 * 86_400;

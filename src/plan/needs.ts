@@ -1,7 +1,9 @@
 import { listHosts } from '../jobs/hosts.js';
 import type { Job } from '../jobs/job.js';
+import { serviceNameFor } from '../jobs/names.js';
 import { hasManyHosts } from './hostfile.js';
 import { usesCertificates } from './keys.js';
+import { jobNetworkPolicy } from './network-policy.js';
 import { authoritySecretName, hostsSecretName, replicaSecretName, secretNameOf } from './owned.js';
 import { hostsSecret, variablesSecret, type PlannedSecret } from './secrets.js';
 import { jobService, neededServiceName } from './service.js';
@@ -15,12 +17,18 @@ export const OWNED_TYPES = {
     plural: 'services',
     otherName: 'rename the job, or give its pods a subdomain with a headless Service of your own',
   },
+  NetworkPolicy: {
+    group: 'networking.k8s.io',
+    version: 'v1',
+    plural: 'networkpolicies',
+    otherName: 'rename the job, or remove jobssh.dev/network-policy',
+  },
 };
 
 export type OwnedType = keyof typeof OWNED_TYPES;
 
 /** An object other than a Secret, as it is sent to the API server. */
-export type PlannedObject = ReturnType<typeof jobService>;
+export type PlannedObject = ReturnType<typeof jobService | typeof jobNetworkPolicy>;
 
 /** One object that a job needs. One that holds no keys follows from the job alone, and `plan` makes it. */
 export type Need = { type: OwnedType; name: string } & (
@@ -49,6 +57,10 @@ export function neededObjects(job: Job, id: string): Need[] {
 
   const service = neededServiceName(job);
   if (service) needs.push({ role: 'network', type: 'Service', name: service, plan: () => jobService(job, id) });
+  if (job.settings.networkPolicy !== 'none') {
+    const name = serviceNameFor(job.name);
+    needs.push({ role: 'network', type: 'NetworkPolicy', name, plan: () => jobNetworkPolicy(job, id) });
+  }
   return needs;
 }
 

@@ -1,7 +1,22 @@
 import { availableParallelism } from 'node:os';
 import { generateKey, type KeyPair, type KeyType } from './keys.js';
 
-interface Waiter {
+/** What a key is for, the most urgent first. */
+const PURPOSES = ['admission', 'renewal', 'job', 'replica'] as const;
+export type Purpose = (typeof PURPOSES)[number];
+
+export interface KeyRequest {
+  /** Tenants take turns. */
+  tenant: string;
+  purpose: Purpose;
+  /** Asked when the request's turn comes. */
+  isWanted: () => boolean;
+}
+
+/** The request was given up before its key was begun. */
+export class Unwanted extends Error {}
+
+interface Waiter extends KeyRequest {
   type: KeyType;
   resolve: (pair: KeyPair) => void;
   reject: (error: unknown) => void;
@@ -10,17 +25,22 @@ interface Waiter {
 /** Refilling waits this long after the last request, so that it takes no CPU from a burst that the pool can cover. */
 const QUIET_MS = 200;
 
+const urgencyOf = ({ purpose }: KeyRequest): number => -PURPOSES.indexOf(purpose);
+
 /**
  * Hands out keys, each one once. RSA keys are slow to make, so some of one type are made ahead. They exist only in
  * this process's memory.
  */
 export class KeyPool {
   private readonly ready: KeyPair[] = [];
-  private readonly waiters: Waiter[] = [];
+  private waiters: Waiter[] = [];
+  private readonly running = new Set<Waiter>();
+  /** When each tenant that still waits last had a key begun. */
+  private readonly turns = new Map<string, number>();
+  private turn = 0;
   private target = 0;
-  private running = 0;
   private quietTimer?: NodeJS.Timeout;
-  // Two of libuv's threads stay free for DNS and files.
+  // Of libuv's threads, one more is a spare for keys, and one stays free for DNS, files and the fast types of key.
   private readonly threads = Math.max(
     1,
     Math.min(availableParallelism(), Number(process.env.UV_THREADPOOL_SIZE ?? 4) - 2),
@@ -41,8 +61,7 @@ export class KeyPool {
     this.work();
   }
 
-  /** An urgent request, one that an admission waits for, goes before the others. */
-  take(type: KeyType, urgent = false): Promise<KeyPair> {
+  take(type: KeyType, request: Partial<KeyRequest> = {}): Promise<KeyPair> {
     if (!isSlow(type)) return this.generate(type);
     clearTimeout(this.quietTimer);
     this.quietTimer = setTimeout(() => {
@@ -52,30 +71,60 @@ export class KeyPool {
     const pair = type === this.pooledType ? this.ready.pop() : undefined;
     if (pair) return Promise.resolve(pair);
     return new Promise((resolve, reject) => {
-      this.waiters[urgent ? 'unshift' : 'push']({ type, resolve, reject });
+      this.waiters.push({ tenant: '', purpose: 'job', isWanted: () => true, ...request, type, resolve, reject });
       this.work();
     });
   }
 
   private work(): void {
-    while (this.running < this.threads) {
-      const waiter = this.waiters.shift() ?? this.refill();
-      if (!waiter) return;
-      this.running++;
-      void this.generate(waiter.type)
-        .then(waiter.resolve, waiter.reject)
-        .finally(() => {
-          this.running--;
-          this.work();
-        });
-    }
+    this.dropUnwanted();
+    for (let waiter = this.next(); waiter; waiter = this.next()) void this.make(waiter);
+  }
+
+  private dropUnwanted(): void {
+    const unwanted = new Set(this.waiters.filter((waiter) => !waiter.isWanted()));
+    for (const { reject } of unwanted) reject(new Unwanted('the key is no longer needed'));
+    this.waiters = this.waiters.filter((waiter) => !unwanted.has(waiter));
+    const busy = new Set([...this.waiters, ...this.running].map(({ tenant }) => tenant));
+    for (const tenant of this.turns.keys()) if (!busy.has(tenant)) this.turns.delete(tenant);
+  }
+
+  /** A large key takes seconds and cannot be interrupted, so there is a spare thread for one that must not wait so long. */
+  private next(): Waiter | undefined {
+    if (this.running.size > this.threads) return undefined;
+    const [first] = this.waiters.toSorted((a, b) => this.compare(a, b));
+    if (!first) return this.refill();
+    const mayUseSpare = !this.isServed(first) || [...this.running].every((each) => urgencyOf(each) < urgencyOf(first));
+    return this.running.size < this.threads || mayUseSpare ? first : undefined;
+  }
+
+  /** Tenants with no key under way go first, in turn. The threads that are left go by purpose. */
+  private compare(a: Waiter, b: Waiter): number {
+    const byTurn = (this.turns.get(a.tenant) ?? 0) - (this.turns.get(b.tenant) ?? 0);
+    const byPurpose = urgencyOf(b) - urgencyOf(a);
+    if (this.isServed(a) !== this.isServed(b)) return this.isServed(a) ? 1 : -1;
+    return this.isServed(a) ? byPurpose || byTurn : byTurn || byPurpose;
+  }
+
+  private isServed({ tenant }: Waiter): boolean {
+    return [...this.running].some((each) => each.tenant === tenant);
+  }
+
+  private async make(waiter: Waiter): Promise<void> {
+    this.waiters = this.waiters.filter((each) => each !== waiter);
+    this.running.add(waiter);
+    this.turns.set(waiter.tenant, ++this.turn);
+    await this.generate(waiter.type).then(waiter.resolve, waiter.reject);
+    this.running.delete(waiter);
+    this.work();
   }
 
   /** Refilling uses one thread, and only while nothing else is asked for. */
   private refill(): Waiter | undefined {
-    if (this.running > 0 || this.quietTimer || this.ready.length >= this.target) return undefined;
+    if (this.running.size > 0 || this.quietTimer || this.ready.length >= this.target) return undefined;
+    const request = { tenant: '', purpose: 'replica', isWanted: () => true, type: this.pooledType } as const;
     // After a failure, keys are made on demand, where the error reaches someone who reports it.
-    return { type: this.pooledType, resolve: (pair) => this.ready.push(pair), reject: () => (this.target = 0) };
+    return { ...request, resolve: (pair) => this.ready.push(pair), reject: () => (this.target = 0) };
   }
 }
 

@@ -5,11 +5,14 @@ import type { Context } from '../controller/context.js';
 import type { CachedJob } from '../controller/cached-job.js';
 import type { CachedObject } from '../controller/cached-object.js';
 import { idOf, provisionSecrets } from '../controller/provision.js';
+import { servedAs } from '../controller/served.js';
+import { hasOtherKeySettings } from '../controller/succession.js';
+import { NotYet } from '../controller/write.js';
 import type { Job, JobRef } from '../jobs/job.js';
 import type { Replica } from '../jobs/kind.js';
 import { kindById } from '../jobs/kinds.js';
-import { KIND_LABEL } from '../jobs/labels.js';
-import { Refusal } from '../jobs/refusal.js';
+import { ID_LABEL, KIND_LABEL } from '../jobs/labels.js';
+import { isDnsName } from '../jobs/names.js';
 import { ApiError, ConnectionError } from '../kube/errors.js';
 import type { Files } from '../plan/keys.js';
 import { secretNameOf } from '../plan/owned.js';
@@ -28,16 +31,20 @@ export async function handlePod(context: Context, request: AdmissionRequest): Pr
   const without = (why: string): Admitted => ({ object: pod, warnings: [`this pod gets no keys: ${why}`] });
   const kind = kindById(pod.metadata?.labels?.[KIND_LABEL]);
   const parent = kind && context.store.kinds.includes(kind) ? kind.jobOf(pod) : undefined;
-  if (!kind || !parent) return without('it belongs to no job that jobssh serves');
+  // A pod from a backup has its mounts already, and its job may come later.
+  if (!parent && pod.metadata?.labels?.[ID_LABEL]) return { object: pod };
+  // Anyone can write an owner's name, and the API server reads an escaped slash in a path as a slash.
+  if (!kind || !parent || !isDnsName(parent.name)) return without('it belongs to no job that jobssh serves');
 
   const found = await findJob(context, { kind, namespace: request.namespace, name: parent.name }, parent.uid, pod);
   // It must not get the keys of a later job of the same name, and the garbage collector is about to remove it.
   if (!found || (parent.uid && found.uid !== parent.uid)) return without(`its ${kind.kind} no longer exists`);
-  if (found.refusal) throw new Refusal(found.refusal);
-  const { job } = found;
-  if (!job) return without(`its ${kind.kind} does not have jobssh enabled`);
+  if (found.refusal) throw found.refusal;
+  if (!found.job) return without(`its ${kind.kind} does not have jobssh enabled`);
+  const { job, excess } = servedAs(context, found.job);
   const replica = kind.replicaOf(pod, job.tasks);
   if (!replica || (replica.task.hosts && !replica.numbers)) return without(`it is no replica of its ${kind.kind}`);
+  if (excess && !isInRange(replica)) throw excess;
 
   let keys = secretOf(context, job)?.keys;
   if (!keys && (found.deleting || job.phase === 'finished')) return without(`its ${kind.kind} has ended`);
@@ -65,7 +72,11 @@ function isInRange(replica: Replica | undefined): boolean {
 
 function secretOf({ store }: Context, job: Job): CachedObject | undefined {
   const found = store.owned('Secret', job.namespace, secretNameOf(job));
-  return found?.ownerUid === job.uid ? found : undefined;
+  return isUsable(job, found) ? found : undefined;
+}
+
+function isUsable(job: Job, secret: CachedObject | undefined): boolean {
+  return secret?.ownerUid === job.uid && secret.owner !== undefined && !hasOtherKeySettings(job, secret);
 }
 
 /** Undefined if the Secret is not there yet and the pod can safely wait for it. */
@@ -80,12 +91,12 @@ async function awaitKeys(context: Context, job: Job): Promise<Files | undefined>
     const provisioned = await Promise.race([provisionSecrets(context, job, true), patience]);
     if (provisioned) return provisioned.keys;
   } catch (error) {
-    if (!(error instanceof ApiError || error instanceof ConnectionError)) throw error;
+    if (!(error instanceof ApiError || error instanceof ConnectionError || error instanceof NotYet)) throw error;
   }
   // Volcano ends a job whose pods are refused for long. If the name is free, as under a full quota, the kubelet waits.
   const holder = await context.store.liveOwned('Secret', job.namespace, secretNameOf(job));
   checkNotTaken(job, holder);
-  if (holder?.ownerUid === job.uid && holder.keys) return holder.keys;
+  if (holder?.keys && isUsable(job, holder)) return holder.keys;
   if (holder || job.settings.privateKeySecret) throw new Error(`the Secret ${secretNameOf(job)} is not ready`);
   return undefined;
 }

@@ -15,6 +15,7 @@ const GROUPS = {
   cronjobs: 'batch/v1',
   statefulsets: 'apps/v1',
   deployments: 'apps/v1',
+  networkpolicies: 'networking.k8s.io/v1',
   leases: 'coordination.k8s.io/v1',
   endpointslices: 'discovery.k8s.io/v1',
   mutatingwebhookconfigurations: 'admissionregistration.k8s.io/v1',
@@ -57,7 +58,7 @@ export async function list(plural, namespace, labelSelector = '') {
 }
 
 export function create(namespace, object, headers) {
-  const plural = `${object.kind.toLowerCase()}s`;
+  const plural = `${object.kind.toLowerCase().replace(/y$/, 'ie')}s`;
   return request('POST', pathTo(plural, namespace, undefined, object.apiVersion), object, headers);
 }
 

@@ -86,8 +86,31 @@ describe('the key pool', () => {
   test('serves an admission before a backlog', async () => {
     const { pool } = counting('rsa');
     const backlog = range(40).map(() => pool.take('rsa'));
-    const { number } = await pool.take('rsa', true);
+    const { number } = await pool.take('rsa', { purpose: 'admission' });
     expect(number).toBeLessThan((await backlog[30]).number);
+  });
+
+  test("begins another tenant's key, and a renewal, at once behind a backlog that never ends", () => {
+    const begun = [];
+    const pool = new KeyPool('rsa', (type) => new Promise(() => begun.push(type)));
+    range(100).forEach(() => pool.take('rsa-4096', { tenant: 'a', purpose: 'replica' }));
+    pool.take('rsa', { tenant: 'b', purpose: 'replica' });
+    expect(begun).toContain('rsa');
+
+    const other = new KeyPool('rsa', (type) => new Promise(() => begun.push(type)));
+    range(100).forEach(() => other.take('rsa-4096', { tenant: 'a', purpose: 'replica' }));
+    other.take('rsa-3072', { tenant: 'a', purpose: 'renewal' });
+    expect(begun).toContain('rsa-3072');
+  });
+
+  test('makes no key that is no longer wanted', async () => {
+    const { made, pool } = counting('rsa');
+    let wanted = true;
+    const requests = range(100).map(() => pool.take('rsa', { isWanted: () => wanted }));
+    const begun = made.length;
+    wanted = false;
+    const results = await Promise.allSettled(requests);
+    expect([made.length, results.filter(({ status }) => status === 'rejected').length]).toEqual([begun, 100 - begun]);
   });
 
   test('passes a failure on and goes on working', async () => {

@@ -7,12 +7,15 @@ beforeEach(() => jest.useFakeTimers({ now: 0 }));
 afterEach(() => jest.useRealTimers());
 
 /** `work` is called with the key and how often it has been seen. */
-function started(work, workers = 4) {
+function started(work, workers = 4, options) {
   const calls = [];
-  const queue = new WorkQueue(async (key) => {
-    calls.push({ key, at: Date.now() });
-    return work(key, calls.filter((call) => call.key === key).length);
-  }, workers);
+  const queue = new WorkQueue(
+    async (key) => {
+      calls.push({ key, at: Date.now() });
+      return work(key, calls.filter((call) => call.key === key).length);
+    },
+    { workers, ...options },
+  );
   queue.start();
   return { queue, timesOf: (key) => calls.filter((call) => call.key === key).map(({ at }) => at), calls };
 }
@@ -44,11 +47,31 @@ test('a failing key backs off up to ten seconds, alone, and starts afresh after 
 
 test('a new key does not wait for a backlog', async () => {
   const { queue, timesOf } = started(lasting(1000));
-  for (const index of range(100)) queue.add(`old-${index}`, true);
+  for (const index of range(100)) queue.add(`old-${index}`, 'background');
   await jest.advanceTimersByTimeAsync(10);
   queue.add('new');
   await jest.advanceTimersByTimeAsync(10);
   expect([timesOf('new'), queue.depth]).toEqual([[10], 98]);
+});
+
+test("one tenant's slow work leaves workers for another's, and for its own work that is due", async () => {
+  const { queue, timesOf } = started(lasting(60_000), 8, { tenantOf: (key) => key[0] });
+  for (const index of range(100)) queue.add(`a${index}`);
+  await jest.advanceTimersByTimeAsync(100);
+  queue.add('b');
+  queue.setAlarm('a99', 100);
+  await jest.advanceTimersByTimeAsync(1000);
+  expect([timesOf('b'), timesOf('a99')].map(([at]) => Math.floor(at / 100))).toEqual([1, 2]);
+  expect(queue.depth).toBe(95);
+});
+
+test('large work is bounded by its bytes, and small work passes it', async () => {
+  const { queue, calls } = started(lasting(1000), 64, { bytesOf: (key) => (key === 'small' ? 0 : 2 ** 20) });
+  for (const key of ['0', '1', '2', '3', '4', 'small']) queue.add(key);
+  await jest.advanceTimersByTimeAsync(500);
+  expect(calls.map(({ key }) => key).sort()).toEqual(['0', '1', '2', 'small']);
+  await jest.advanceTimersByTimeAsync(1000);
+  expect(calls).toHaveLength(6);
 });
 
 test('a paused queue finishes what it holds and does no more', async () => {
@@ -81,8 +104,18 @@ describe('the cache', () => {
 
   test('after a list, drops what the list lacked but not what was written since', () => {
     const cache = empty();
-    for (const [name, version] of Object.entries({ listed: 1, gone: 2, later: 9 })) cache.observe(item(name, version));
-    cache.keepOnly(new Set(['n/listed']), 5);
+    for (const [name, version] of Object.entries({ listed: 1, gone: 2 })) cache.observe(item(name, version));
+    cache.beginList();
+    cache.observe(item('later', 9));
+    cache.endList(new Set([cache.put(item('listed', 1), true)]), 5);
     expect([...cache.values()]).toEqual(['1', '9']);
+  });
+
+  test('believes a list whose versions are older than its own', () => {
+    const cache = empty();
+    for (const name of ['a', 'ghost']) cache.observe(item(name, 100));
+    cache.beginList();
+    cache.endList(new Set([cache.put(item('a', 3), true)]), 5);
+    expect([...cache.values()]).toEqual(['3']);
   });
 });

@@ -1,6 +1,9 @@
 {{- if and .Values.fips (eq (get .Values.defaults "key-type") "ed25519") }}
 {{- fail "fips refuses the default key-type ed25519; use rsa or ecdsa" }}
 {{- end }}
+{{- if and (not .Values.jobNetworkPolicies) (ne (get .Values.defaults "network-policy" | default "none") "none") }}
+{{- fail "the default network-policy needs jobNetworkPolicies; set it to true" }}
+{{- end }}
 {{- $ids := list }}
 {{- range include "jobssh.kinds" . | fromJsonArray }}{{ $ids = append $ids .id }}{{ end -}}
 apiVersion: apps/v1
@@ -80,6 +83,9 @@ spec:
             {{- end }}
             {{- with .Values.podNetworks }}
             - {{ join "," . | printf "--pod-networks=%s" | quote }}
+            {{- end }}
+            {{- if .Values.jobNetworkPolicies }}
+            - --job-network-policies
             {{- end }}
             {{- if .Values.fips }}
             - --fips

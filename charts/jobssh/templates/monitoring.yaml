@@ -54,6 +54,16 @@ spec:
           for: 1m
           labels: {severity: critical}
           annotations: {summary: "A job's key is overdue for replacement; logins fail when it ends."}
+        - alert: JobsshJobRefused
+          expr: max(jobssh_jobs_refused{ {{- $ours -}} }) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "A stored job cannot be served as it is; its JobRefused Event says why."}
+        - alert: JobsshNamespaceNotServed
+          expr: max by (job_namespace) (jobssh_namespace_served{ {{- $ours -}} }) == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "jobssh cannot watch the namespace {{ "{{ $labels.job_namespace }}" }}; it or its Role is gone."}
         - alert: JobsshKeysLost
           expr: sum(increase(jobssh_keys_lost_total{ {{- $ours -}} }[15m])) > 0
           labels: {severity: warning}

@@ -7,6 +7,11 @@
 - apiGroups: [""]
   resources: [secrets, services]
   verbs: [get, list, watch, create, patch, delete]
+{{- if .Values.jobNetworkPolicies }}
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [get, list, watch, create, patch, delete]
+{{- end }}
 # To learn whether a finished job still has live pods.
 - apiGroups: [""]
   resources: [pods]

@@ -1,0 +1,14 @@
+/** The annotations in which the controller notes, on what it makes, what it must still know after a restart. */
+export const NOTES = {
+  /** The object's own name. A copy under another name is not jobssh's. */
+  name: 'applied.jobssh.dev/name',
+  /** On a Secret: the job's settings for keys when it was made. */
+  keySettings: 'applied.jobssh.dev/key-settings',
+  /** On the main Secret: the job's size, which it keeps if it is scaled past a limit. */
+  size: 'applied.jobssh.dev/size',
+  /** On the main Secret: the release whose settings its files follow, and those settings. */
+  release: 'applied.jobssh.dev/release',
+} as const;
+
+/** The object's own UID, from its first change on. An object that was restored from a backup has another. */
+export const UID_NOTE = 'applied.jobssh.dev/uid';

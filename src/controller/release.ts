@@ -1,0 +1,37 @@
+// Two releases can serve one job. If each wrote the job's Secret with its own settings, they would never stop.
+import * as z from 'zod/mini';
+import type { Job } from '../jobs/job.js';
+import { isDnsName } from '../jobs/names.js';
+import type { ClusterSettings } from '../plan/cluster-settings.js';
+import { addressPatterns } from '../ssh/addresses.js';
+import type { CachedObject } from './cached-object.js';
+import type { Context } from './context.js';
+
+const noteSchema = z.object({
+  name: z.string(),
+  domain: z.string().check(z.refine(isDnsName)),
+  podNetworks: z.array(z.string()).check(z.maxLength(256)),
+});
+
+/** The settings for the job's main Secret, which are those of the release that wrote it first, and the note of them. */
+export function settingsFor(
+  { cluster, release }: Context,
+  job: Job,
+  main: CachedObject | undefined,
+): { cluster: ClusterSettings; note: string } {
+  const own = { name: release, domain: cluster.domain, podNetworks: cluster.podNetworks };
+  const first = main?.ownerUid === job.uid ? readNote(main.release) : undefined;
+  const { name, domain, podNetworks } = first && first.name !== release ? first : own;
+  return { cluster: { ...cluster, domain, podNetworks }, note: JSON.stringify({ name, domain, podNetworks }) };
+}
+
+/** Anyone who can write the Secret can change the note, so one that is not valid counts as none. */
+function readNote(text: string | undefined): z.infer<typeof noteSchema> | undefined {
+  try {
+    const note = noteSchema.parse(JSON.parse(text ?? ''));
+    note.podNetworks.forEach(addressPatterns);
+    return note;
+  } catch {
+    return undefined;
+  }
+}

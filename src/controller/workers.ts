@@ -1,0 +1,138 @@
+import { countReplicas, type Job, type JobRef } from '../jobs/job.js';
+import { jobRefOf } from '../jobs/kinds.js';
+import { Refusal } from '../jobs/refusal.js';
+import { LIMITS } from '../jobs/validate.js';
+import { hasCode, messageOf } from '../kube/errors.js';
+import { WorkQueue } from '../kube/queue.js';
+import { neededObjects } from '../plan/needs.js';
+import { Unwanted } from '../ssh/key-pool.js';
+import { activeJobIn } from './cached-job.js';
+import { report, type Context } from './context.js';
+import { idOf, provisionSecrets } from './provision.js';
+import { reconcile, type Queues } from './reconcile.js';
+import { ReplicaKeys } from './replica-keys.js';
+import { servedAs } from './served.js';
+import { NotYet, Outdated } from './write.js';
+
+/** One namespace gets at most half of a queue's workers. */
+const WORKERS = { jobs: 64, replicaKeys: 12, restores: 8 };
+/** The leader restores a Secret sooner than this, if it remembers the keys. */
+const LEADER_FIRST_MS = 500;
+/** Of a job's host lists, with the longest names. */
+const BYTES_PER_REPLICA = 128;
+const LARGE_JOB_REPLICAS = 1100;
+
+/** The queues of work on jobs, and what is done with a key from each. */
+export class Workers implements Queues {
+  readonly jobs: WorkQueue;
+  readonly replicaKeys: WorkQueue;
+  /** The keys of the jobs that cannot be served as they are. */
+  readonly refused = new Set<string>();
+  lastWorkAt = 0;
+  /** Runs on every replica: the leader may have started after a Secret went, and never have seen its keys. */
+  private readonly restores: WorkQueue;
+  private readonly keyMaker: ReplicaKeys;
+
+  constructor(
+    private readonly context: Context,
+    private readonly isLeading: () => boolean,
+  ) {
+    const tenantOf = (key: string): string => jobRefOf(key).namespace;
+    const bytesOf = (key: string): number => bytesFor(context.store.job(jobRefOf(key))?.job);
+    this.keyMaker = new ReplicaKeys(context);
+    this.jobs = new WorkQueue((key) => this.reconcileJob(key), { workers: WORKERS.jobs, tenantOf, bytesOf });
+    this.replicaKeys = new WorkQueue((key) => this.makeReplicaKeys(key), { workers: WORKERS.replicaKeys, tenantOf });
+    this.restores = new WorkQueue((key) => this.restore(key), { workers: WORKERS.restores, tenantOf, bytesOf });
+    this.restores.start();
+    context.store.onChange = (key, background) => this.jobs.add(key, background ? 'background' : 'normal');
+    context.store.rescue.onLoss = (key) => this.restores.setAlarm(key, LEADER_FIRST_MS);
+  }
+
+  get depth(): number {
+    return this.jobs.depth + this.replicaKeys.depth;
+  }
+
+  /** Starts the leader's work. */
+  start(): void {
+    this.jobs.start();
+    this.replicaKeys.start();
+  }
+
+  async pause(): Promise<void> {
+    await Promise.all([this.jobs.pause(), this.replicaKeys.pause()]);
+    this.refused.clear();
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.pause(), this.restores.pause()]);
+  }
+
+  private async reconcileJob(key: string): Promise<number | undefined> {
+    const { store, metrics } = this.context;
+    const ref = jobRefOf(key);
+    // What was made for a kind that has since been turned off is left to the garbage collector.
+    if (!store.kinds.includes(ref.kind)) return undefined;
+    if (!this.isLeading() || !store.knows(ref)) return 500;
+    this.lastWorkAt = performance.now();
+    const stopTimer = metrics.reconcileTime.startTimer({ controller: 'jobssh' });
+    let result = 'success';
+    try {
+      const delay = await reconcile(this.context, this, ref);
+      this.refused.delete(key);
+      return delay;
+    } catch (error) {
+      result = this.explain(ref, key, error);
+      if (error instanceof Refusal) this.refused.add(key);
+      else this.refused.delete(key);
+      throw error;
+    } finally {
+      stopTimer();
+      metrics.reconciles.inc({ controller: 'jobssh', result });
+    }
+  }
+
+  private async makeReplicaKeys(key: string): Promise<number | undefined> {
+    if (!this.isLeading()) return 500;
+    const job = activeJobIn(this.context.store.job(jobRefOf(key)));
+    if (!job) return void this.keyMaker.forget(key);
+    try {
+      return (await this.keyMaker.takeTurn(servedAs(this.context, job).job)) ? undefined : 0;
+    } catch (error) {
+      this.explain(job, key, error);
+      throw error;
+    }
+  }
+
+  /** Brings back what this replica remembers and the job still needs. */
+  private async restore(key: string): Promise<number | undefined> {
+    const { context } = this;
+    const { rescue } = context.store;
+    if (this.isLeading() || !rescue.hasAny(key)) return undefined;
+    const live = activeJobIn(await context.store.liveJob(jobRefOf(key)));
+    if (!live) return undefined;
+    const { job } = servedAs(context, live);
+    rescue.keepOnly(job, neededObjects(job, idOf(context, job)));
+    if (!rescue.hasAny(key)) return undefined;
+    await provisionSecrets(context, job);
+    return (await this.keyMaker.takeTurn(job, (name) => rescue.find(job, name) !== undefined)) ? undefined : 0;
+  }
+
+  /** Tells whoever can mend a failure, and returns its `result` for the metrics. */
+  private explain(ref: JobRef, key: string, error: unknown): 'requeue' | 'error' {
+    if (error instanceof Outdated || error instanceof NotYet || error instanceof Unwanted) return 'requeue';
+    const { context } = this;
+    const cached = context.store.job(ref);
+    const cause = messageOf(error);
+    if (cached && error instanceof Refusal) report(context, cached, 'JobRefused', cause);
+    // A quota or a policy is for the job's author to see. The rest passes, or is the operator's to mend.
+    else if (cached && hasCode(error, 400, 403, 413, 422))
+      report(context, cached, 'SyncFailed', `Will retry: ${cause}`);
+    else context.log.warn({ job: key, cause }, 'reconcile failed; retrying');
+    return 'error';
+  }
+}
+
+function bytesFor(job: Job | undefined): number {
+  const replicas = job ? Math.min(countReplicas(job), LIMITS.replicas) : 0;
+  return replicas > LARGE_JOB_REPLICAS ? replicas * BYTES_PER_REPLICA : 0;
+}

@@ -1,0 +1,35 @@
+// The pod webhook takes a container that the template lacks for an injected one. Under a partitioned rollout, though,
+// pods are still made from an old template, so the job notes the names that its templates have lost.
+import type { JobObject, Task } from './kind.js';
+import { EARLIER_CONTAINERS_ANNOTATION } from './labels.js';
+import { isDnsLabel } from './names.js';
+import type { Annotations } from './settings.js';
+
+/** The newest are kept. */
+const MAX_NAMES = 64;
+
+/** By task. The annotation is a list of `task/container`. */
+export function earlierContainers(annotations: Annotations | undefined): Map<string, string[]> {
+  const byTask = new Map<string, string[]>();
+  for (const entry of entriesIn(annotations)) {
+    const [task = '', container = ''] = entry.split('/');
+    if (isDnsLabel(container)) byTask.set(task, [...(byTask.get(task) ?? []), container]);
+  }
+  return byTask;
+}
+
+/** Notes on the job each container that got keys before an update and would not after it. */
+export function recordEarlierContainers({ metadata }: JobObject, before: Task[], after: Task[]): void {
+  const namesIn = (tasks: Task[]): string[] =>
+    tasks.flatMap(({ name, containers }) => containers.map((container) => `${name}/${container}`));
+  const kept = new Set(namesIn(after));
+  const lost = namesIn(before).filter((entry) => !kept.has(entry));
+  if (lost.length === 0 || !metadata?.annotations) return;
+  metadata.annotations[EARLIER_CONTAINERS_ANNOTATION] = [...lost, ...entriesIn(metadata.annotations)]
+    .slice(0, MAX_NAMES)
+    .join(',');
+}
+
+function entriesIn(annotations: Annotations | undefined): string[] {
+  return annotations?.[EARLIER_CONTAINERS_ANNOTATION]?.split(',', MAX_NAMES) ?? [];
+}

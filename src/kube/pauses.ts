@@ -1,0 +1,47 @@
+import type { IncomingMessage } from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ApiError } from './errors.js';
+
+const MAX_PAUSE_SECONDS = 60;
+
+/** A path without the object's name: one resource, in one namespace or in all. */
+function collectionOf(path: string): string {
+  return /^\/(api|apis\/[^/]+)\/[^/]+(\/namespaces\/[^/]+)?\/[^/]+/.exec(path)?.[0] ?? path;
+}
+
+/**
+ * The waits that the API server has asked for. Each holds for one collection, since the cause is often there alone: a
+ * CRD whose conversion webhook is down, or a policy of one namespace.
+ */
+export class Pauses {
+  private readonly until = new Map<string, number>();
+
+  /** Takes in a failed call's answer, and returns the milliseconds that it asks for. */
+  note(path: string, { statusCode, headers }: IncomingMessage): number | undefined {
+    // Leases are exempt: the API server gives them a priority level of their own, and a pause would cost the leadership.
+    if (path.includes('/leases') || (statusCode !== 429 && headers['retry-after'] === undefined)) return undefined;
+    const now = performance.now();
+    for (const [collection, end] of this.until) if (end < now) this.until.delete(collection);
+    const ms = Math.min(Math.max(Number(headers['retry-after']) || 1, 1), MAX_PAUSE_SECONDS) * 1000;
+    this.until.set(collectionOf(path), Math.max(this.endFor(path), now + ms));
+    return ms;
+  }
+
+  /** Waits until the path may be called, or throws at once if that would be after the deadline. */
+  async wait(path: string, deadline: number, signal: AbortSignal): Promise<void> {
+    const end = this.endFor(path);
+    const ms = end - performance.now();
+    if (ms <= 0) return;
+    if (end > deadline)
+      throw new ApiError(
+        429,
+        { message: `the API server asked to wait before the next call to ${collectionOf(path)}` },
+        ms,
+      );
+    await sleep(ms + 1, undefined, { signal }).catch(() => undefined);
+  }
+
+  private endFor(path: string): number {
+    return this.until.size > 0 ? (this.until.get(collectionOf(path)) ?? 0) : 0;
+  }
+}

@@ -1,0 +1,89 @@
+import { countHosts } from '../jobs/hosts.js';
+import { countReplicas, type Job } from '../jobs/job.js';
+import { Refusal } from '../jobs/refusal.js';
+import { LIMITS, checkLimits } from '../jobs/validate.js';
+import type { ClusterSettings } from './cluster-settings.js';
+import { portsPerTask } from './peers.js';
+import { jobSecret } from './secrets.js';
+
+/** A Secret's 1 MiB, less room for the largest keys. */
+const MAX_DERIVED_BYTES = (1024 - 32) * 1024;
+
+/** A job as it is served. With `excess`, it was scaled past a limit, and `job` has fewer replicas than its spec. */
+export interface Served {
+  job: Job;
+  excess?: Refusal;
+}
+
+/** What a scale can change, as text: the replicas or groups of each task, then the groups without a surge. */
+export function sizeOf({ tasks, groups }: Job): string {
+  return [...tasks.map(({ hosts }) => hosts?.ranges[0]?.count ?? 0), ...(groups ? [groups.wanted] : [])].join(',');
+}
+
+/** Throws a Refusal for a job that is too large to serve. `written` is a size at which its Secret is known to fit. */
+export function checkSize(job: Job, cluster: ClusterSettings, written?: string): void {
+  checkLimits(job);
+  checkPorts(job);
+  if (sizeOf(job) !== written) checkSecretSize(job, cluster);
+}
+
+/**
+ * The job itself if it is within the limits. Otherwise it keeps the size at which its Secret was last `written`, or if
+ * that is not known, gets the largest that fits. Throws a Refusal if none does.
+ */
+export function withinLimits(job: Job, cluster: ClusterSettings, written: string | undefined): Served {
+  const excess = excessOf(job, cluster, written);
+  if (!excess) return { job };
+  const earlier = written && /^\d+(,\d+)*$/.test(written) ? shrunk(job, written.split(',').map(Number)) : undefined;
+  if (earlier && !excessOf(earlier, cluster, written)) return { job: earlier, excess };
+
+  const capped = (most: number): Job => shrunk(job, Array<number>(job.tasks.length + 1).fill(most));
+  let [fits, tooMany] = [0, LIMITS.replicas + 1];
+  while (tooMany - fits > 1) {
+    const middle = Math.floor((fits + tooMany) / 2);
+    if (excessOf(capped(middle), cluster)) tooMany = middle;
+    else fits = middle;
+  }
+  if (fits === 0) throw excess;
+  return { job: capped(fits), excess };
+}
+
+function excessOf(job: Job, cluster: ClusterSettings, written?: string): Refusal | undefined {
+  try {
+    checkSize(job, cluster, written);
+    return undefined;
+  } catch (error) {
+    if (error instanceof Refusal) return error;
+    throw error;
+  }
+}
+
+/** `most` is in the order of `sizeOf`. */
+function shrunk(job: Job, most: number[]): Job {
+  const tasks = job.tasks.map((task, index) => {
+    const [outer, ...inner] = task.hosts?.ranges ?? [];
+    if (!task.hosts || !outer) return task;
+    const ranges = [{ ...outer, count: Math.min(outer.count, most[index] ?? 0) }, ...inner];
+    return { ...task, hosts: { ...task.hosts, ranges } };
+  });
+  const groups = job.groups && { wanted: Math.min(job.groups.wanted, most[0] ?? 0, most[tasks.length] ?? 0) };
+  return { ...job, tasks, groups };
+}
+
+function checkPorts(job: Job): void {
+  const crowded = job.settings.port === 'auto' && job.tasks.find((task) => countHosts(task.hosts) > portsPerTask(job));
+  if (!crowded) return;
+  throw new Refusal(
+    `with port: auto, each of this job's tasks can have ${portsPerTask(job)} replicas`,
+    `shrink task ${crowded.name}`,
+  );
+}
+
+/** Each limit alone leaves room, but many tasks with long names can add up. */
+function checkSecretSize(job: Job, cluster: ClusterSettings): void {
+  // A small job is far from it, and need not wait for its files to be made twice.
+  if (job.tasks.length <= 8 && countReplicas(job) <= 256) return;
+  const { files } = jobSecret(job, job.uid, {}, undefined, cluster);
+  if (Object.values(files).reduce((sum, text) => sum + text.length, 0) <= MAX_DERIVED_BYTES) return;
+  throw new Refusal("the job's host lists do not fit a Secret's 1 MiB", 'shorten its names, or split the job');
+}
