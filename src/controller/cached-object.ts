@@ -75,19 +75,20 @@ const MAX_KEPT = { keys: 32 * 1024, note: 16 * 1024, files: 256 };
 
 function contentOf({ metadata = {}, data = {} }: V1Secret): Partial<CachedObject> & { digest: string } {
   const { annotations = {} } = metadata;
-  const own = Object.entries(data).filter(([name]) => isOwnFile(name));
-  const files = Object.fromEntries(own.map(([name, text]) => [name, Buffer.from(text, 'base64').toString()]));
-  const keys = Object.fromEntries(Object.entries(files).filter(([name]) => KEY_MATERIAL.includes(name)));
+  const own = Object.fromEntries(Object.entries(data).filter(([name]) => isOwnFile(name)));
+  const keys = Object.fromEntries(
+    KEY_MATERIAL.filter((name) => name in own).map((name) => [name, Buffer.from(own[name] ?? '', 'base64').toString()]),
+  );
   const note = (name: string): string | undefined =>
     (annotations[name]?.length ?? 0) < MAX_KEPT.note ? annotations[name] : undefined;
   const intact =
     Object.values(keys).join('').length < MAX_KEPT.keys &&
     digestOf(keys) === annotations[SECRET_ANNOTATIONS.keysDigest];
   return {
-    digest: secretDigest(metadata, files),
+    digest: secretDigest(metadata, own),
     keys: intact ? keys : undefined,
     expires: note(SECRET_ANNOTATIONS.expires),
-    files: Object.keys(files).slice(0, MAX_KEPT.files),
+    files: Object.keys(own).slice(0, MAX_KEPT.files),
     keySettings: note(NOTES.keySettings),
     size: note(NOTES.size),
     release: note(NOTES.release),

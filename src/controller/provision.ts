@@ -96,7 +96,11 @@ async function provision(context: Context, job: Job, forAdmission: boolean, sour
     await saveSecret(context, job, await findSecret(context, job, need.name, source), need.plan());
 
   const keys = await mainKeys(context, job, main.kept, authority, forAdmission);
-  const { cluster, note } = settingsFor(context, job, main.existing);
+  const { cluster, note } = settingsFor(
+    context,
+    job,
+    main.existing ?? context.store.rescue.find(job, secretNameOf(job)),
+  );
   const planned = jobSecret(job, id, keys, authority, cluster);
   planned.metadata.annotations = { ...planned.metadata.annotations, [NOTES.size]: sizeOf(job), [NOTES.release]: note };
   const outcome = await saveSecret(context, job, main, planned);

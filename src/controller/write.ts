@@ -9,7 +9,7 @@ import type { PlannedSecret } from '../plan/secrets.js';
 import { activeJobIn } from './cached-job.js';
 import type { CachedObject, StoredObject } from './cached-object.js';
 import { report, type Context } from './context.js';
-import { OWN_ANNOTATIONS, objectDigest, secretDigest } from './digest.js';
+import { OWN_ANNOTATIONS, encoded, objectDigest, secretDigest } from './digest.js';
 import { NOTES, UID_NOTE } from './notes.js';
 
 /** The job that the work was for is gone, ending or replaced. Its watch brings the next step. */
@@ -39,24 +39,24 @@ export interface Found {
 export type Outcome = 'unchanged' | 'made' | 'restored' | 'adopted' | 'renewed' | 'updated';
 
 export function isSecretAsPlanned(job: Job, existing: CachedObject, planned: PlannedSecret): boolean {
-  return existing.ownerUid === job.uid && existing.digest === secretDigest(secretMetadata(job, planned), planned.files);
+  return (
+    existing.ownerUid === job.uid &&
+    existing.digest === secretDigest(secretMetadata(job, planned), encoded(planned.files))
+  );
 }
 
 /** Brings a Secret to the plan, and writes nothing if it is that already. */
 export async function saveSecret(context: Context, job: Job, found: Found, planned: PlannedSecret): Promise<Outcome> {
   const { existing, kept } = found;
-  const [metadata, { files }] = [secretMetadata(job, planned), planned];
-  if (existing && !needsWrite(context, job, existing, secretDigest(metadata, files))) return 'unchanged';
+  const [metadata, data] = [secretMetadata(job, planned), encoded(planned.files)];
+  if (existing && !needsWrite(context, job, existing, secretDigest(metadata, data))) return 'unchanged';
   // When a job is deleted, its Secret can be seen to go first.
   if (kept && !existing) await confirmActive(context, job);
-  const data = Object.fromEntries(
-    Object.entries(files).map(([name, text]) => [name, Buffer.from(text).toString('base64')]),
-  );
   const stored = existing
     ? await patch(context, existing, { metadata, data: { ...nulls(existing.files ?? []), ...data } })
     : await create(context, 'Secret', { metadata, type: 'Opaque', data });
   context.store.wrote('Secret', { ...stored, data });
-  return outcomeOf(job, found, files);
+  return outcomeOf(job, found, planned.files);
 }
 
 /** The same for an object that is not a Secret. */
