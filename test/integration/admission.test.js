@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { HOME } from '../support/chart.js';
 import { installCrds } from '../support/crds.js';
 import {
   IMAGE,
@@ -20,6 +20,7 @@ import {
   kubectl,
   list,
   newNamespace,
+  patch,
   pathTo,
   request,
   secretWith,
@@ -121,6 +122,11 @@ test.concurrent.each([
     suspendedJob('x', { 'private-key-secret': 'a', 'key-scope': 'replica' }),
     /fixes one key .*key-scope/,
   ],
+  [
+    'a NetworkPolicy that the operator has not allowed',
+    suspendedJob('x', { 'network-policy': 'ingress' }),
+    /set the chart value jobNetworkPolicies/,
+  ],
   ['a short lifetime', suspendedJob('x', { 'key-lifetime': '9m' }), /must be a duration from 10m/],
   [
     'replica keys with no names',
@@ -183,28 +189,31 @@ test.each([[[]], [['--server-side']]])('a second kubectl apply %j keeps the labe
   );
 });
 
-test('a dry run of a job or a pod makes nothing', async () => {
-  const full = await newNamespace();
-  const job = await create(full, volcanoJob('real'));
-  await appears('secrets', full, 'real-ssh');
-  const writes = () => replicas[0].metric('rest_client_requests_total{method="POST",code="201"}');
-  await eventually(async () => (await list('events', full)).length === 2);
-  // The replica counts a write a moment after the API server has shown it.
-  const before = await eventually(async () => {
-    const count = await writes();
-    await sleep(1000);
-    return count === (await writes()) && count;
-  });
-  expect(await apply(full, indexedJob('dry'), '--dry-run=server')).toMatchObject({ code: 0, stderr: '' });
-  const { metadata, spec } = await volcanoPod(job, 'worker', 0);
-  const again = {
-    metadata: { name: 'real-worker-1', labels: metadata.labels, ownerReferences: metadata.ownerReferences },
-    spec: template().spec,
-  };
-  expect((await request('POST', `${pathTo('pods', full)}?dryRun=All`, again)).spec.volumes).toHaveLength(
-    spec.volumes.length,
-  );
-  expect(await writes()).toBe(before);
+test('a dry run of a job or a pod makes nothing, where a real pod has the Secret made', async () => {
+  const empty = await newNamespace();
+  // With the Lease taken away, only an admission can make a Secret.
+  await patch('leases', HOME, 'jobssh', { spec: { holderIdentity: 'another', leaseDurationSeconds: 3600 } });
+  try {
+    await eventually(async () => !(await replicas[0].leads()));
+    expect(await apply(empty, indexedJob('dry'), '--dry-run=server')).toMatchObject({ code: 0, stderr: '' });
+    const job = await create(empty, volcanoJob('real', { 'key-type': 'ecdsa' }));
+    const { apiVersion, kind, metadata } = job;
+    const pod = {
+      metadata: {
+        name: 'real-worker-1',
+        labels: { 'jobssh.dev/job-kind': 'vcjob', 'volcano.sh/task-spec': 'worker' },
+        ownerReferences: [{ apiVersion, kind, name: 'real', uid: metadata.uid, controller: true }],
+      },
+      spec: template().spec,
+    };
+    const { spec } = await request('POST', `${pathTo('pods', empty)}?dryRun=All`, pod);
+    expect(spec.volumes.map(({ name }) => name)).toContain('jobssh-files');
+    expect(await list('secrets', empty)).toEqual([]);
+    await volcanoPod(job, 'worker', 0);
+    await appears('secrets', empty, 'real-ssh');
+  } finally {
+    await patch('leases', HOME, 'jobssh', { spec: { holderIdentity: '' } });
+  }
 });
 
 test("generateName and a CronJob's jobs get their Secrets", async () => {
