@@ -41,6 +41,7 @@ test.each([
   [{ webhook: { failurePolicy: 'fail' } }, /failurePolicy/],
   [{ defaults: { enabled: 'true' } }, /enabled/],
   [{ defaults: { 'key-lifetime': '5m' } }, /key-lifetime/],
+  [{ defaults: { 'network-policy': 'ingress' } }, /needs jobNetworkPolicies/],
   [{ fips: true, defaults: { 'key-type': 'ed25519' } }, /fips refuses/],
   [{ kinds: Object.fromEntries(KINDS.map(({ id }) => [id, false])) }, /every job kind is turned off/],
 ])('the chart refuses the values %j', async (values, message) => {

@@ -53,15 +53,58 @@ test('the service account can write nothing but its own Secrets and Services and
       { 'Content-Type': 'application/strategic-merge-patch+json' },
     );
   await change({ clientConfig: { caBundle: btoa('x') } });
-  await expect(change({ objectSelector: null })).rejects.toThrow('only the caBundle');
-  await expect(change({ clientConfig: { service: { name: 'other' } } })).rejects.toThrow('only the caBundle');
+  for (const field of [
+    { objectSelector: null },
+    { clientConfig: { service: { name: 'other' } } },
+    { timeoutSeconds: 30 },
+    { reinvocationPolicy: 'Never' },
+    { sideEffects: 'None' },
+    { matchPolicy: 'Exact' },
+    { admissionReviewVersions: ['v1beta1'] },
+  ])
+    await expect(change(field)).rejects.toThrow('only the caBundle');
+  await expect(dryRun('PATCH', path, { metadata: { annotations: { a: 'b' } } })).rejects.toThrow('only the caBundle');
   for (const words of [
     ['patch', 'pods'],
     ['create', 'pods'],
     ['patch', 'jobs.batch'],
     ['get', 'configmaps'],
+    ['create', 'networkpolicies'],
   ])
     expect(await may(...words, '-A')).toBe(false);
+});
+
+test("with jobNetworkPolicies, it can write only a policy between one job's pods", async () => {
+  await installChart({ jobNetworkPolicies: true });
+  const namespace = await newNamespace();
+  const theirs = await create(namespace, {
+    apiVersion: 'networking.k8s.io/v1',
+    kind: 'NetworkPolicy',
+    metadata: { name: 'deny' },
+    spec: { podSelector: {} },
+  });
+  const own = { podSelector: { matchLabels: { 'jobssh.dev/job-id': '1' } } };
+  const metadata = {
+    name: 'p',
+    labels: { 'app.kubernetes.io/managed-by': 'jobssh', 'jobssh.dev/job-id': '1' },
+    ownerReferences: [{ apiVersion: theirs.apiVersion, kind: theirs.kind, name: 'deny', uid: theirs.metadata.uid }],
+  };
+  const dryRun = (method, name, body) =>
+    request(method, `${pathTo('networkpolicies', namespace, name)}?dryRun=All`, body, AS_JOBSSH);
+  const post = (spec) => dryRun('POST', undefined, { metadata, spec: { ...own, ...spec } });
+  for (const spec of [
+    { podSelector: {} },
+    { ingress: [{}] },
+    { ingress: [{ from: [{ podSelector: {} }] }] },
+    { ingress: [{ from: [{ ...own, namespaceSelector: {} }] }] },
+    { egress: [{}] },
+    { egress: [{ to: [{ ipBlock: { cidr: '0.0.0.0/0' } }] }] },
+    { egress: [{ ports: [{ port: 443 }] }] },
+    { egress: [{ ports: [{ port: 53, endPort: 443 }] }] },
+  ])
+    await eventually(() => expect(post(spec)).rejects.toThrow('only NetworkPolicies that connect'), 20);
+  await post({ ingress: [{ from: [own] }], egress: [{ to: [own] }, { ports: [{ port: 53 }] }] });
+  await expect(dryRun('DELETE', 'deny')).rejects.toThrow('only what it made');
 });
 
 test('with listed namespaces, a kind turned off and FIPS', async () => {

@@ -1,3 +1,5 @@
+import { readFileSync } from 'node:fs';
+import { parse } from 'yaml';
 import { must, run } from './shell.js';
 
 export const HOME = 'jobssh-system';
@@ -5,6 +7,9 @@ export const ACCOUNT = `system:serviceaccount:${HOME}:jobssh`;
 export const CACHE = process.env.JOBSSH_CACHE ?? '/var/tmp/jobssh-cache';
 export const HELM_3 = `${CACHE}/helm3/bin/helm`;
 export const NODE_24 = `${CACHE}/node/bin/node`;
+export const MEMORY_LIMIT_MIB = parseInt(
+  parse(readFileSync('charts/jobssh/values.yaml', 'utf8')).resources.limits.memory,
+);
 
 export function installChart(values = {}, { helm = 'helm', flags = [] } = {}) {
   const args = [

@@ -2,10 +2,10 @@
 // the Deployment's arguments, the service account's token, and an endpoint in the Service.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { HOME, installChart, uninstallChart } from './chart.js';
+import { HOME, NODE_24, installChart, uninstallChart } from './chart.js';
 import { suspendedJob } from './jobs.js';
 import { SERVER, create, get, kubeconfigFor, kubectl, pathTo, remove, removeNamespaces, request } from './kube.js';
 import { eventually } from './shell.js';
@@ -16,6 +16,31 @@ export const NODE_IP = '10.88.0.1';
 export const allLogs = [];
 const replicas = new Set();
 let nextPort = 20_000;
+
+/** Options for `Replica.start` that run it with the image's Node, flags and variables. */
+export function asInImage(env) {
+  const dockerfile = readFileSync('Dockerfile', 'utf8');
+  const [, ...words] = JSON.parse(/^ENTRYPOINT (.*)/m.exec(dockerfile)[1].replace('/app/', 'dist/'));
+  const variables = dockerfile
+    .match(/(?<=^ENV ).*/gm)
+    .at(-1)
+    .split(' ');
+  return {
+    command: [NODE_24, ...words],
+    env: { ...Object.fromEntries(variables.map((variable) => variable.split('='))), ...env },
+  };
+}
+
+/** The variables for a replica whose clock is this far ahead, so that keys are due. */
+export function clockAhead(seconds) {
+  const code = `const Real = Date;
+    globalThis.Date = new Proxy(Real, { construct: (_, args) => new Real(...(args.length ? args : [Real.now() + ${seconds}e3])) });`;
+  return { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(code)}` };
+}
+
+export function residentMiB({ pid }, field = 'VmRSS') {
+  return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
+}
 
 export class Replica {
   lines = [];
