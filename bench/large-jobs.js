@@ -3,9 +3,9 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { statefulSet, suspendedJob, template, unannotated } from '../test/support/jobs.js';
 import { appears, create, filesOf, pathTo, request } from '../test/support/kube.js';
+import { residentMiB } from '../test/support/replica.js';
 import { must, range } from '../test/support/shell.js';
 import { median, show, timed } from './figures.js';
-import { residentMiB } from './memory.js';
 import { benchJob, benchNamespace, startJobssh } from './subjects.js';
 
 /** The median time of each piece of work. They take turns. */

@@ -1,18 +1,14 @@
 import { spawn } from 'node:child_process';
-import { randomBytes } from 'node:crypto';
+import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { suspendedJob, unannotated } from '../test/support/jobs.js';
 import { create, secretWith } from '../test/support/kube.js';
-import { leaderAmong } from '../test/support/replica.js';
+import { leaderAmong, residentMiB } from '../test/support/replica.js';
 import { eventually, inParallel, range } from '../test/support/shell.js';
 import { show } from './figures.js';
 import { rate, timeOne } from './speed.js';
 import { benchNamespace, launchJobssh, startJobssh, viaJobssh } from './subjects.js';
-
-export function residentMiB({ pid }, field = 'VmRSS') {
-  return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]) / 1024;
-}
 
 /** All that the process has read, from sockets too. */
 function readMiB({ pid }) {
@@ -37,7 +33,11 @@ export async function memory() {
   show('idle, with its keys made ahead', await settled(replica), 'MiB', { 'empty Node': residentMiB(empty) });
   empty.kill();
 
-  await rate(await viaJobssh(), 5000);
+  // Each job's Secret holds a copy of one RSA key. That takes the same memory as 5,000 keys, and minutes less to make.
+  const many = await viaJobssh({ 'private-key-secret': 'key' });
+  const { privateKey } = generateKeyPairSync('rsa', { modulusLength: 2048 });
+  await create(many.namespace, secretWith('key', { id_rsa: privateKey.export({ format: 'pem', type: 'pkcs1' }) }));
+  await rate(many, 5000);
   const withJobs = await settled(replica);
   show('5,000 live RSA jobs', withJobs, 'MiB');
   show('  the peak on the way there', residentMiB(replica.child, 'VmHWM'), 'MiB');

@@ -1,16 +1,16 @@
 // The three ways from a job to its Secret: jobssh, the floor, and Volcano's plugin.
-import { readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { installChart } from '../test/support/chart.js';
 import { installCrds } from '../test/support/crds.js';
 import { annotations, template, unannotated, volcanoJob } from '../test/support/jobs.js';
 import { appears, create, kubectl, list, newNamespace, open, pathTo, request } from '../test/support/kube.js';
-import { Replica, leaderAmong } from '../test/support/replica.js';
+import { Replica, asInImage, leaderAmong } from '../test/support/replica.js';
 import { eventually } from '../test/support/shell.js';
 
 const VOLCANO = 'batch.volcano.sh/v1alpha1';
 const BASELINE = { baseline: 'yes' };
+const METADATA_LIST = { Accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1' };
 const used = [];
 
 /** One replica, run as the image runs it. It leads, and its pool is full, when this resolves. */
@@ -22,11 +22,7 @@ export async function startJobssh(pool = 256) {
 }
 
 export function launchJobssh(pool) {
-  const dockerfile = readFileSync('Dockerfile', 'utf8');
-  const [, ...words] = JSON.parse(/^ENTRYPOINT (.*)/m.exec(dockerfile)[1].replace('/app/', 'dist/'));
-  const variables = /^ENV (.*)/m.exec(dockerfile)[1].split(' ');
-  const env = Object.fromEntries(variables.map((variable) => variable.split('=')));
-  return Replica.start({ command: [process.execPath, ...words], env, args: [`--key-pool=${pool}`] });
+  return Replica.start({ ...asInImage(), args: [`--key-pool=${pool}`] });
 }
 
 /** Installs the chart so that its webhooks and policies leave out the baselines' namespaces. */
@@ -50,10 +46,16 @@ export async function benchNamespace(labels) {
 
 /** Waits until all is gone, so that the garbage collector takes no time from the next part. */
 export async function clearUp() {
-  for (const namespace of used.splice(0)) {
-    await request('DELETE', pathTo('namespaces', undefined, namespace));
-    await eventually(async () => (await list('namespaces')).every(({ metadata }) => metadata.name !== namespace), 900);
-  }
+  const namespaces = used.splice(0);
+  // With the Secrets gone first, the garbage collector has none to delete one by one. A call that times out leaves some.
+  await Promise.allSettled(
+    namespaces.map((name) => request('DELETE', pathTo('secrets', name), undefined, METADATA_LIST)),
+  );
+  await Promise.all(namespaces.map((name) => request('DELETE', pathTo('namespaces', undefined, name))));
+  await eventually(
+    async () => (await list('namespaces')).every(({ metadata }) => !namespaces.includes(metadata.name)),
+    900,
+  );
 }
 
 /** A PyTorchJob, since no operator here acts on it: another controller's work would hide jobssh's in the floor. */

@@ -1,0 +1,87 @@
+// What large jobs cost the controller, and what one tenant's slow keys cost another.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { MEMORY_LIMIT_MIB } from '../test/support/chart.js';
+import { suspendedJob } from '../test/support/jobs.js';
+import { create, pathTo, request } from '../test/support/kube.js';
+import { jobWithLargeTemplate, jobWithManyReplicas, jobWithSlowKeys } from '../test/support/large.js';
+import { leaderAmong, residentMiB } from '../test/support/replica.js';
+import { eventually, inParallel, range } from '../test/support/shell.js';
+import { median, show, timed } from './figures.js';
+import { timeOne } from './speed.js';
+import { benchJob, benchNamespace, launchJobssh, startJobssh, viaJobssh } from './subjects.js';
+
+const RECONCILED = 'controller_runtime_reconcile_total{controller="jobssh",result="success"';
+
+function idle(replica, reconciles) {
+  return eventually(
+    async () => (await replica.metric(RECONCILED)) >= reconciles && (await replica.metric('workqueue_depth')) === 0,
+    300,
+  );
+}
+
+export async function restart() {
+  const first = await startJobssh(0);
+  const namespace = await benchNamespace();
+  await inParallel(range(100), 2, (index) => create(namespace, jobWithLargeTemplate(`large${index}`)));
+  await inParallel(range(300), 2, (index) => create(namespace, jobWithManyReplicas(`many${index}-`)));
+  await idle(first, 400);
+  const limit = { "the chart's limit": MEMORY_LIMIT_MIB };
+  show('100 jobs of 1 MB and 300 of 11,000 replicas: peak memory', residentMiB(first.child, 'VmHWM'), 'MiB', limit);
+  await first.stop();
+
+  const started = performance.now();
+  const replica = await leaderAmong([await launchJobssh(0)]);
+  show('a restart with them: until it is ready', (performance.now() - started) / 1000, 's');
+  await idle(replica, 400);
+  show('  until every job has been looked at', (performance.now() - started) / 1000, 's');
+  show('  peak memory', residentMiB(replica.child, 'VmHWM'), 'MiB', limit);
+}
+
+/** The times of ten new jobs, one after another. */
+async function tenJobs(subject, prefix) {
+  const times = [];
+  for (const index of range(10))
+    times.push((await Promise.all([timeOne(subject, `${prefix}${index}`), sleep(500)]))[0]);
+  return times;
+}
+
+export async function fairness() {
+  const replica = await startJobssh(0);
+  const [other, greedy] = [await viaJobssh(), await benchNamespace()];
+  const quiet = await tenJobs(other, 'quiet');
+  await inParallel(range(40), 8, (index) => create(greedy, jobWithSlowKeys(`slow${index}`)));
+  const busy = await tenJobs(other, 'busy');
+  show('RSA job beside 40 x 1,024 rsa-4096 keys (median of 10)', median(busy), 'ms', { alone: median(quiet) });
+  show('  the slowest', Math.max(...busy), 'ms', { alone: Math.max(...quiet) });
+
+  const slowKeys = () => replica.metric('jobssh_keys_generated_total{type="rsa-4096"');
+  await request('DELETE', `${pathTo('jobs', greedy)}?propagationPolicy=Background`);
+  const atEnd = await slowKeys();
+  await sleep(5000);
+  show('  keys begun in the 5 s after those jobs were deleted', (await slowKeys()) - atEnd, '');
+
+  await admissionsBesideIdleKeys(replica, other.namespace);
+}
+
+/** A change of the wait-timeout has the controller look at every key, and leaves them all as they are. */
+async function admissionsBesideIdleKeys(replica, namespace) {
+  const made = () => replica.metric('jobssh_keys_generated_total{type="ed25519"');
+  await create(namespace, suspendedJob('keys', { 'key-type': 'ed25519', 'key-scope': 'replica' }, { replicas: 1024 }));
+  await eventually(async () => (await sleep(500), (await made()) >= 1024), 300);
+  const dryRun = `${pathTo('pytorchjobs', namespace, undefined, 'kubeflow.org/v1')}?dryRun=All`;
+  const slowestOfFive = async () => {
+    const times = [];
+    while (times.length < 5) times.push(await timed(() => request('POST', dryRun, benchJob('x'))));
+    return Math.max(...times);
+  };
+  const [before, during] = [[], []];
+  for (const round of range(10)) {
+    await sleep(500);
+    before.push(await slowestOfFive());
+    await request('PATCH', pathTo('jobs', namespace, 'keys'), {
+      metadata: { annotations: { 'jobssh.dev/wait-timeout': `${round + 1}s` } },
+    });
+    during.push(await slowestOfFive());
+  }
+  show('slowest of 5 admissions while 1,024 keys are looked at', median(during), 'ms', { idle: median(before) });
+}
