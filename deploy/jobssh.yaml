@@ -338,6 +338,20 @@ webhooks:
       # An outage must not hold up the removal of a finalizer.
       - name: not-being-deleted
         expression: "!has(object.metadata.deletionTimestamp)"
+      # Nor must it keep a queue such as Kueue from making room. While jobssh's own annotations and label stay as they
+      # are, these updates pass unseen: of a served job's metadata alone, one that suspends a job, and one that resets a
+      # suspended Job's template. A suspended job has no pods, and the update that resumes it is checked.
+      - name: needs-a-look
+        expression: >-
+          oldObject == null || !has(object.spec) || !has(oldObject.spec)
+          || object.metadata.?labels[?'jobssh.dev/job-kind'] != oldObject.metadata.?labels[?'jobssh.dev/job-kind']
+          || [object, oldObject].exists(each, each.metadata.?annotations.orValue({}).exists(name, name.contains('jobssh.dev/')
+          && object.metadata.?annotations[?name] != oldObject.metadata.?annotations[?name]))
+          || !((object.metadata.?labels[?'jobssh.dev/job-kind'].hasValue() && object.spec == oldObject.spec)
+          || ((object.spec.?suspend.orValue(false) == true || object.spec.?runPolicy.?suspend.orValue(false) == true) && (!(oldObject.spec.?suspend.orValue(false) == true || oldObject.spec.?runPolicy.?suspend.orValue(false) == true)
+          || object.spec == oldObject.spec
+          || (request.resource.group == 'batch' && (object.spec.?completions == oldObject.spec.?completions
+          || oldObject.metadata.?annotations[?'kueue.x-k8s.io/stopping'].hasValue())))))
   - name: pods.jobssh.dev
     clientConfig:
       service:
@@ -398,7 +412,7 @@ spec:
           && (oldObject == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(oldObject.metadata.labels) && 'jobssh.dev/job-id' in oldObject.metadata.labels))
           && (object == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(object.metadata.labels) && 'jobssh.dev/job-id' in object.metadata.labels && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh' && has(object.metadata.ownerReferences)))
           && (object == null || !(request.resource.resource == 'secrets') || (dyn(object).type == 'Opaque' && !(has(object.metadata.annotations) && 'kubernetes.io/service-account.name' in object.metadata.annotations)))
-          && (object == null || request.resource.resource == 'secrets' || (dyn(object).spec.type == 'ClusterIP' && dyn(object).spec.?clusterIP.orValue('') == 'None' && !has(dyn(object).spec.externalIPs) && has(dyn(object).spec.selector) && 'jobssh.dev/job-id' in dyn(object).spec.selector)))
+          && (object == null || request.resource.resource != 'services' || (dyn(object).spec.type == 'ClusterIP' && dyn(object).spec.?clusterIP.orValue('') == 'None' && !has(dyn(object).spec.externalIPs) && has(dyn(object).spec.selector) && 'jobssh.dev/job-id' in dyn(object).spec.selector)))
   validations:
     - message: jobssh may change or delete only what it made
       reason: Forbidden
@@ -415,7 +429,7 @@ spec:
     - message: jobssh may write only headless Services that select one job's pods
       reason: Forbidden
       expression: >-
-        object == null || request.resource.resource == 'secrets' || (dyn(object).spec.type == 'ClusterIP' && dyn(object).spec.?clusterIP.orValue('') == 'None' && !has(dyn(object).spec.externalIPs) && has(dyn(object).spec.selector) && 'jobssh.dev/job-id' in dyn(object).spec.selector)
+        object == null || request.resource.resource != 'services' || (dyn(object).spec.type == 'ClusterIP' && dyn(object).spec.?clusterIP.orValue('') == 'None' && !has(dyn(object).spec.externalIPs) && has(dyn(object).spec.selector) && 'jobssh.dev/job-id' in dyn(object).spec.selector)
 ---
 # jobssh must set its caBundle. It must not be able to widen its webhooks to every pod, or point them elsewhere.
 apiVersion: admissionregistration.k8s.io/v1
@@ -441,11 +455,19 @@ spec:
     - name: after
       expression: >-
         object.webhooks.map(w, [dyn(w.name), dyn(w.rules), dyn(w.objectSelector), dyn(w.namespaceSelector),
-          dyn(w.failurePolicy), dyn(w.?matchConditions), dyn(w.clientConfig.?service), dyn(w.clientConfig.?url)])
+          dyn(w.failurePolicy), dyn(w.?matchConditions), dyn(w.clientConfig.?service), dyn(w.clientConfig.?url),
+          dyn(w.timeoutSeconds), dyn(w.reinvocationPolicy), dyn(w.sideEffects), dyn(w.matchPolicy),
+          dyn(w.admissionReviewVersions)])
+        + [[dyn(object.metadata.?labels), dyn(object.metadata.?annotations),
+          dyn(object.metadata.?ownerReferences), dyn(object.metadata.?finalizers)]]
     - name: before
       expression: >-
         oldObject.webhooks.map(w, [dyn(w.name), dyn(w.rules), dyn(w.objectSelector), dyn(w.namespaceSelector),
-          dyn(w.failurePolicy), dyn(w.?matchConditions), dyn(w.clientConfig.?service), dyn(w.clientConfig.?url)])
+          dyn(w.failurePolicy), dyn(w.?matchConditions), dyn(w.clientConfig.?service), dyn(w.clientConfig.?url),
+          dyn(w.timeoutSeconds), dyn(w.reinvocationPolicy), dyn(w.sideEffects), dyn(w.matchPolicy),
+          dyn(w.admissionReviewVersions)])
+        + [[dyn(oldObject.metadata.?labels), dyn(oldObject.metadata.?annotations),
+          dyn(oldObject.metadata.?ownerReferences), dyn(oldObject.metadata.?finalizers)]]
   validations:
     - message: jobssh may change only the caBundle of its webhooks
       reason: Forbidden

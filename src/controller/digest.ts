@@ -1,10 +1,10 @@
 // Digests of all that jobssh sets in an object, so that a plan can be compared with a cache that keeps no content.
 import type { V1ObjectMeta, V1ServiceSpec } from '@kubernetes/client-node';
-import { digestOf, type Files } from '../plan/keys.js';
+import { digestOf } from '../plan/keys.js';
 import type { OwnedType } from '../plan/needs.js';
 import { MANAGED_BY } from '../plan/owned.js';
+import { withScriptsAbridged } from '../plan/secret-data.js';
 import { SECRET_ANNOTATIONS } from '../plan/secrets.js';
-import { SCRIPTS } from '../pod-scripts/scripts.js';
 import { NOTES } from './notes.js';
 
 export const OWN_ANNOTATIONS: string[] = [...Object.values(SECRET_ANNOTATIONS), ...Object.values(NOTES)];
@@ -16,23 +16,8 @@ function ownMetadata({ labels, annotations }: V1ObjectMeta = {}): unknown[] {
   ];
 }
 
-/** The scripts are most of a small job's Secret and the same in each, so they are encoded once and never hashed. */
-const ENCODED_SCRIPTS = new Map(Object.values(SCRIPTS).map((text) => [text, Buffer.from(text).toString('base64')]));
-const SCRIPT_DATA = new Map(Object.entries(SCRIPTS).map(([name, text]) => [name, ENCODED_SCRIPTS.get(text)]));
-
-/** Files as a Secret's `data`. */
-export function encoded(files: Files): Record<string, string> {
-  const encode = (name: string, text: string): string =>
-    (SCRIPT_DATA.has(name) && ENCODED_SCRIPTS.get(text)) || Buffer.from(text).toString('base64');
-  return Object.fromEntries(Object.entries(files).map(([name, text]) => [name, encode(name, text)]));
-}
-
 export function secretDigest(metadata: V1ObjectMeta, data: Record<string, string>): string {
-  const entries = Object.entries(data).map(([name, text]): [string, string] => [
-    name,
-    SCRIPT_DATA.get(name) === text ? '(our script)' : text,
-  ]);
-  return digestOf({ ...Object.fromEntries(entries), '': JSON.stringify(ownMetadata(metadata)) });
+  return digestOf({ ...withScriptsAbridged(data), '': JSON.stringify(ownMetadata(metadata)) });
 }
 
 export function objectDigest(

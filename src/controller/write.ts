@@ -5,11 +5,12 @@ import { hasCode } from '../kube/errors.js';
 import { pathOf } from '../kube/resources.js';
 import { KEY_MATERIAL, keySettingsOf, type Files } from '../plan/keys.js';
 import { OWNED_TYPES, type OwnedType, type PlannedObject } from '../plan/needs.js';
+import { encoded } from '../plan/secret-data.js';
 import type { PlannedSecret } from '../plan/secrets.js';
 import { activeJobIn } from './cached-job.js';
 import type { CachedObject, StoredObject } from './cached-object.js';
 import { report, type Context } from './context.js';
-import { OWN_ANNOTATIONS, encoded, objectDigest, secretDigest } from './digest.js';
+import { OWN_ANNOTATIONS, objectDigest, secretDigest } from './digest.js';
 import { NOTES, UID_NOTE } from './notes.js';
 
 /** The job that the work was for is gone, ending or replaced. Its watch brings the next step. */
