@@ -4,7 +4,7 @@ import type { PodTemplate } from './schema.js';
 const DEVICE =
   /^(v?gpu(s|-number|-count|num)?|gpu\..+|mig-.+|gaudi|i915|xe|ascend.*|neuron(device|core)?|[dgimnptx]pu|[dg]cu(num)?|dcu-.+|v?mlu.*)$/i;
 /** These measure a device's memory or compute, or count its ports. */
-const MEASURE = /mem|-cores?$|ratio|percent|priority|monitoring/i;
+const MEASURE = /mem|[-.]v?cores?$|ratio|percent|priority|monitoring/i;
 
 function isAccelerator(resource: string): boolean {
   const [, name = ''] = resource.split('/');
