@@ -7,6 +7,7 @@ import { jobSecret, keySecret } from '../plan/secrets.js';
 import { sizeOf } from '../plan/size.js';
 import type { KeyPair } from '../ssh/keys.js';
 import { announce, announceLoss } from './announce.js';
+import { awaitRescue, stopAwaitingRescue } from './await-rescue.js';
 import type { CachedObject } from './cached-object.js';
 import { claim, readHolder, withRetries, type Source } from './claim.js';
 import { report, type Context } from './context.js';
@@ -15,15 +16,12 @@ import { NOTES } from './notes.js';
 import { RUNNING, podNames } from './pods.js';
 import { settingsFor } from './release.js';
 import { checkKeySettings, continuesWith, hasOtherKeySettings, orphansInTheWay } from './succession.js';
-import { NotYet, saveObject, saveSecret, type Found } from './write.js';
+import { saveObject, saveSecret, type Found } from './write.js';
 
 export interface Provisioned {
   id: string;
   keys: Files;
 }
-
-/** How long after it first listed a job a replica leaves it to the others to bring back keys that it never saw. */
-const RESCUE_MS = 10_000;
 
 const underWay = new Map<string, Promise<unknown>>();
 
@@ -104,15 +102,10 @@ async function provision(context: Context, job: Job, forAdmission: boolean, sour
   const planned = jobSecret(job, id, keys, authority, cluster);
   planned.metadata.annotations = { ...planned.metadata.annotations, [NOTES.size]: sizeOf(job), [NOTES.release]: note };
   const outcome = await saveSecret(context, job, main, planned);
+  if (outcome === 'made') stopAwaitingRescue(context, job);
   if (lost) announceLoss(context, job, id, planned.metadata.name);
   else announce(context, job, planned.metadata.name, outcome);
   return { id, keys };
-}
-
-/** For a job that seems to have had keys. Throws while another replica may still bring them back. */
-function awaitRescue({ store }: Context, job: Job): void {
-  const listedAt = store.job(job)?.listedAt ?? -Infinity;
-  if (performance.now() - listedAt < RESCUE_MS) throw new NotYet('another replica may remember the keys');
 }
 
 /** A pod cannot run without having mounted the Secret, so running pods mean that there were keys before. */

@@ -5,6 +5,7 @@ import { neededObjects, withRole, type NeedIn } from '../plan/needs.js';
 import { secretNameOf } from '../plan/owned.js';
 import { keySecret } from '../plan/secrets.js';
 import type { KeyPair } from '../ssh/keys.js';
+import { awaitRescue, mayBeRescued } from './await-rescue.js';
 import type { CachedObject } from './cached-object.js';
 import { withRetries } from './claim.js';
 import { report, type Context } from './context.js';
@@ -46,24 +47,26 @@ export class ReplicaKeys {
     if (!main || !authority) return true;
 
     const signer = { job, id: main.id, authority };
-    const pending = await this.pendingAmong(
-      signer,
-      withRole(needs, 'replica').filter(({ name }) => only(name)),
-    );
+    const wanted = withRole(needs, 'replica').filter(({ name }) => only(name));
+    const { known, missing } = await this.pendingAmong(signer, wanted);
+    // Keys that are in use come before those that have yet to be made.
+    const pending = mayBeRescued(this.context, job) ? known : [...known, ...missing];
+    if (pending.length === 0 && missing.length > 0) awaitRescue(this.context, job);
     const results: PromiseSettledResult<Outcome>[] = [];
     for (const end = performance.now() + TURN_MS; pending.length > 0 && performance.now() < end;)
       results.push(
         ...(await Promise.allSettled(pending.splice(0, AT_ONCE).map((need) => this.provision(signer, need)))),
       );
 
+    const done = results.length === known.length + missing.length;
     this.tell(
       job,
       results.flatMap((each) => (each.status === 'fulfilled' ? [each.value] : [])),
-      pending.length === 0,
+      done,
     );
     const failure = results.find((each) => each.status === 'rejected');
     if (failure) throw failure.reason;
-    return pending.length === 0;
+    return done;
   }
 
   forget(key: string): void {
@@ -74,19 +77,22 @@ export class ReplicaKeys {
     return this.context.store.owned('Secret', job.namespace, name);
   }
 
-  /** Keys that are in use come before those that have yet to be made. */
-  private async pendingAmong(signer: Signer, needs: NeedIn<'replica'>[]): Promise<NeedIn<'replica'>[]> {
-    const [stale, missing]: [typeof needs, typeof needs] = [[], []];
+  /** The replicas whose Secret needs a write, by whether this process knows a key of theirs. */
+  private async pendingAmong(
+    signer: Signer,
+    needs: NeedIn<'replica'>[],
+  ): Promise<Record<'known' | 'missing', typeof needs>> {
+    const [known, missing]: [typeof needs, typeof needs] = [[], []];
     let sliceEnd = performance.now() + SLICE_MS;
     for (const need of needs) {
       const existing = this.cached(signer.job, need);
-      if (!existing) missing.push(need);
-      else if (!this.isSettled(signer, existing)) stale.push(need);
+      if (!existing?.keys && !this.context.store.rescue.find(signer.job, need.name)) missing.push(need);
+      else if (!existing || !this.isSettled(signer, existing)) known.push(need);
       if (performance.now() < sliceEnd) continue;
       await nextTurn();
       sliceEnd = performance.now() + SLICE_MS;
     }
-    return [...stale, ...missing];
+    return { known, missing };
   }
 
   private isSettled({ job, id, authority }: Signer, existing: CachedObject): boolean {

@@ -170,7 +170,7 @@ test('a second release with other podNetworks follows the first, and any other r
 });
 
 test("40 jobs of 1,024 slow keys hold up neither another namespace's job nor a renewal, and the work ends with them", async () => {
-  const [greedy, other] = await Promise.all([newNamespace(), newNamespace(), Replica.start(asInImage())]);
+  const [greedy, other, replica] = await Promise.all([newNamespace(), newNamespace(), Replica.start(asInImage())]);
   const renewing = { 'key-type': 'rsa', 'key-lifetime': '10m', 'key-scope': 'replica' };
   const replicaKeys = async (namespace, job) =>
     (await list('secrets', namespace, `jobssh.dev/job-name=${job}`)).flatMap(({ data }) => data['id_rsa.pub'] ?? []);
@@ -180,17 +180,19 @@ test("40 jobs of 1,024 slow keys hold up neither another namespace's job nor a r
   }
   const before = [...(await replicaKeys(greedy, 'renews')), ...(await replicaKeys(other, 'renews'))];
   await inParallel(range(40), 8, (index) => create(greedy, jobWithSlowKeys(`slow${index}`)));
-  await stopReplicas();
 
-  // Progress is counted in the slow keys that were made meanwhile, which does not depend on the machine's load.
-  const replica = await Replica.start(asInImage(clockAhead(250)));
+  // Progress is counted in the slow keys that were begun meanwhile, which depends little on the machine's load.
   const slowKeys = () => replica.metric('jobssh_keys_generated_total{type="rsa-4096"');
+  const beforeRenewal = await eventually(async () => (await slowKeys()) || false);
+  // With a longer lifetime, the keys are due at once.
+  for (const namespace of [greedy, other])
+    await patch('jobs', namespace, 'renews', { metadata: { annotations: { 'jobssh.dev/key-lifetime': '1h' } } });
   await eventually(async () => {
     const now = [...(await replicaKeys(greedy, 'renews')), ...(await replicaKeys(other, 'renews'))];
     return now.every((key) => !before.includes(key));
   });
-  expect(await slowKeys()).toBeLessThan(30);
-  const start = await eventually(async () => (await slowKeys()) || false);
+  const start = await slowKeys();
+  expect(start - beforeRenewal).toBeLessThan(12);
   await create(other, suspendedJob('new', { 'key-type': 'rsa' }));
   await appears('secrets', other, 'new-ssh');
   expect((await slowKeys()) - start).toBeLessThan(12);

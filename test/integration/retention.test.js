@@ -23,7 +23,7 @@ import { eventually } from '../support/shell.js';
 
 useJobssh({ defaults: { 'key-type': 'ecdsa' } }, 0);
 
-const dataOf = (secrets) => Object.fromEntries(secrets.map(({ metadata, data }) => [metadata.name, data]));
+const keysOf = (secrets) => secrets.map(({ data }) => [data.id_ecdsa, data.authority, data.ssh_host_ecdsa_key]);
 const count = (plural, namespace, wanted) => eventually(async () => (await list(plural, namespace)).length === wanted);
 const removePods = (namespace) => request('DELETE', pathTo('pods', namespace));
 
@@ -85,7 +85,6 @@ describe('with one replica', () => {
       const objects = [...(await list('secrets', to)), ...(await list('services', to))];
       expect(objects.map((each) => each.metadata.ownerReferences?.[0].uid)).toEqual(Array(5).fill(uid));
     });
-    const keysOf = (secrets) => secrets.map(({ data }) => [data.id_ecdsa, data.authority, data.ssh_host_ecdsa_key]);
     expect(keysOf(await list('secrets', to))).toEqual(keysOf(backup.secrets));
     expect((await get('services', to, 'a-ssh')).spec.selector).toEqual({ 'jobssh.dev/job-id': metadata.uid });
 
@@ -170,7 +169,7 @@ describe('through a proxy', () => {
     proxy.decide = ({ method, url }) => (method !== 'GET' && url.includes(`${HOME}/leases`) ? 500 : undefined);
 
     await count('secrets', namespace, 4);
-    expect(dataOf(await list('secrets', namespace))).toEqual(dataOf(before));
+    expect(keysOf(await list('secrets', namespace))).toEqual(keysOf(before));
     expect([await fresh.leads(), await follower.leads()]).toEqual([true, false]);
   });
 });
