@@ -71,9 +71,10 @@ export class Store {
     return !scopes.some(({ owned }) => owned.get('Secret')?.loading) && scopes.some(isWatched);
   }
 
-  /** Whether the caches that this job's keys depend on have been filled. */
+  /** Whether the caches that this job's keys depend on have been filled, and the others have been tried. */
   knows({ kind, namespace }: JobRef): boolean {
     const scope = this.scopeOf(namespace);
+    if ([...(scope?.owned.values() ?? [])].some((each) => each.loading)) return false;
     return [scope?.jobs.get(kind), scope?.owned.get('Secret')].every((each) => each && each.state !== 'starting');
   }
 

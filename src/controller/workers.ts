@@ -107,7 +107,9 @@ export class Workers implements Queues {
   private async restore(key: string): Promise<number | undefined> {
     const { context } = this;
     const { rescue } = context.store;
-    if (this.isLeading() || !rescue.hasAny(key)) return undefined;
+    if (!rescue.hasAny(key)) return undefined;
+    // A leader restores as it reconciles, but it may stop leading first.
+    if (this.isLeading()) return 10 * LEADER_FIRST_MS;
     const live = activeJobIn(await context.store.liveJob(jobRefOf(key)));
     if (!live) return undefined;
     const { job } = servedAs(context, live);

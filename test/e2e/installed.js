@@ -6,7 +6,7 @@ import { running } from '../support/pods.js';
 import { webhookAnswers } from '../support/replica.js';
 
 /** No keys are made ahead: the test machine's cores are better spent on pods. */
-export const VALUES = { keyPoolSize: 0 };
+export const VALUES = { jobNetworkPolicies: true, keyPoolSize: 0 };
 
 /** jobssh as an operator installs it: the image, by Helm. */
 export function useInstalledJobssh() {

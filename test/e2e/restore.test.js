@@ -5,7 +5,7 @@ import { expectLogin, running } from '../support/pods.js';
 import { eventually } from '../support/shell.js';
 import { pair, useInstalledJobssh } from './installed.js';
 
-useInstalledJobssh({ jobNetworkPolicies: true });
+useInstalledJobssh();
 
 test.concurrent('after a restore as Velero does it, restored pods and new ones log in to each other', async () => {
   const [[original], namespace] = await Promise.all([pair({ 'key-type': 'ecdsa' }), newNamespace()]);

@@ -21,15 +21,7 @@ import {
 } from '../support/kube.js';
 import { jobWithLargeTemplate, jobWithManyReplicas, jobWithSlowKeys } from '../support/large.js';
 import { volcanoPod } from '../support/operators.js';
-import {
-  Replica,
-  asInImage,
-  clockAhead,
-  leaderAmong,
-  residentMiB,
-  stopReplicas,
-  useJobssh,
-} from '../support/replica.js';
+import { Replica, asInImage, leaderAmong, residentMiB, stopReplicas, useJobssh } from '../support/replica.js';
 import { eventually, inParallel, must, range } from '../support/shell.js';
 
 const VALUES = { defaults: { 'key-type': 'ecdsa' } };
