@@ -44,12 +44,15 @@ export async function renderObject({ value }: ManifestObject, options: RenderOpt
   const { kind } = found;
   const given = asJobObject(found.job);
   const metadata = { ...given.metadata, namespace: given.metadata?.namespace || options.namespace, uid: UID };
-  const { cluster } = options;
+  // There is no installation to ask, so a NetworkPolicy is shown, with a warning.
+  const cluster = { ...options.cluster, jobNetworkPolicies: true };
   const { object, newlyServed: job, warnings: more } = admitJob(kind, { ...given, metadata }, undefined, cluster);
   warnings.push(...more);
   if (!job) return { objects: [], warnings };
 
   const needs = neededObjects(job, UID);
+  if (needs.some(({ type }) => type === 'NetworkPolicy'))
+    warnings.push('the cluster refuses jobssh.dev/network-policy unless the chart value jobNetworkPolicies is true');
   const [first] = withRole(needs, 'replica');
   if (first) warnings.push(`each replica gets a Secret with its own key; only that of ${first.host} is shown`);
   const secrets = await secretsFor(job, needs, authorKey(job, options, warnings), cluster);

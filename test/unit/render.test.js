@@ -58,6 +58,14 @@ test.concurrent("the author's key is found in the manifest, and printed only wit
   expect(items[0].stringData).toMatchObject({ id_ecdsa: privateKey, authorized_keys: `${publicKey}\n` });
 });
 
+test.concurrent("a job's NetworkPolicy is printed, with a warning that the chart must allow it", async () => {
+  const result = await render(JSON.stringify(indexedJob('a', { 'network-policy': 'ingress-egress' })));
+  expect(result).toMatchObject({ code: 0, stderr: expect.stringContaining('chart value jobNetworkPolicies') });
+  const policy = objectsIn(result).find(({ kind }) => kind === 'NetworkPolicy');
+  expect(policy).toMatchObject({ metadata: { name: 'a-ssh' }, spec: { policyTypes: ['Ingress', 'Egress'] } });
+  expect(policy.spec.ingress[0].from).toContainEqual({ podSelector: policy.spec.podSelector });
+});
+
 test.concurrent('a bad job is named with its line, and the others are still printed', async () => {
   const result = await render(`${YAML}---\n${stringify(indexedJob('bad', { port: 'ssh' }))}`);
   const line = YAML.split('\n').length + 1;
