@@ -113,7 +113,7 @@ export function jobSecret(
     hosts: job.groups || hasManyHosts(job) ? '' : namesIn(hostfile),
     roles: rolesFile(job),
     sshd_config: serverConfig(port === 'auto' ? 22 : port),
-    settings: `KEY=${keyFile}\nWAIT_SECONDS=${waitTimeout}\nRENEWED=${keyLifetime ? 'yes' : 'no'}\n`,
+    settings: `KEY=${keyFile}\nWAIT_SECONDS=${waitTimeout}\nRENEWED=${keyLifetime ? 'yes' : 'no'}\nJOBSSH_JOB=${job.name}\n`,
     ...(port === 'auto' && { [PORTS_FILE]: stanzas }),
     ...SCRIPTS,
   };

@@ -98,7 +98,7 @@ test('any job is refused in one line, or served with none of its free text in a 
       outcomes.served++;
       const { config, hostfile, sshd_config, settings, ...rest } = secretFiles(manifest);
       expect(config + hostfile + sshd_config + settings).not.toContain(MARKER);
-      expect(settings).toMatch(/^([A-Z_]+=\w+\n){3}$/);
+      expect(settings).toMatch(/^([A-Z_]+=\w+\n){3}JOBSSH_JOB=[-.a-z0-9]+\n$/);
       expect(hostfile).toMatch(/^([-a-z0-9]+( slots=|:)\d+\n)*$/);
       expect(rest).toMatchObject(SCRIPTS);
       expect(admitJob(job.kind, object, object, DEFAULT_CLUSTER).object).toEqual(object);
