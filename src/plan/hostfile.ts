@@ -56,14 +56,6 @@ export function hostfileOf(job: Job, group?: Group): string {
     .join('');
 }
 
-export function jobHostfile(job: Job): string {
-  return hostfileOf(job);
-}
-
-export function groupHostfile(job: Job, number: number, size: number | undefined): string {
-  return hostfileOf(job, { number, size });
-}
-
 /** Whether a launcher in this task's pods logs in to its own host, where no sshd may be listening. */
 export function logsInToItself({ settings }: Job, task: Task): boolean {
   return task.hostNetwork || launcherFor(settings.launcher).logsInToItself === true;

@@ -7,7 +7,7 @@ import { HOST_KEY } from '../ssh/paths.js';
 import { serverConfig } from '../ssh/server-config.js';
 import { authorityLine, hostKeyAlgorithms, knownHosts } from '../ssh/trust.js';
 import type { ClusterSettings } from './cluster-settings.js';
-import { hasManyHosts, jobHostfile, launcherVariables, logsInToItself, namesIn } from './hostfile.js';
+import { hasManyHosts, hostfileOf, launcherVariables, logsInToItself, namesIn } from './hostfile.js';
 import { AUTHORITY_KEY, KEY_MATERIAL, certificateIn, digestOf, keyFileIn, pairIn, type Files } from './keys.js';
 import { hostsSecretName, ownedMetadata, secretNameOf, variablesSecretName } from './owned.js';
 import { listFamilies, listPeers, listPorts } from './peers.js';
@@ -102,7 +102,7 @@ export function jobSecret(
     ...(authority && { [SECRET_ANNOTATIONS.authority]: fingerprint(authority.publicKey) }),
     ...metadata.annotations,
   };
-  const hostfile = jobHostfile(job);
+  const hostfile = hostfileOf(job);
   const files = {
     ...keys,
     authorized_keys: `${authority ? authorityLine(authority.publicKey) : publicKeys(keyFile).join('')}\n`,
@@ -123,7 +123,7 @@ export function jobSecret(
 /** Holds `hosts` for a job so large that its own Secret has no room for the names twice. */
 export function hostsSecret(job: Job, id: string): PlannedSecret | undefined {
   if (!hasManyHosts(job)) return undefined;
-  return { ...keySecret(job, id, hostsSecretName(job, id), {}), files: { hosts: namesIn(jobHostfile(job)) } };
+  return { ...keySecret(job, id, hostsSecretName(job, id), {}), files: { hosts: namesIn(hostfileOf(job)) } };
 }
 
 /**

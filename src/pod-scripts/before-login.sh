@@ -45,7 +45,7 @@ probe() {
     *"Could not resolve"* | *"Connecting to"*) ;;
     *) return 0 ;;
   esac
-  reason=$(printf '%s\n' "$log" | sed -n '/^debug/d; s/^ssh: //; s/[^[:print:]]//g; h; $p')
+  reason=$(printf '%s\n' "$log" | sed -n '/^debug/d; s/^ssh: //; s/^exe: //; s/[^[:print:]]//g; p' | tail -n 1)
   return 1
 }
 

@@ -11,6 +11,7 @@ set -eu
 . parts/places.sh
 . parts/passwd.sh
 out=$1 ssh_dir=$2
+MAX_HOME_KILOBYTES=8192
 
 # write MODE TARGET FILE...: those of the files that exist, one after the other.
 write() {
@@ -78,6 +79,22 @@ write_shadow() {
   place shadow /etc/shadow
 }
 
+# The runtime would make a missing home for root, as the parent of ssh-dir. A uid that the image does not know also gets
+# its own copy of a home that is another's, if that is small enough to keep in memory.
+place_home() {
+  if [ -e "$user_home" ]; then
+    [ -n "$added_account" ] && [ ! -w "$user_home" ] || return 0
+    kilobytes=$(du -sk "$user_home" 2>/dev/null) || true
+    kilobytes=${kilobytes%%[!0-9]*}
+    [ "${kilobytes:-$MAX_HOME_KILOBYTES}" -lt $MAX_HOME_KILOBYTES ] || return 0
+    cp -RP "$user_home/." "$out/home/" 2>/dev/null || true
+    rm -rf "$out/home/.ssh"
+  fi
+  # The runtime may mount the two in either order.
+  fill_ssh_dir "$out/home/.ssh" "$ssh_dir"
+  place home "$user_home"
+}
+
 need_tools cat chmod cp grep id ln mkdir rm
 read_uid
 default_home=${HOME:-/}
@@ -96,12 +113,7 @@ write_main_config sshd_config "$out/sshd_drop_in"
 write_shadow
 make_passwd >"$out/passwd"
 [ -z "$passwd_differs" ] || place passwd /etc/passwd
-# The runtime would make a missing home for root, as the parent of ssh-dir.
-if [ "$ssh_dir" = "$user_home/.ssh" ] && [ ! -e "$user_home" ]; then
-  # It may mount the two in either order.
-  fill_ssh_dir "$out/home/.ssh" "$ssh_dir"
-  place home "$user_home"
-fi
+[ "$ssh_dir" != "$user_home/.ssh" ] || place_home
 
 [ -d $toolkit ] || exit 0
 place_programs

@@ -1,9 +1,9 @@
 # shellcheck shell=sh
 # ssh needs the uid in passwd, and a login needs a shell and a home that exists.
 
-# Prints the passwd for the container. Sets user_home, and passwd_differs if the image's would not do.
+# Prints the passwd for the container. Sets user_home, added_account, and passwd_differs if the image's would not do.
 make_passwd() {
-  user_home='' passwd_differs='' has_nobody=''
+  user_home='' passwd_differs='' added_account='' has_nobody=''
   [ ! -r /etc/passwd ] || while IFS=: read -r name password id group comment dir shell || [ -n "$name" ]; do
     if [ "$id" = "$uid" ] && [ -z "$user_home" ]; then
       mend_account
@@ -32,7 +32,7 @@ mend_account() {
 }
 
 add_account() {
-  user_home=$default_home name=jobssh passwd_differs=yes
+  user_home=$default_home name=jobssh added_account=yes passwd_differs=yes
   case $ssh_dir in /root/*) ;; /?*/.ssh) user_home=${ssh_dir%/.ssh} ;; esac
   [ "$uid" != 0 ] || name=root user_home=/root
   printf '%s\n' "$name:*:$uid:$(id -g)::$user_home:/bin/sh"
