@@ -11,7 +11,11 @@ import { PODS, pathOf } from '../kube/resources.js';
 import { LIVE_DIR } from '../ssh/paths.js';
 import { hostNamed, type Access, type Host, type Site } from './site.js';
 
-const PRINT_HOSTFILE = `while read -r name rest; do echo "\${name%%:*}"; done <${LIVE_DIR}/hostfile`;
+/** The pod a-worker-0 may be of the job a or of the job a-worker, so it prints nothing for another job than $1. */
+const PRINT_HOSTS = `
+. ${LIVE_DIR}/settings
+[ "\${JOBSSH_JOB:-$1}" = "$1" ] || exit
+while read -r name rest; do echo "\${name%%:*}"; done <${LIVE_DIR}/hostfile`;
 /** How a first pod's name goes on after the job's, in the kinds whose pods have the names of their hosts. */
 const FIRST_PODS = ['0', 'worker-0', 'master-0', 'chief-0', 'launcher-0', 'mpimaster-0', 'mpiworker-0', 'default0-0'];
 
@@ -39,10 +43,9 @@ async function firstHostfile(
   const refusals: ExecForbidden[] = [];
   for (const pod of pods) {
     try {
-      const { stdout, code } = await executor.run({ namespace, pod }, ['/bin/sh', '-c', PRINT_HOSTFILE], 30_000);
-      const names = stdout.split('\n').filter(isDnsName);
-      // The pod a-worker-0 may be one of the job a-worker.
-      if (code === 0 && (site.seesPods || names.some((name) => name.startsWith(site.name)))) return { pod, names };
+      const command = ['/bin/sh', '-c', PRINT_HOSTS, 'jobssh', site.name];
+      const { stdout, code } = await executor.run({ namespace, pod }, command, 30_000);
+      if (code === 0) return { pod, names: stdout.split('\n').filter(isDnsName) };
     } catch (error) {
       // A role may name the pods that it is for.
       if (error instanceof ExecForbidden) refusals.push(error);

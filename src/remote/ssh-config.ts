@@ -4,6 +4,15 @@ import type { Site } from './site.js';
 
 /** The job's host key and the user's key are both of this type, which every OpenSSH and every FIPS policy allows. */
 const KEY_TYPE = 'ecdsa-sha2-nistp256';
+/** OpenSSH's own defaults, with the one first that processors do in hardware. */
+const CIPHERS = [
+  'aes256-gcm@openssh.com',
+  'chacha20-poly1305@openssh.com',
+  'aes128-gcm@openssh.com',
+  'aes256-ctr',
+  'aes192-ctr',
+  'aes128-ctr',
+];
 /** So many hosts are named for completion and for editors' menus. The patterns serve all. */
 const MOST_NAMED = 256;
 
@@ -40,6 +49,7 @@ export function settings(route: Route, program: string[]): string[] {
   return [
     `ProxyCommand ${helper(program, 'ssh-proxy', route)}`,
     'ProxyUseFdpass no',
+    'HostName %h',
     'CanonicalizeHostname no',
     `IdentityFile "${literal(identity)}"`,
     'IdentitiesOnly yes',
@@ -60,6 +70,7 @@ export function settings(route: Route, program: string[]): string[] {
     // A shared connection would outlive the right to exec, and another cluster may have a host of this name.
     'ControlPath none',
     'ServerAliveInterval 30',
+    `Ciphers ${CIPHERS.join(',')}`,
   ];
 }
 

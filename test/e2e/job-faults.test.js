@@ -47,7 +47,9 @@ test.concurrent('status and doctor name why each host does not run, and doctor a
     Object.assign(template.spec, hosts[name].spec);
     Object.assign(template.spec.containers[0], hosts[name].container);
   }
-  await runVolcano(await create(namespace, manifest), ['gone-0']);
+  const job = await create(namespace, manifest);
+  await appears('secrets', namespace, 'b-ssh');
+  await runVolcano(job, ['gone-0']);
 
   const causes = matching(Object.values(hosts).flatMap(({ cause }) => cause ?? []));
   await eventually(async () => expect(lines(await report('status', namespace, 'b'))).toEqual(causes));

@@ -208,7 +208,13 @@ describe('ssh-config', () => {
     writeFileSync(`${directory}/kube config`, kubeconfig.replaceAll('"test"', JSON.stringify(context)));
     const args = ['-n', namespace, '--kubeconfig', `${directory}/kube config`, 'again'];
     const own = await printSshConfig(directory, 'again.conf', args);
-    const hostile = ['User nobody', 'ProxyJump nowhere', 'PubkeyAuthentication no', 'HostKeyAlgorithms ssh-ed25519'];
+    const hostile = [
+      'User nobody',
+      'HostName %h.corp',
+      'ProxyJump nowhere',
+      'PubkeyAuthentication no',
+      'HostKeyAlgorithms ssh-ed25519',
+    ];
     const whole = `${directory}/config`;
     writeFileSync(whole, [`Include ${config} ${own}`, 'Host *', ...hostile, 'IdentityFile /none', ''].join('\n'));
     expect(await ssh(whole, alias('again-0'), 'id -u')).toEqual(said('0\n'));
