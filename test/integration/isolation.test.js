@@ -24,12 +24,14 @@ import { volcanoPod } from '../support/operators.js';
 import { Replica, asInImage, leaderAmong, residentMiB, stopReplicas, useJobssh } from '../support/replica.js';
 import { eventually, inParallel, must, range } from '../support/shell.js';
 
+const METADATA_ONLY = { Accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1' };
 const VALUES = { defaults: { 'key-type': 'ecdsa' } };
 useJobssh(VALUES, 0);
 beforeAll(() => installCrds('vcjob', 'pytorchjob', 'jobset'));
 afterEach(stopReplicas);
 
-const removeJobs = (namespace) => request('DELETE', `${pathTo('jobs', namespace)}?propagationPolicy=Background`);
+/** One by one, since a call for the whole collection answers with every job in it. */
+const removeJobs = (namespace, names) => inParallel(names, 4, (name) => remove('jobs', namespace, name));
 
 test.each(['/apis/batch.volcano.sh/v1alpha1/', '/services'])(
   'while %s answers 429 for 30 s, other jobs and pods are served',
@@ -189,7 +191,10 @@ test("40 jobs of 1,024 slow keys hold up neither another namespace's job nor a r
   await appears('secrets', other, 'new-ssh');
   expect((await slowKeys()) - start).toBeLessThan(12);
 
-  await removeJobs(greedy);
+  await removeJobs(
+    greedy,
+    range(40).map((index) => `slow${index}`),
+  );
   await eventually(
     async () =>
       (await replica.metric('jobssh_jobs{kind="job"')) ===
@@ -202,16 +207,20 @@ test("40 jobs of 1,024 slow keys hold up neither another namespace's job nor a r
 
 test('a restart with 100 jobs of 1 MB and 100 jobs of 11,000 replicas stays within the memory limit', async () => {
   const [namespace] = await Promise.all([newNamespace(), Replica.start(asInImage())]);
-  await inParallel(range(100), 2, async (index) => {
-    await create(namespace, jobWithLargeTemplate(`large${index}`));
-    await create(namespace, jobWithManyReplicas(`many${index}-`));
-  });
+  const jobs = range(100).flatMap((index) => [
+    jobWithLargeTemplate(`large${index}`),
+    jobWithManyReplicas(`many${index}-`),
+  ]);
+  await inParallel(jobs, 2, (job) => create(namespace, job, METADATA_ONLY));
   await stopReplicas();
   const replica = await Replica.start(asInImage());
   await eventually(async () => (await list('services', namespace)).length === 200, 200);
   await eventually(async () => (await replica.metric('workqueue_depth')) === 0 && (await replica.leads()));
   expect(residentMiB(replica.child, 'VmHWM')).toBeLessThan(MEMORY_LIMIT_MIB);
-  await removeJobs(namespace);
+  await removeJobs(
+    namespace,
+    jobs.map(({ metadata }) => metadata.name),
+  );
   await eventually(async () => (await list('services', namespace)).length === 0);
 }, 480_000);
 
