@@ -88,7 +88,10 @@ open_state
 # With no waiting at all, a worker would be gone before its leader has looked for it.
 patience=$((limit > 0 ? limit : 60))
 
-# The log is the command's, so sshd says only what goes wrong.
-PATH=$container_path JOBSSH_RUN=$state $live/serve -o LogLevel=ERROR &
+# The log is the command's, so sshd says only what goes wrong. With certificates it is also the record of who logged in.
+level=ERROR
+[ ! -e "$live/$KEY-cert.pub" ] || level=INFO
+PATH=$container_path JOBSSH_RUN=$state $live/serve -o LogLevel=$level &
 server=$!
+trap 'kill "$server" 2>/dev/null' EXIT
 if [ "$own_host" = "$leader" ]; then lead "$@"; else follow; fi

@@ -251,3 +251,9 @@ test.concurrent("with the toolkit, a user can edit the system's files with sudo"
     "sudo sed -i 's/^X11Forwarding yes/X11Forwarding no/' /etc/ssh/sshd_config && sudo useradd -r new && ssh a-0 id -un";
   expect(await sh(pod, script)).toMatchObject({ code: 0, stdout: 'mpiuser\n' });
 });
+
+test.concurrent('with fsGroup, a root script can chmod and append to the files in ~/.ssh', async () => {
+  const pod = await single({}, { securityContext: { fsGroup: 1337 } });
+  const script = 'chmod 600 ~/.ssh/* && echo "# mine" >>~/.ssh/authorized_keys && ssh a-0 hostname';
+  expect(await sh(pod, script)).toEqual({ code: 0, stdout: 'a-0\n', stderr: '' });
+});

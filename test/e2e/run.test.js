@@ -61,7 +61,11 @@ test.concurrent.each([
     ssh $host 'echo $JOBSSH_HOST $JOBSSH_INDEX $JOBSSH_COUNT $JOBSSH_FIRST'; done`;
   const pods = await completes(await start(['sh', '-c', script], options, spec));
   expect(await Promise.all(pods.map(exitOf))).toEqual([0, 0]);
-  expect(await Promise.all(pods.map(logOf))).toEqual([
+  const logs = await Promise.all(pods.map(logOf));
+  // With certificates, sshd logs each login. Its lines end in a carriage return.
+  const recordsLogins = 'key-scope' in options;
+  expect(logs[1].includes(' ID j-0 ')).toBe(recordsLogins);
+  expect(logs.map((log) => (recordsLogins ? log.replace(/^.*\r\n/gm, '') : log))).toEqual([
     [
       'jobssh run: waiting for 2 host(s) to accept a login, for 600s at most',
       'jobssh run: all hosts accept a login; starting sh',
