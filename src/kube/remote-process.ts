@@ -34,6 +34,7 @@ export class RemoteProcess {
   readonly stderr = new PassThrough();
   readonly outcome: Promise<Outcome>;
   private readonly error = new PassThrough();
+  private readonly received = new Map<number, Buffer[]>();
   private readonly pinger: NodeJS.Timeout;
 
   constructor(private readonly transport: Transport) {
@@ -47,19 +48,31 @@ export class RemoteProcess {
     for (const output of [this.stdout, this.stderr, this.error]) output.on('drain', () => transport.resume());
     this.outcome = text(this.error).then(outcomeIn);
     // A ping to a server that has closed resets the connection, and output that is still unread would be lost.
-    this.pinger = setInterval(() => this.stdout.writableNeedDrain || transport.ping(), PING_MS).unref();
+    this.pinger = setInterval(
+      () => this.stdout.writableNeedDrain || this.stderr.writableNeedDrain || transport.ping(),
+      PING_MS,
+    ).unref();
   }
 
-  /** For the protocol: data has come on a channel. */
+  /** For the protocol: data has come on a channel. What comes in one turn of the event loop is passed on together. */
   receive(channel: number, data: Buffer): void {
-    const output = [undefined, this.stdout, this.stderr, this.error][channel];
-    if (output?.writable && !output.write(data)) this.transport.pause();
+    if (this.received.size === 0) setImmediate(() => this.passOn());
+    if (!this.received.get(channel)?.push(data)) this.received.set(channel, [data]);
   }
 
   /** For the protocol: the connection has closed. */
   closed(): void {
     clearInterval(this.pinger);
+    this.passOn();
     for (const output of [this.stdout, this.stderr, this.error]) output.end();
+  }
+
+  private passOn(): void {
+    for (const [channel, pieces] of this.received) {
+      const output = [undefined, this.stdout, this.stderr, this.error][channel];
+      if (output?.writable && !output.write(Buffer.concat(pieces))) this.transport.pause();
+    }
+    this.received.clear();
   }
 
   /** Hangs up. The command sees the end of its input, and no signal. */

@@ -3,15 +3,16 @@ import { once } from 'node:events';
 import { readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { SLEEP, indexedJob, statefulSet, volcanoJob } from '../support/jobs.js';
-import { create, disappears, filesOf, get, kubectl, newNamespace, remove } from '../support/kube.js';
+import { create, disappears, filesOf, get, kubeconfigFor, kubectl, newNamespace, remove } from '../support/kube.js';
 import { runVolcano } from '../support/operators.js';
-import { printSshConfig, userWith } from '../support/outside.js';
+import { printSshConfig, useProxy, userWith } from '../support/outside.js';
 import { ended, running, sh } from '../support/pods.js';
 import { eventually, jobssh, must, run, scratch } from '../support/shell.js';
 import { useInstalledJobssh } from './installed.js';
 
 useInstalledJobssh();
 const directory = scratch();
+const proxy = useProxy();
 let namespace, pods, config;
 
 const cli = (command, ...args) => jobssh([command, '-n', namespace, ...args]);
@@ -277,12 +278,15 @@ describe('rights', () => {
     ['create', { 'pods/exec': ['create'] }],
     ['websocket', { 'pods/exec': ['get'] }],
     ['kubectl', { 'pods/exec': ['create'], pods: ['get'] }],
-  ])('the right to exec is enough for all three commands (%s)', async (name, rights) => {
+  ])('the right to exec is enough for all three commands, also through a proxy (%s)', async (name, rights) => {
     const as = await userWith(namespace, name, rights);
     expect(await jobssh(['ssh', '-n', namespace, as, 'a', '--', 'cat; hostname'], { input: 'on ' })).toEqual(
       said('on a-0\n'),
     );
-    expect(sorted((await cli('exec', as, 'a', '--', 'hostname')).stdout)).toEqual(['a-0: a-0', 'a-1: a-1']);
+    writeFileSync(`${directory}/behind`, kubeconfigFor(undefined, proxy.behind, namespace));
+    const env = { KUBECONFIG: `${directory}/behind`, HTTPS_PROXY: proxy.url(), NO_PROXY: '', no_proxy: '' };
+    const { stdout } = await jobssh(['exec', as, 'a', '--', 'hostname'], { env });
+    expect(sorted(stdout)).toEqual(['a-0: a-0', 'a-1: a-1']);
     const file = await printSshConfig(directory, name, ['-n', namespace, as, 'a']);
     expect(await must('ssh', ['-F', file, alias('a-1'), 'hostname'])).toBe('a-1\n');
   });

@@ -1,10 +1,8 @@
 // Each case asks kubectl too, since the promise is to find the cluster as it does.
-import { once } from 'node:events';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:http';
-import { connect } from 'node:net';
 import { suspendedJob, unannotated } from '../support/jobs.js';
 import { SERVER, create, kubeconfigFor, kubectl, newNamespace, removeNamespaces } from '../support/kube.js';
+import { useProxy } from '../support/outside.js';
 import { eventually, jobssh, run, scratch } from '../support/shell.js';
 
 const directory = scratch();
@@ -79,25 +77,14 @@ test('a credential plugin is found beside the kubeconfig, learns of the cluster,
     interactiveMode: 'Never',
   };
   expect(await readers(kubeconfigFor({ exec }))).toEqual({ ...BOTH, stderr: 'Open this page\n' });
-  const [first, ...others] = readFileSync(`${directory}/log`, 'utf8').trim().split('\n').map(JSON.parse);
+  const [first, ...others] = readFileSync(`${directory}/log`, 'utf8').match(/.+/g).map(JSON.parse);
   expect(others).toMatchObject([{ kind: 'ExecCredential', spec: { cluster: SERVER, interactive: false } }]);
   expect(first).toMatchObject({ kind: 'ExecCredential', spec: { cluster: SERVER, interactive: false } });
 });
 
 describe('a proxy', () => {
-  // Only the proxy can reach a server of this name.
-  const behind = { ...SERVER, server: 'https://api.cluster.invalid:6443', 'tls-server-name': 'kubernetes.default.svc' };
-  const proxy = createServer().on('connect', ({ headers }, client) => {
-    client.on('error', () => undefined);
-    if (headers['proxy-authorization'] !== `Basic ${btoa('me:p@ss')}`) return client.end('HTTP/1.1 407 No\r\n\r\n');
-    const upstream = connect(new URL(SERVER.server).port, '127.0.0.1').on('error', () => client.destroy());
-    client.write('HTTP/1.1 200 OK\r\n\r\n');
-    client.pipe(upstream).pipe(client);
-  });
-  const url = (password = 'p%40ss') => `http://me:${password}@127.0.0.1:${proxy.address().port}`;
+  const { behind, url } = useProxy();
   const variables = (set) => ({ HTTPS_PROXY: '', https_proxy: '', NO_PROXY: '', no_proxy: '', ...set });
-  beforeAll(() => once(proxy.listen(0, '127.0.0.1'), 'listening'));
-  afterAll(() => proxy.close().unref());
 
   test.each([
     ['HTTPS_PROXY is used', () => [behind, { HTTPS_PROXY: url() }], BOTH],
