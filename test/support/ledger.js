@@ -6,8 +6,11 @@ afterAll(() => ledgers.forEach((ledger) => ledger.close()));
 
 /** Watches a new namespace through a fault, then checks what must hold after every one. */
 export class Ledger {
-  /** For each job's UID, every pair of keys that its Secret has ever held. */
+  /** For each job's UID, every pair of keys that its Secret has ever held, with the version at which it first did. */
   keys = new Map();
+  /** For each job's UID, its last version. That of a deleted job is the version of its deletion. */
+  versions = new Map();
+  streams = new Map();
 
   static async open() {
     const ledger = new Ledger();
@@ -27,22 +30,23 @@ export class Ledger {
       [secretWith('theirs-ssh', { id_rsa: 'theirs' }), lookalike, service].map((each) => create(namespace, each)),
     );
     ledgers.push(ledger);
-    void ledger.follow();
+    void ledger.follow('secrets', 'jobssh.dev/job-id', (secret) => ledger.note(secret));
+    void ledger.follow('jobs', '', ({ metadata }) =>
+      ledger.versions.set(metadata.uid, Number(metadata.resourceVersion)),
+    );
     return ledger;
   }
 
-  async follow() {
+  async follow(plural, selector, note) {
     while (!this.closed) {
       try {
-        this.stream = await open(
-          'GET',
-          `${pathTo('secrets', this.namespace)}?watch=true&labelSelector=jobssh.dev/job-id`,
-        );
+        const stream = await open('GET', `${pathTo(plural, this.namespace)}?watch=true&labelSelector=${selector}`);
+        this.streams.set(plural, stream);
         let rest = '';
-        for await (const text of this.stream.setEncoding('utf8')) {
+        for await (const text of stream.setEncoding('utf8')) {
           const lines = (rest + text).split('\n');
           rest = lines.pop();
-          for (const line of lines) this.note(JSON.parse(line).object);
+          for (const line of lines) note(JSON.parse(line).object);
         }
       } catch {
         await new Promise((resolve) => setTimeout(resolve, 100));
@@ -52,10 +56,18 @@ export class Ledger {
 
   note({ metadata, data }) {
     const uid = metadata.ownerReferences[0].uid;
-    this.keys.set(
-      uid,
-      (this.keys.get(uid) ?? new Set()).add(`${data.id_rsa ?? data.id_ecdsa} ${data.ssh_host_ecdsa_key}`),
-    );
+    const held = this.keys.get(uid) ?? new Map();
+    const pair = `${data.id_rsa ?? data.id_ecdsa} ${data.ssh_host_ecdsa_key}`;
+    if (!held.has(pair)) held.set(pair, Number(metadata.resourceVersion));
+    this.keys.set(uid, held);
+  }
+
+  /** A write that was under way can land after a job's deletion, so a deleted job's keys count only up to there. */
+  changedKeys(alive) {
+    const endOf = (uid) => (alive.includes(uid) ? Infinity : (this.versions.get(uid) ?? 0));
+    return [...this.keys]
+      .filter(([uid, held]) => [...held.values()].filter((version) => version <= endOf(uid)).length > 1)
+      .map(([uid]) => uid);
   }
 
   /** `count` is how many jobs should be alive. */
@@ -73,8 +85,7 @@ export class Ledger {
         expect(jobs.filter((uid) => !this.keys.has(uid))).toEqual([]);
       });
       (await list('secrets', this.namespace, 'jobssh.dev/job-id')).forEach((secret) => this.note(secret));
-      // The jobs that were deleted count too, up to their Secrets' last state.
-      expect([...this.keys].filter(([, held]) => held.size !== 1).map(([uid]) => uid)).toEqual([]);
+      expect(this.changedKeys(jobs)).toEqual([]);
       for (const object of this.theirs)
         expect(await get(`${object.kind.toLowerCase()}s`, this.namespace, object.metadata.name)).toEqual(object);
     } finally {
@@ -84,6 +95,6 @@ export class Ledger {
 
   close() {
     this.closed = true;
-    this.stream?.destroy();
+    this.streams.forEach((stream) => stream.destroy());
   }
 }
