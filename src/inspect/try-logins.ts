@@ -90,7 +90,10 @@ async function explained(executor: Executor, host: string, seen: Problem, peer?:
     .run(peer, [CHECK, '--server'], MS_TO_START + MS_PER_HOST)
     .catch(() => ({ stdout: '' }));
   const own = checkLines(stdout).get(THIS_POD);
-  if (own && own !== 'ok') return { problem: `${given.problem}; in that pod: ${own.problem}`, fix: own.fix };
+  if (own && own !== 'ok') {
+    const cause = own.problem.startsWith('no sshd') ? ', and its image has no sshd' : `; in that pod: ${own.problem}`;
+    return { problem: given.problem + cause, fix: own.fix };
+  }
   const ports = /listens on ([\d ]+)$/m.exec(stdout)?.[1]?.replaceAll(' ', ', ');
   const refusedPort = seen.problem.startsWith('port');
   return ports && refusedPort ? { ...given, problem: `${given.problem}; the pod listens on ${ports}` } : given;

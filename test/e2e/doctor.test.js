@@ -38,7 +38,7 @@ test.concurrent(
         /no algorithm in common: no matching key exchange/,
       ],
       keytype: [[...STOCK_SSHD, '-o', 'PubkeyAcceptedAlgorithms=ssh-ed25519'], /key refused|no algorithm in common/],
-      nosshd: [SLEEP, /port refused: .*no sshd.*jobssh.dev\/toolkit/],
+      nosshd: [SLEEP, /port refused: .*its image has no sshd/],
       port: [[...STOCK_SSHD, '-p', '2222'], /port refused: no sshd listens on port 22; the pod listens on 2222\./],
       refused: [[...STOCK_SSHD, '-o', 'AuthorizedKeysFile=none', '-o', 'PermitRootLogin=yes'], /key refused/],
     };
