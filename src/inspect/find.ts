@@ -89,7 +89,9 @@ export async function findJob(
 ): Promise<Found | { nonJobKind: NonJobKind; object: JobObject } | undefined> {
   const { name, word } = splitJobName(argument);
   const kinds = word === undefined ? KINDS : kindsCalled(word);
+  // Whoever types pod/NAME means one of a job's pods, and is better told which kinds are jobs.
   const called = (nonJobKind: NonJobKind): boolean =>
+    nonJobKind.kind !== 'Pod' &&
     [nonJobKind.kind.toLowerCase(), nonJobKind.plural].includes(word?.toLowerCase().split('.')[0] ?? '');
   const nonJobKinds = NON_JOB_KINDS.filter((nonJobKind) => word === undefined || called(nonJobKind));
   if (kinds.length + nonJobKinds.length === 0) {
