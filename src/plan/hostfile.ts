@@ -56,9 +56,9 @@ export function hostfileOf(job: Job, group?: Group): string {
     .join('');
 }
 
-/** Whether a launcher in this task's pods logs in to its own host, where no sshd may be listening. */
+/** Whether a launcher in this task's pods logs in to its own host, where no sshd may be listening, or none on port 22. */
 export function logsInToItself({ settings }: Job, task: Task): boolean {
-  return task.hostNetwork || launcherFor(settings.launcher).logsInToItself === true;
+  return task.hostNetwork || settings.port === 'auto' || launcherFor(settings.launcher).logsInToItself === true;
 }
 
 /** A hostfile's names, one a line. */

@@ -1,7 +1,8 @@
+import { posix } from 'node:path';
 import type { V1Container, V1Pod, V1PodSpec } from '@kubernetes/client-node';
 import { DEFAULT_SETTINGS, type Settings } from '../../jobs/settings.js';
 import { homeOf, prepareContainer, toolkitContainer, valueOf } from './init-containers.js';
-import { isCovered, mountPointsOf } from './paths.js';
+import { isCovered, isWithin, mountPointsOf } from './paths.js';
 import type { PodPlan } from './plan.js';
 
 export interface Preparation {
@@ -52,8 +53,7 @@ export function planPreparation(pod: V1Pod, chosen: V1Container[], plan: PodPlan
   const initContainers = new Map<string, V1Container>();
   const directories = new Map<V1Container, string>();
   for (const container of prepared) {
-    // With the toolkit, much is placed, and where depends on these too.
-    const layout = settings.toolkit && [valueOf(container, 'PATH'), mountPointsOf(container)];
+    const layout = layoutOf(container, settings);
     const profile = JSON.stringify([userOf(spec, container), container.image, homeOf(container), layout]);
     const init =
       initContainers.get(profile) ?? prepareContainer(`jobssh-prepare-${initContainers.size}`, container, plan);
@@ -63,6 +63,14 @@ export function planPreparation(pod: V1Pod, chosen: V1Container[], plan: PodPlan
   const [main] = prepared;
   const toolkit = settings.toolkit && main ? [toolkitContainer(main, plan)] : [];
   return { initContainers: [...toolkit, ...initContainers.values()], directories };
+}
+
+/** What else decides where files are placed: with the toolkit nearly anywhere, and without it only over the home. */
+function layoutOf(container: V1Container, { sshDir, toolkit }: Settings): unknown[] {
+  const mounts = mountPointsOf(container);
+  if (toolkit) return [valueOf(container, 'PATH'), ...mounts];
+  const home = posix.dirname(sshDir);
+  return mounts.filter((mount) => isWithin(mount, home) || isWithin(home, mount));
 }
 
 function imagesWithShell(pod: V1Pod, chosen: V1Container[]): Set<string | undefined> {
