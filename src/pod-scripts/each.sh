@@ -2,11 +2,11 @@
 # each COMMAND [ARG...]: runs COMMAND, arguments untouched, on every host of the hostfile at once, in this directory
 # where they have it. Each line of output starts with "HOST: ". It fails if any host did, with the highest status.
 
+. parts/become.sh
 . parts/base.sh
 . parts/usage.sh
 . parts/hosts.sh
 . parts/login-path.sh
-. parts/become.sh
 . parts/tree.sh
 . parts/processes.sh
 . parts/each-lines.sh
@@ -58,10 +58,9 @@ run_here() {
 } 5>&1
 
 launch() (
-  export JOBSSH_HOST="${own#*:}" JOBSSH_INDEX="${own%%:*}" JOBSSH_COUNT="$1" JOBSSH_FIRST="$2"
-  cd "$5" 2>/dev/null || true
-  shift 5
-  become "$@"
+  variables="JOBSSH_HOST=${own#*:} JOBSSH_INDEX=${own%%:*} JOBSSH_COUNT=$1 JOBSSH_FIRST=$2"
+  shift 4
+  become "$variables" "$@"
 )
 
 # sshd leaves a command running when its client has gone. A login is a process group of its own.

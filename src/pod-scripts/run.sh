@@ -2,6 +2,7 @@
 # run COMMAND [ARG...]: the command of every pod of a job. Each pod serves logins, the leader runs COMMAND once every
 # host accepts one, and all pods end with it.
 
+. parts/become.sh
 . parts/base.sh
 . parts/usage.sh
 . parts/hosts.sh
@@ -9,7 +10,6 @@
 . parts/notes.sh
 . parts/scratch.sh
 . parts/login-path.sh
-. parts/become.sh
 . parts/tree.sh
 . parts/processes.sh
 . parts/ranks.sh
@@ -30,15 +30,14 @@ check_server() {
   kill -0 "$server" 2>/dev/null || [ -n "$stopping" ] || fail "this pod's sshd has ended; its last lines above say why."
 }
 
-export_variables() {
-  unset JOBSSH_INDEX
-  index=0
+# Sets variables, for the command and the logins.
+list_variables() {
+  variables="JOBSSH_RUN=$state JOBSSH_HOST=$own_host JOBSSH_COUNT=$count" index=0
   for name in $hosts; do
-    [ $index != 0 ] || export JOBSSH_FIRST="$name"
-    [ "$name" != "$own_host" ] || export JOBSSH_INDEX=$index
+    [ $index != 0 ] || variables="$variables JOBSSH_FIRST=$name"
+    [ "$name" != "$own_host" ] || variables="$variables JOBSSH_INDEX=$index"
     index=$((index + 1))
   done
-  export JOBSSH_HOST="$own_host" JOBSSH_COUNT=$count
 }
 
 # The file names the leader, and after it the pods that run this script and are not in the hostfile.
@@ -75,7 +74,7 @@ fi
 
 [ "${1:-}" != -- ] || shift
 [ $# -gt 0 ] || { usage >&2; exit 2; }
-stopping='' woken='' poll=2
+stopping='' woken='' warned='' command='' poll=2
 trap 'stopping=143' TERM
 trap 'stopping=130' INT
 trap 'woken=yes' USR1
@@ -83,15 +82,15 @@ need_tools ssh cat chmod grep mkdir readlink rm sleep
 read_hosts
 read_own_host
 read_roles
-export_variables
 open_state
-# With no waiting at all, a worker would be gone before its leader has looked for it.
+list_variables
+# With no waiting at all, the pods could not even wait for their own sshd.
 patience=$((limit > 0 ? limit : 60))
 
 # The log is the command's, so sshd says only what goes wrong. With certificates it is also the record of who logged in.
 level=ERROR
 [ ! -e "$live/$KEY-cert.pub" ] || level=INFO
-PATH=$container_path JOBSSH_RUN=$state $live/serve -o LogLevel=$level &
+become "$variables" '' $live/serve -o LogLevel=$level &
 server=$!
 trap 'kill "$server" 2>/dev/null' EXIT
 if [ "$own_host" = "$leader" ]; then lead "$@"; else follow; fi

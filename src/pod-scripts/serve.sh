@@ -19,7 +19,7 @@ open_locked_accounts() {
   locked=$(locked_accounts)
   [ -n "$locked" ] && [ "$sshd" != $toolkit/bin/sshd ] || return 0
   # A guest leaves nothing behind if that can be helped.
-  if [ -n "$only_key" ] && get_past_lock; then return 0; fi
+  if [ -n "$only_key" ]; then get_past_lock && return 0; locked=$user; fi
   for file in /etc/shadow /etc/passwd; do
     # shellcheck disable=SC2086
     { grep -q '^[^:]*:!' $file && text=$(unlocked $file $locked) && printf '%s\n' "$text" 1<>$file; } 2>/dev/null
@@ -48,7 +48,7 @@ config() {
   [ -z "$only_key" ] || guest_settings
   cat $live/sshd_config
   printf '%s\n' "HostKey $keys/ssh_host_ecdsa_key" 'PidFile none' 'AuthenticationMethods publickey' \
-    'PasswordAuthentication no' 'UseDNS no' 'PrintMotd no' 'Subsystem sftp internal-sftp'
+    'PasswordAuthentication no' 'UseDNS no' 'MaxStartups 200' 'PrintMotd no' 'Subsystem sftp internal-sftp'
   [ -z "$pam" ] || echo 'UsePAM yes'
   case $image_settings in *persourcepenalties*) echo 'PerSourcePenalties no' ;; esac
   algorithm_limits
@@ -68,7 +68,7 @@ read_account || fail "uid $uid is not in /etc/passwd. Set runAsUser, or $ADD_TOO
 [ -r $keys/ssh_host_ecdsa_key ] ||
   fail "uid $uid cannot read the job's keys. Set runAsUser, or set jobssh.dev/ssh-dir to this user's ~/.ssh, or $ADD_TOOLKIT."
 need_tools cat grep head mkdir mktemp rm sed tr
-only_key='' pam=''
+only_key='' pam='' server=''
 case "${1:-} ${2:-}" in
   '--identity '*) echo "$user" && exec cat $live/ssh_host_ecdsa_key.pub ;;
   '--stdio --only-key')
@@ -78,7 +78,7 @@ case "${1:-} ${2:-}" in
 esac
 
 # As process 1 a shell ignores signals that it has no trap for. Status 0 would tell the job's operator that the work is done.
-stop() { [ -z "${server:-}" ] || kill "$server" 2>/dev/null; exit "$1"; }
+stop() { [ -z "$server" ] || kill "$server" 2>/dev/null; exit "$1"; }
 trap 'stop 143' TERM
 trap 'stop 130' INT
 

@@ -10,6 +10,7 @@
 
 need_tools ssh sleep
 read_hosts
+[ $count -gt 0 ] || say "the hostfile is empty, so there is nothing to wait for. Is the job Indexed?"
 read_clock
 start=$now told=$now
 # shellcheck disable=SC2086

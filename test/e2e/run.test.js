@@ -62,10 +62,10 @@ test.concurrent.each([
   const pods = await completes(await start(['sh', '-c', script], options, spec));
   expect(await Promise.all(pods.map(exitOf))).toEqual([0, 0]);
   const logs = await Promise.all(pods.map(logOf));
-  // With certificates, sshd logs each login. Its lines end in a carriage return.
+  // With certificates, sshd logs each login.
   const recordsLogins = 'key-scope' in options;
   expect(logs[1].includes(' ID j-0 ')).toBe(recordsLogins);
-  expect(logs.map((log) => (recordsLogins ? log.replace(/^.*\r\n/gm, '') : log))).toEqual([
+  expect(logs.map((log) => (recordsLogins ? log.replace(/^.* port \d.*\n/gm, '') : log))).toEqual([
     [
       'jobssh run: waiting for 2 host(s) to accept a login, for 600s at most',
       'jobssh run: all hosts accept a login; starting sh',
@@ -156,7 +156,12 @@ print(socket.gethostname(), 'saved after', len(signals), flush=True)`;
 
 test.concurrent.each([
   ['a worker', ['mpirun', '--bind-to', 'none'], [1], [1]],
-  ['the leader', ['mpirun', '--bind-to', 'none'], [0], [0, 1]],
+  [
+    'the leader of wrapped ranks',
+    ['mpirun', '--bind-to', 'none', 'sh', '-c', '"$@" | tee /tmp/log; true', 'sh'],
+    [0],
+    [0, 1],
+  ],
   ['every pod', ['/etc/jobssh/each'], [0, 1], [0, 1]],
 ])(
   'when %s gets SIGTERM, ranks save their work, are heard, and the pod exits with 143',
@@ -223,3 +228,18 @@ test.concurrent('Open MPI starts workers from workers in a job whose name has a 
   expect(await exitOf(leader)).toBe(0);
   expect(await logOf(leader)).toContain(`process 2 of 3 on ${name}-2`);
 });
+
+test.concurrent(
+  "with wait-timeout 0s, run and each pass on variables that have their own variables' names",
+  async () => {
+    const names = ['KEY', 'WAIT_SECONDS', 'PART', 'name', 'count', 'level', 'state', 'task', 'host', 'live', 'limit'];
+    const env = [...names, 'my.setting'].map((name) => ({ name, value: 'mine' }));
+    const show = `printenv ${names.join(' ')}`;
+    const script = `import os; print(os.environ["my.setting"], flush=True)
+os.system("${show}; ssh j-1 ${show}; ssh localhost ${show}; /etc/jobssh/each ${show}")`;
+    const options = { 'wait-timeout': '0s', port: 'auto' };
+    const pods = await completes(await start(['python3', '-c', script], options, { container: { env } }));
+    const lines = (await logOf(pods[0])).match(/^(?!jobssh run:).+$/gm).map((line) => line.replace(/^j-.: /, ''));
+    expect(lines).toEqual(Array(1 + 5 * names.length).fill('mine'));
+  },
+);

@@ -19,14 +19,14 @@ obey() {
   if [ "$seen" != "$order $attempt" ]; then
     seen="$order $attempt" obeyed=
     case $order in
-      term) say "$leader is stopping; sending the ranks SIGTERM" && warn_ranks ;;
+      term) say "$leader is stopping; sending the ranks SIGTERM" ;;
       failed) say "the attempt has failed; waiting ${patience}s for a retry (jobssh.dev/wait-timeout)" ;;
       done) leave ;;
     esac
   fi
   [ -z "$obeyed" ] || return 0
   poll=0.2
-  if [ "$order" = term ]; then [ -z "$(ranks)" ] || return 0; else end_work || return 0; warned=; fi
+  if [ "$order" = term ]; then wind_down || return 0; else end_work || return 0; warned=; fi
   obeyed=$seen poll=2
   echo "$obeyed" >"$state/obeyed"
 }
@@ -60,8 +60,7 @@ check_on_leader() {
 stop_following() {
   say "told to stop; waiting for the ranks to end"
   true >"$state/stopping"
-  warn_ranks
-  while [ -n "$(ranks)" ]; do nap; nap; done
+  until wind_down; do nap; nap; done
   let_output_drain
   say "stopped"
   exit "$stopping"

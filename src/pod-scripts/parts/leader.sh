@@ -15,9 +15,9 @@ followers() { without "$own_host" $hosts $unlisted; }
 
 # Only the last round and those that name the missing hosts go round a missing head, which keeps the logins few.
 await_hosts() {
-  say "waiting for $count host(s) to accept a login, for ${limit}s at most"
+  say "waiting for $count host(s) to accept a login, for ${patience}s at most"
   read_clock
-  deadline=$((now + limit)) report_at=$((now + REPORT_SECONDS))
+  deadline=$((now + patience)) report_at=$((now + REPORT_SECONDS))
   while :; do
     read_hosts
     detours=0
@@ -55,7 +55,7 @@ run_command() {
   heartbeat=$!
   # A shell would otherwise give a background command no input.
   exec 4<&0
-  (export JOBSSH_RUN="$state" && become "$@") <&4 4<&- &
+  become "$variables" '' "$@" <&4 4<&- &
   command=$!
   # A signal cuts wait short.
   until [ -n "$stopping" ] || { wait $command; status=$?; ! kill -0 $command 2>/dev/null; }; do :; done
@@ -66,7 +66,7 @@ run_command() {
 # A worker that is being replaced at this moment would otherwise wait for a leader that has gone.
 dismiss_followers() {
   read_clock
-  deadline=$((now + limit)) report_at=$((now + 5))
+  deadline=$((now + patience)) report_at=$((now + 5))
   set -- $(followers)
   while set -- $(without "$(tell 'done' $STAND_INS "$@" | answered ok)" "$@"); [ $# -gt 0 ]; do
     read_clock
@@ -86,8 +86,11 @@ dismiss_followers() {
 stop_leading() {
   say "told to stop; waiting for the ranks in every pod to end"
   true >"$state/stopping"
-  warn_ranks
-  while [ -n "$(tell term $STAND_INS $(followers) | answered busy)$(ranks)" ]; do nap; nap; done
+  while :; do
+    wind_down && saving= || saving=$own_host
+    [ -n "$saving$(tell term $STAND_INS $(followers) | answered busy)" ] || break
+    nap
+  done
   let_output_drain
   give_up $stopping "stopped"
 }
@@ -104,7 +107,7 @@ lead() {
   if ! await_hosts; then
     set -- $missing
     $live/check "$1" >&2
-    give_up 1 "after ${limit}s (jobssh.dev/wait-timeout), $# host(s) are not ready: $(some_of "$@")"
+    give_up 1 "after ${patience}s (jobssh.dev/wait-timeout), $# host(s) are not ready: $(some_of "$@")"
   fi
   check_on_self
   run_command "$@"

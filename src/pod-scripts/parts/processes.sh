@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2034
 # The container's processes, read from /proc, since few images have ps.
 
-# Sets pids, and for each of them parent_PID, session_PID, born_PID and name_PID.
+# Sets pids, and for each of them parent_PID, session_PID, born_PID, caught_PID (a mask of signals) and name_PID.
 scan_processes() {
   pids=
   for stat in /proc/[0-9]*/stat; do
@@ -9,9 +9,9 @@ scan_processes() {
     pid=${line%% *} name=${line#*\(}
     # shellcheck disable=SC2086
     set -- ${line##*\) }
-    if [ "$1" = Z ] || [ $# -lt 20 ]; then continue; fi
+    if [ "$1" = Z ] || [ $# -lt 32 ]; then continue; fi
     pids="$pids $pid"
-    eval "parent_$pid=\$2 session_$pid=\$4 born_$pid=\${20} name_$pid=\${name%\\)*}"
+    eval "parent_$pid=\$2 session_$pid=\$4 born_$pid=\${20} caught_$pid=\${32} name_$pid=\${name%\\)*}"
   done
 }
 

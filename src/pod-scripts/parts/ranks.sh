@@ -38,29 +38,54 @@ work() (
   done
 )
 
-# A launcher and its daemons answer SIGTERM by killing their ranks within seconds, and they carry the ranks' output.
+# A launcher and its daemons answer SIGTERM by killing their ranks within seconds. They, and the filters of a pipeline,
+# carry the ranks' output.
 ranks() {
+  launchers=" $(having cmdline -e deepspeed.launcher. -e torch.distributed.run -e torch.distributed.launch)"
   for process in $(work); do
+    case $launchers in *" ${process%:*} "*) continue ;; esac
     case ${process#*:} in
       mpirun* | mpiexec* | orterun | orted | prterun | prte | prted | hydra_* | pmi_proxy) ;;
-      deepspeed | horovodrun | pdsh | ssh | each | serve | before-login) ;;
-      *) echo "$process" ;;
+      deepspeed | horovodrun | torchrun | pt_elastic | accelerate | pdsh | ssh | each | serve | before-login) ;;
+      tee | cat | grep | sed | awk | [gm]awk | ts | logger) ;;
+      *) printf '%s ' "${process%:*}" ;;
     esac
   done
 }
 
-# send SIGNAL PID:NAME...
+# wrappers PID...: prints those that have children and no handler for SIGTERM, such as `bash train.sh`.
+wrappers() (
+  scan_processes
+  parents=' '
+  for pid in $pids; do eval "parents=\$parents\$parent_$pid' '"; done
+  for pid; do
+    # The mask may have more bits than the shell's numbers, but those of its last sixteen digits are enough for bit 14.
+    eval "caught=\${caught_$pid:-0}"
+    [ ${#caught} -le 16 ] || caught=1${caught#"${caught%????????????????}"}
+    case $parents in *" $pid "*) [ $((caught & 16384)) != 0 ] || printf '%s ' "$pid" ;; esac
+  done
+)
+
+# send SIGNAL PID[:NAME]...
 send() {
   signal=$1
   shift
   for process; do kill -s "$signal" "${process%:*}" 2>/dev/null; done
 }
 
-# A pod that is deleted with its leader hears of it twice, and a second signal could cut a rank's handler short.
-# shellcheck disable=SC2046
-warn_ranks() {
-  [ -n "${warned:-}" ] || send TERM $(ranks)
-  warned=yes
+# Call it until it succeeds, which it does when no rank is left. Each gets one SIGTERM, since a second could cut its
+# handler short. A wrapper gets its own only afterwards: a launcher takes a wrapper's death for that of its rank.
+# shellcheck disable=SC2086
+wind_down() {
+  left=$(ranks)
+  [ -n "$left" ] || return 0
+  for pid in $warned; do
+    case " $left" in *" $pid "*) return 1 ;; esac
+  done
+  if [ -n "$warned" ]; then warned=$left; else warned=$(without "$(wrappers $left)" $left); fi
+  warned=${warned:-$left}
+  send TERM $warned
+  return 1
 }
 
 # Gives the launcher's processes a moment to pass on the ranks' last lines.
