@@ -36,8 +36,9 @@ export interface CachedObject {
   expires?: string;
   /** The names of the files in a Secret that are jobssh's to write. */
   files?: string[];
-  /** These three are as in `NOTES`. */
+  /** These four are as in `NOTES`. */
   keySettings?: string;
+  podSettings?: string;
   size?: string;
   release?: string;
 }
@@ -90,6 +91,7 @@ function contentOf({ metadata = {}, data = {} }: V1Secret): Partial<CachedObject
     expires: note(SECRET_ANNOTATIONS.expires),
     files: Object.keys(own).slice(0, MAX_KEPT.files),
     keySettings: note(NOTES.keySettings),
+    podSettings: note(NOTES.podSettings),
     size: note(NOTES.size),
     release: note(NOTES.release),
   };

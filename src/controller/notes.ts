@@ -4,6 +4,8 @@ export const NOTES = {
   name: 'applied.jobssh.dev/name',
   /** On a Secret: the job's settings for keys when it was made. */
   keySettings: 'applied.jobssh.dev/key-settings',
+  /** On the main Secret: the name and port that the job's pods were made with. */
+  podSettings: 'applied.jobssh.dev/pod-settings',
   /** On the main Secret: the job's size, which it keeps if it is scaled past a limit. */
   size: 'applied.jobssh.dev/size',
   /** On the main Secret: the release whose settings its files follow, and those settings. */

@@ -15,7 +15,14 @@ import { mainKeys } from './job-keys.js';
 import { NOTES } from './notes.js';
 import { RUNNING, podNames } from './pods.js';
 import { settingsFor } from './release.js';
-import { checkKeySettings, continuesWith, hasOtherKeySettings, orphansInTheWay } from './succession.js';
+import {
+  checkKeySettings,
+  checkNoStrayPods,
+  podSettingsOf,
+  continuesWith,
+  hasOtherKeySettings,
+  orphansInTheWay,
+} from './succession.js';
 import { saveObject, saveSecret, type Found } from './write.js';
 
 export interface Provisioned {
@@ -75,6 +82,7 @@ async function findMainSecret(context: Context, job: Job, source: Source): Promi
   const holder = await readHolder(context, job, { type: 'Secret', name }, source);
   const orphans = await orphansInTheWay(context, job, holder);
   if (orphans) throw orphans;
+  if (!holder) await checkNoStrayPods(context, job, idOf(context, job));
   await checkKeySettings(context, job, holder);
   return keysFrom(context, job, name, holder);
 }
@@ -100,7 +108,12 @@ async function provision(context: Context, job: Job, forAdmission: boolean, sour
     main.existing ?? context.store.rescue.find(job, secretNameOf(job)),
   );
   const planned = jobSecret(job, id, keys, authority, cluster);
-  planned.metadata.annotations = { ...planned.metadata.annotations, [NOTES.size]: sizeOf(job), [NOTES.release]: note };
+  planned.metadata.annotations = {
+    ...planned.metadata.annotations,
+    [NOTES.podSettings]: podSettingsOf(job),
+    [NOTES.size]: sizeOf(job),
+    [NOTES.release]: note,
+  };
   const outcome = await saveSecret(context, job, main, planned);
   if (outcome === 'made') stopAwaitingRescue(context, job);
   if (lost) announceLoss(context, job, id, planned.metadata.name);

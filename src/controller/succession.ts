@@ -6,7 +6,7 @@ import { restartCommand, secretNameOf } from '../plan/owned.js';
 import { HOST_KEY } from '../ssh/paths.js';
 import type { CachedObject } from './cached-object.js';
 import type { Context } from './context.js';
-import { LIVE, podNames } from './pods.js';
+import { LIVE, orphanedPodsId, podNames } from './pods.js';
 
 /** Whether the job carries on with this object: it owns it, or succeeds the job that it was orphaned or backed up from. */
 export function continuesWith(job: Job, object: CachedObject): boolean {
@@ -29,13 +29,45 @@ export async function orphansInTheWay(
     (each) => each.ownerUid === undefined && !continuesWith(job, each),
   );
   for (const id of new Set(orphans.map((each) => each.id))) {
-    if (!(await hasLivePods(context, job, id))) continue;
-    return new Refusal(
-      `orphaned pods of an earlier ${job.kind.kind} of this name mount the Secret ${secretNameOf(job)}, so this one gets no keys and no pods until they have ended`,
-      `delete them (${restartCommand(job, id)}), or create this job with another jobssh.dev/secret-name`,
-    );
+    if (await hasLivePods(context, job, id)) return waitForOrphans(job, id);
   }
   return undefined;
+}
+
+/** The same for orphaned pods of which nothing else is left. A long-lived job takes such pods over. */
+export async function checkNoStrayPods(context: Context, job: Job, id: string): Promise<void> {
+  if (job.kind.longLived) return;
+  const earlier = await orphanedPodsId(context, job, id);
+  if (earlier) throw waitForOrphans(job, earlier);
+}
+
+function waitForOrphans(job: Job, id: string): Refusal {
+  return new Refusal(
+    `orphaned pods of an earlier ${job.kind.kind} of this name mount the Secret ${secretNameOf(job)}, so this one gets no keys and no pods until they have ended`,
+    `delete them (${restartCommand(job, id)}), or create this job with another jobssh.dev/secret-name`,
+  );
+}
+
+/** Pods that differ in these cannot log in to each other. */
+export function podSettingsOf(job: Job): string {
+  return `secret-name: ${secretNameOf(job)}, port: ${job.settings.port}`;
+}
+
+/** Throws a Refusal if a job that is turned on again would have pods that its pods from before cannot reach. */
+export async function checkPodSettings(context: Context, job: Job): Promise<void> {
+  for (const secret of context.store.ownedBy(job)) {
+    const { podSettings, id } = secret;
+    if (!podSettings || podSettings === podSettingsOf(job) || !continuesWith(job, secret)) continue;
+    if (await hasLivePods(context, job, id))
+      throw new Refusal(
+        `pods from before have other settings (${podSettings}), so they and new ones could not log in to each other`,
+        keepOrRestart(job, id),
+      );
+  }
+}
+
+function keepOrRestart(job: Job, id: string): string {
+  return `keep those settings, or try again when those pods have gone (${restartCommand(job, id)})`;
 }
 
 /** Throws a Refusal if the job asks for other keys than those which its pods from before still use. */
@@ -44,7 +76,7 @@ export async function checkKeySettings(context: Context, job: Job, main: CachedO
   if (!(await hasLivePods(context, job, main.id))) return;
   throw new Refusal(
     `the Secret ${main.name} has keys for other settings (${main.keySettings}), and pods from before still use them`,
-    `keep those settings, or try again when those pods have gone (${restartCommand(job, main.id)})`,
+    keepOrRestart(job, main.id),
   );
 }
 

@@ -2,7 +2,13 @@ import type { CachedObject } from '../controller/cached-object.js';
 import { checkNotTaken } from '../controller/claim.js';
 import type { Context } from '../controller/context.js';
 import { fetchAuthorKey } from '../controller/job-keys.js';
-import { checkKeySettings, continuesWith, hasOtherKeySettings, orphansInTheWay } from '../controller/succession.js';
+import {
+  checkKeySettings,
+  checkPodSettings,
+  continuesWith,
+  hasOtherKeySettings,
+  orphansInTheWay,
+} from '../controller/succession.js';
 import type { Job } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
 import { kindOf } from '../jobs/kinds.js';
@@ -37,6 +43,7 @@ async function checkAgainstCluster(context: Context, job: Job, hasName: boolean)
   for (const holder of holders) checkNotTaken(job, holder);
   const secret = holders.find((holder) => holder?.type === 'Secret');
   await checkKeySettings(context, job, secret);
+  await checkPodSettings(context, job);
   if (job.settings.privateKeySecret) await checkAuthorKey(context, job, secret);
   const orphans = await orphansInTheWay(context, job, secret);
   return orphans ? [orphans.message] : [];

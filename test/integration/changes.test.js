@@ -109,6 +109,22 @@ test.concurrent(
   },
 );
 
+test.concurrent.each([{ 'secret-name': 'other' }, { port: '2222' }])(
+  'turned off and on with %j: refused while old pods live',
+  async (options) => {
+    const manifest = (more) => statefulSet('s', more, { replicas: 1, updateStrategy: { type: 'OnDelete' } });
+    const namespace = await started(manifest());
+    await appears('pods', namespace, 's-0');
+    expect(await apply(namespace, manifest({ enabled: 'false' }))).toMatchObject({ code: 0 });
+    expect(await apply(namespace, manifest(options))).toMatchObject(
+      refusal('other settings (secret-name: s-ssh, port: 22)'),
+    );
+    expect(await apply(namespace, manifest(), '--dry-run=server')).toMatchObject({ code: 0 });
+    await eventually(async () => !(await replaced(namespace, 's-0')).metadata.labels['jobssh.dev/job-id']);
+    expect(await apply(namespace, manifest(options))).toMatchObject({ code: 0 });
+  },
+);
+
 test.concurrent('a refused Service does not hold up the replica keys', async () => {
   const namespace = await newNamespace();
   await create(namespace, {

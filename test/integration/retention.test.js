@@ -119,6 +119,21 @@ describe('with one replica', () => {
     await eventually(async () => (await appears('secrets', namespace, 'j-ssh')).data.id_ecdsa !== old.data.id_ecdsa);
     await count('pods', namespace, 2);
   });
+
+  test.concurrent("orphaned pods of which nothing else is left never get a later Job's key", async () => {
+    const [namespace, job] = [await newNamespace(), indexedJob('j', {}, { pod: { subdomain: 'mine' } })];
+    await create(namespace, job);
+    await count('pods', namespace, 2);
+    await remove('jobs', namespace, 'j', 'Orphan');
+    await disappears('jobs', namespace, 'j');
+    await remove('secrets', namespace, 'j-ssh');
+    await create(namespace, job);
+    expect((await eventOn(namespace, 'j', 'JobRefused')).message).toContain('orphaned pods of an earlier Job');
+    await eventOn(namespace, 'j', 'FailedCreate');
+    expect(await list('secrets', namespace)).toEqual([]);
+    await removePods(namespace);
+    await appears('secrets', namespace, 'j-ssh');
+  });
 });
 
 describe('through a proxy', () => {
