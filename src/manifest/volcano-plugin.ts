@@ -68,7 +68,7 @@ function publicHalf(privateKey: string): string {
   try {
     return readAuthorKey(Buffer.from(privateKey)).publicKey;
   } catch (error) {
-    throw error instanceof UnusableKey ? new Refusal(`--ssh-private-key ${error.message}`) : error;
+    throw error instanceof UnusableKey ? new Refusal(`--ssh-private-key ${error.problem}`, error.fix) : error;
   }
 }
 

@@ -18,10 +18,10 @@ export function authorKeyIn(job: Job, data: Record<string, string> | undefined, 
   try {
     const pair = readAuthorKey(Buffer.from(data[entry] ?? '', 'base64'));
     if (cluster.fips && keyFileFor(pair.publicKey) === 'id_ed25519') {
-      throw new UnusableKey("is an Ed25519 key, which this cluster's FIPS setting refuses; use RSA or ECDSA");
+      throw new UnusableKey("is an Ed25519 key, which this cluster's FIPS setting refuses", 'use RSA or ECDSA');
     }
     return pair;
   } catch (error) {
-    throw error instanceof UnusableKey ? new Refusal(`${entry} in ${secret} ${error.message}`) : error;
+    throw error instanceof UnusableKey ? new Refusal(`${entry} in ${secret} ${error.problem}`, error.fix) : error;
   }
 }

@@ -3,13 +3,23 @@ import sshpk from 'sshpk';
 import { toKeyPair, type KeyPair } from './keys.js';
 
 /** Why a key cannot be used. The message completes "the key …" and never quotes the key. */
-export class UnusableKey extends Error {}
+export class UnusableKey extends Error {
+  constructor(
+    readonly problem: string,
+    readonly fix: string,
+  ) {
+    super(`${problem}; ${fix}`);
+  }
+}
 
 const MAX_BYTES = 32 * 1024;
 const PRIVATE_BLOCK = /-----BEGIN ([A-Z ]*)PRIVATE KEY-----[\s\S]*?-----END [A-Z ]*PRIVATE KEY-----/;
 const PUBLIC_KEY = /BEGIN [A-Z0-9 ]*(PUBLIC KEY|CERTIFICATE)|(^|\s)(ssh|ecdsa|sk)-\S+ AAAA/;
 const CURVES = ['prime256v1', 'secp384r1', 'secp521r1'];
-const HAS_PASSPHRASE = "has a passphrase, which no job can type; remove it from a copy with ssh-keygen -p -N ''";
+const HAS_PASSPHRASE = [
+  'has a passphrase, which no job can type',
+  "remove it from a copy with ssh-keygen -p -N ''",
+] as const;
 const USE_INSTEAD = 'use RSA of 2048 bits or more, ECDSA on P-256, P-384 or P-521, or Ed25519';
 
 /** Reads a private key as ssh-keygen or openssl wrote it, and derives its public half. */
@@ -17,19 +27,19 @@ export function readAuthorKey(file: Buffer): KeyPair {
   const key = parse(file);
   const { modulusLength = 0, namedCurve = '' } = key.asymmetricKeyDetails ?? {};
   const type = key.asymmetricKeyType;
-  if (type === 'dsa') throw new UnusableKey(`is a weak key (DSA); ${USE_INSTEAD}`);
+  if (type === 'dsa') throw new UnusableKey('is a weak key (DSA)', USE_INSTEAD);
   if (type === 'rsa' && modulusLength < 2048) {
-    throw new UnusableKey(`is a weak key (RSA of ${modulusLength} bits); ${USE_INSTEAD}`);
+    throw new UnusableKey(`is a weak key (RSA of ${modulusLength} bits)`, USE_INSTEAD);
   }
   if (type !== 'rsa' && type !== 'ed25519' && !CURVES.includes(namedCurve)) {
-    throw new UnusableKey(`is of a type that OpenSSH cannot use (${namedCurve || type}); ${USE_INSTEAD}`);
+    throw new UnusableKey(`is of a type that OpenSSH cannot use (${namedCurve || type})`, USE_INSTEAD);
   }
-  if (!signsCorrectly(key)) throw new UnusableKey('is damaged: its halves do not match; copy the file again');
+  if (!signsCorrectly(key)) throw new UnusableKey('is damaged: its halves do not match', 'copy the file again');
   return toKeyPair(key);
 }
 
 function parse(file: Buffer): KeyObject {
-  if (file.length > MAX_BYTES) throw new UnusableKey('is too large to be a private key; store the key file alone');
+  if (file.length > MAX_BYTES) throw new UnusableKey('is too large to be a private key', 'store the key file alone');
   const utf16 = file[0] === 0xff && file[1] === 0xfe;
   const text = file
     .toString(utf16 ? 'utf16le' : 'utf8')
@@ -37,16 +47,16 @@ function parse(file: Buffer): KeyObject {
     .replace(/^[ \t]+/gm, '');
   const [block, label] = PRIVATE_BLOCK.exec(text) ?? [];
   if (block === undefined && PUBLIC_KEY.test(text)) {
-    throw new UnusableKey('is a public key; store the private one, the file without .pub');
+    throw new UnusableKey('is a public key', 'store the private one, the file without .pub');
   }
-  if (label === 'ENCRYPTED ' || block?.includes('Proc-Type: 4,ENCRYPTED')) throw new UnusableKey(HAS_PASSPHRASE);
+  if (label === 'ENCRYPTED ' || block?.includes('Proc-Type: 4,ENCRYPTED')) throw new UnusableKey(...HAS_PASSPHRASE);
   try {
     if (block === undefined) return fromDer(file);
     return label === 'OPENSSH ' ? fromOpenSsh(block) : createPrivateKey(block);
   } catch (error) {
-    if (error instanceof sshpk.KeyEncryptedError) throw new UnusableKey(HAS_PASSPHRASE);
+    if (error instanceof sshpk.KeyEncryptedError) throw new UnusableKey(...HAS_PASSPHRASE);
     // The parser's own message could quote the key.
-    throw new UnusableKey('is not a private key in OpenSSH, PKCS#1, PKCS#8 or SEC1 format; store the whole file');
+    throw new UnusableKey('is not a private key in OpenSSH, PKCS#1, PKCS#8 or SEC1 format', 'store the whole file');
   }
 }
 
