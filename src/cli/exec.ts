@@ -29,7 +29,10 @@ export async function exec(words: string[], command: string[], flags: Flags): Pr
     const failures = await runEverywhere(session, site, hosts, { ...flags, command, stdout, stderr, signal });
     if (signal.aborted) return signal.reason as number;
     if (failures.size === 0) return 0;
-    throw new Unavailable(`the command failed on ${failures.size} of ${hosts.length} hosts: ${named(hosts, failures)}`);
+    const hint = command.length === 1 && /\s/.test(command[0] ?? '') ? "; for a shell line, use sh -c 'LINE'" : '';
+    throw new Unavailable(
+      `the command failed on ${failures.size} of ${hosts.length} hosts: ${named(hosts, failures)}${hint}`,
+    );
   });
 }
 

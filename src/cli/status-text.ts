@@ -48,11 +48,8 @@ export function jobDetails(job: JobStatus, wide: boolean, now: Date): string[] {
     const more = some.length < rows.length ? [`  and ${rows.length - some.length} more; -o wide lists all`] : [];
     return rows.length > 0 ? [`${title}:`, ...table(some, '  '), ...more] : [];
   };
-  const presence = secret?.exists
-    ? `${age(secret.created, now)} old`
-    : secret?.exists === false
-      ? 'not there'
-      : 'not seen';
+  const absence = job.state === 'Finished' || job.state === 'Failed' ? 'removed, as the job has ended' : 'not there';
+  const presence = secret?.exists ? `${age(secret.created, now)} old` : secret?.exists === false ? absence : 'not seen';
   const facts = [
     ['Job:', `${job.kind}/${job.name} in ${job.namespace}, ${age(job.created, now)} old`],
     ['State:', state(job)],

@@ -56,12 +56,20 @@ function verdict(job: Job, facts: Facts, keys: JobKeys, now: Date): Pick<JobStat
 export function jobFailure({ namespace, kind, name }: Job, { object, pods = [] }: Facts): Problem | undefined {
   const failure = failureOf(object);
   if (failure === undefined) return undefined;
-  // The pods that the failure itself ended are deleted, so one that stays is the likely cause.
-  const culprit = pods.find(({ metadata, status }) => status?.phase === 'Failed' && !metadata?.deletionTimestamp);
+  // The pods that the failure itself ended are deleted, so the newest that stays is the likely cause.
+  const [culprit] = pods
+    .filter(({ metadata, status }) => status?.phase === 'Failed' && !metadata?.deletionTimestamp)
+    .sort((a, b) => String(b.metadata?.creationTimestamp).localeCompare(String(a.metadata?.creationTimestamp)));
+  const status =
+    culprit &&
+    statusesIn(culprit)
+      .map(({ state }) => state?.terminated?.exitCode)
+      .find(Boolean);
+  const exit = status ? `, and pod ${nameOfPod(culprit)} exited with ${status}` : '';
   const look = culprit
     ? `logs -n ${namespace} pod/${nameOfPod(culprit)}`
     : `describe -n ${namespace} ${kind.plural}.${kind.group}/${name}`;
-  return { problem: `the job has failed (${inline(failure)})`, fix: `see kubectl ${look}` };
+  return { problem: `the job has failed (${inline(failure)})${exit}`, fix: `see kubectl ${look}` };
 }
 
 function podRow(pod: V1Pod): NonNullable<JobStatus['pods']>[number] {

@@ -92,7 +92,9 @@ test.concurrent('a job that failed is Failed, and one that succeeded is Finished
     expect([code, stdout]).toEqual([1, expect.stringMatching(/is-false .* Failed\n.*is-true .* Finished\n$/)]);
   });
   const doctor = await report('doctor', namespace, 'is-false');
-  expect(lines(doctor)).toEqual(matching([/^the job has failed \(BackoffLimitExceeded.* logs .* pod\/is-false-0-/]));
+  expect(lines(doctor)).toEqual(
+    matching([/^the job has failed \(BackoffLimitExceeded.* exited with 1.* logs .* pod\/is-false-0-/]),
+  );
   expect(doctor.code).toBe(1);
   expect(await report('doctor', namespace, 'is-true')).toMatchObject({ code: 0, ok: true, problems: [] });
 });
