@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { parse } from 'yaml';
 import { installCrds } from '../support/crds.js';
@@ -290,38 +290,12 @@ describe('installed outside the checkout', () => {
   // npm needs the machine's network, which the cluster's namespace lacks. The parent process is still on it.
   const npm = (args, cwd) =>
     must('nsenter', ['-t', String(process.ppid), '--net', 'npm', '--prefer-offline', ...args], { cwd });
-  const repository = `${directory}/repository`;
 
-  beforeAll(async () => {
-    mkdirSync(repository);
-    await must('cp', [
-      '-r',
-      'package.json',
-      'package-lock.json',
-      'tsconfig.json',
-      '.gitignore',
-      'README.md',
-      'src',
-      'scripts',
-      repository,
-    ]);
-    const git = (...args) =>
-      must('git', ['-c', 'user.name=test', '-c', 'user.email=test@example.com', ...args], { cwd: repository });
-    await git('init', '-q');
-    await git('add', '.');
-    await git('commit', '-qm', 'Copy');
-  });
-
-  test.each([
-    [
-      "npm pack's file",
-      async () =>
-        `${directory}/${(await npm(['pack', '--silent', '--ignore-scripts', '--pack-destination', directory], resolve('.'))).trim()}`,
-    ],
-    ['a git URL', () => `git+file://${repository}`],
-  ])('from %s, jobssh and kubectl jobssh work', async (name, source) => {
-    const prefix = `${directory}/prefix-${name.length}`;
-    await npm(['install', '--global', '--prefix', prefix, await source()], directory);
+  // test/release installs from a git URL too.
+  test("from npm pack's file, jobssh and kubectl jobssh work", async () => {
+    const prefix = `${directory}/prefix`;
+    const file = await npm(['pack', '--silent', '--ignore-scripts', '--pack-destination', directory], resolve('.'));
+    await npm(['install', '--global', '--prefix', prefix, `${directory}/${file.trim()}`], directory);
     const options = { cwd: directory, env: { PATH: `${prefix}/bin:${process.env.PATH}` } };
     expect(await must('kubectl', ['jobssh', 'status', '-n', namespace, 'ring'], options)).toContain('ring-ssh');
     expect(await must('kubectl', ['jobssh', 'status', '--help'], options)).toContain('kubectl jobssh status -A');
@@ -331,7 +305,7 @@ describe('installed outside the checkout', () => {
     });
     await stopReplicas();
     await Replica.start({ command: [`${prefix}/bin/jobssh`] });
-    await create(broken, suspendedJob(`installed${name.length}`));
-    expect(filesOf(await appears('secrets', broken, `installed${name.length}-ssh`)).serve).toContain('#!/bin/sh');
+    await create(broken, suspendedJob('installed'));
+    expect(filesOf(await appears('secrets', broken, 'installed-ssh')).serve).toContain('#!/bin/sh');
   });
 });
