@@ -164,7 +164,10 @@ test.concurrent.each([
     { container, volumes: [{ name: 'mpi', hostPath: { path } }] },
   );
   expect((await sh(pod, 'mpirun --version')).stdout).toMatch(version);
-  const { stdout } = await sh(pod, `mpirun ${program} | sed 's/ rank=.//' | sort`);
+  const { stdout } = await sh(
+    pod,
+    `${firstLines(2 * slots, `mpirun ${program}`)} | grep -v 'still waiting' | sed 's/ rank=.//' | sort`,
+  );
   expect(stdout).toBe(`a-0${result}\n`.repeat(slots) + `a-1${result}\n`.repeat(slots));
 });
 
