@@ -65,7 +65,7 @@ test.concurrent.each([
   // With certificates, sshd logs each login.
   const recordsLogins = 'key-scope' in options;
   expect(logs[1].includes(' ID j-0 ')).toBe(recordsLogins);
-  expect(logs.map((log) => (recordsLogins ? log.replace(/^.* port \d.*\n/gm, '') : log))).toEqual([
+  expect(logs.map((log) => (recordsLogins ? log.replace(/^(.* port \d|Received signal).*\n/gm, '') : log))).toEqual([
     [
       'jobssh run: waiting for 2 host(s) to accept a login, for 600s at most',
       'jobssh run: all hosts accept a login; starting sh',
