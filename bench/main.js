@@ -20,8 +20,7 @@ try {
     console.log(`\n${name}`);
     await PARTS[name]({ withVolcano });
     await stopReplicas();
-    // Deleting thousands of objects takes minutes.
-    if (name !== names.at(-1) || !process.env.THROW_AWAY) await clearUp();
+    if (!process.env.THROW_AWAY) await clearUp();
   }
 } finally {
   await stopReplicas();
