@@ -6,7 +6,7 @@ import { indexedJob } from '../support/jobs.js';
 import { create, filesOf, get, list, newNamespace, patch, removeNamespaces } from '../support/kube.js';
 import { ended, expectLogin, running, sh } from '../support/pods.js';
 import { webhookAnswers } from '../support/replica.js';
-import { eventually, must, scratch } from '../support/shell.js';
+import { eventually, jobssh, must, scratch } from '../support/shell.js';
 import { pair, replicas } from './installed.js';
 import { loadPreviousRelease } from './previous-release.js';
 
@@ -80,6 +80,7 @@ test('after helm upgrade --reuse-values, keys stay, no pod restarts, and old pod
     for (const pod of pods) await expectScripts(pod, scriptsIn(SCRIPTS));
     await expectReachesAll(pods[0], 2);
     await expectLogin(pods[0], 'a-1', 'a-0', "-o 'ProxyCommand /etc/jobssh/serve --stdio'");
+    expect(await jobssh(['ssh', '-n', namespace, 'a', '--', 'hostname'])).toMatchObject({ code: 0, stdout: 'a-0\n' });
   });
   expect(await inEachJob(stateOf)).toEqual(before);
 }, 400_000);
