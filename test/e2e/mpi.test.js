@@ -25,9 +25,12 @@ async function runExample(file, labels, image) {
   return namespace;
 }
 
+/** What a busy machine adds to a launcher's error output, for grep. */
+const NOTICES = "-e 'still waiting' -e 'Warning: setpgid'";
+
 /** Prints a command's first lines and does not wait for its end: MPICH 4.0 now and then hangs in MPI_Finalize over TCP. */
 const firstLines = (count, command) =>
-  `: >/tmp/out; ${command} >>/tmp/out 2>&1 & until [ $(grep -vc 'still waiting' /tmp/out) -ge ${count} ]; do sleep 0.2; done; cat /tmp/out`;
+  `: >/tmp/out; ${command} >>/tmp/out 2>&1 & until [ $(grep -vc ${NOTICES} /tmp/out) -ge ${count} ]; do sleep 0.2; done; cat /tmp/out`;
 
 /**
  * A launcher that runs `command` at once, and two workers of which the second is held back. The first is in DNS before
@@ -166,7 +169,7 @@ test.concurrent.each([
   expect((await sh(pod, 'mpirun --version')).stdout).toMatch(version);
   const { stdout } = await sh(
     pod,
-    `${firstLines(2 * slots, `mpirun ${program}`)} | grep -v 'still waiting' | sed 's/ rank=.//' | sort`,
+    `${firstLines(2 * slots, `mpirun ${program}`)} | grep -v ${NOTICES} | sed 's/ rank=.//' | sort`,
   );
   expect(stdout).toBe(`a-0${result}\n`.repeat(slots) + `a-1${result}\n`.repeat(slots));
 });
