@@ -8,13 +8,6 @@ import { mkdirSync, openSync, readFileSync, rmSync } from 'node:fs';
 const LAYERS = ['unit', 'integration', 'release', 'e2e'];
 const ON_CLUSTERS = ['integration', 'e2e'];
 const CLUSTER = 'test/cluster/cluster';
-/** These files mostly wait, or stop and replace jobssh. In a whole run they get a second cluster. */
-const SLOW_E2E = '/(outside|certificates|upgrade|operations|restore)\\.test\\.js$';
-const E2E_HALVES = [
-  { layer: 'e2e', name: 'e2e-1', files: [`--testPathIgnorePatterns=${SLOW_E2E}`] },
-  { layer: 'e2e', name: 'e2e-2', files: [`--testPathPatterns=${SLOW_E2E}`] },
-];
-const whole = (layer) => ({ layer, name: layer, files: [] });
 const JEST = ['node', '--experimental-vm-modules', '--no-warnings', 'node_modules/jest/bin/jest.js'];
 const words = process.argv.slice(2);
 const named = LAYERS.filter((layer) => words.includes(layer));
@@ -23,7 +16,6 @@ const totals = { passed: 0, failed: 0, skipped: 0 };
 const ownCluster = !process.env.CLUSTER_NAME;
 const children = new Set();
 const clusters = new Set();
-let imageBuild;
 
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(130));
 process.on('exit', () => {
@@ -42,11 +34,11 @@ async function step(options, ...command) {
   if ((await exec(options, command)) !== 0) throw new Error(`${command.join(' ')} failed`);
 }
 
-async function jest({ layer, name, files }, options) {
-  const report = `build/${name}-results.json`;
+async function jest(layer, options) {
+  const report = `build/${layer}-results.json`;
   rmSync(report, { force: true });
   const flags = ['--roots', `test/${layer}`, '--verbose', '--json', `--outputFile=${report}`, '--maxConcurrency=4'];
-  const command = [...JEST, ...jestArguments, ...flags, ...files];
+  const command = [...JEST, ...jestArguments, ...flags];
   // A test that fails midway can leave a watch open, hence --forceExit.
   const code = await exec(
     options,
@@ -58,11 +50,10 @@ async function jest({ layer, name, files }, options) {
   totals.failed += Math.max(result.numFailedTests + result.numRuntimeErrorTestSuites, code === 0 ? 0 : 1);
 }
 
-async function onCluster(part, stdio) {
-  const { layer, name } = part;
-  const env = { CLUSTER_NAME: `${name}-${process.pid}`, ...process.env };
+async function onCluster(layer, stdio) {
+  const env = { CLUSTER_NAME: `${layer}-${process.pid}`, ...process.env };
   const options = { stdio, env };
-  if (layer === 'e2e') await (imageBuild ??= step(options, 'npm', 'run', '--silent', 'image'));
+  if (layer === 'e2e') await step(options, 'npm', 'run', '--silent', 'image');
   try {
     if (ownCluster) {
       clusters.add(env);
@@ -70,40 +61,39 @@ async function onCluster(part, stdio) {
     }
     for (const image of layer === 'e2e' ? ['build/jobssh-image.tar', 'as-user', 'versions'] : [])
       await step(options, CLUSTER, 'load', image);
-    await jest(part, options);
+    await jest(layer, options);
   } finally {
     if (clusters.delete(env)) await step(options, CLUSTER, 'down');
   }
 }
 
-/** A part in the background writes to a log. Resolves with what is left to print. */
-async function runPart(part, inBackground) {
-  const { layer, name } = part;
+/** A layer in the background writes to a log, which is printed once `foreground` has ended. */
+async function runLayer(layer, foreground) {
   const started = Date.now();
-  const log = `build/${name}.log`;
-  const output = inBackground ? openSync(log, 'w') : 'inherit';
+  const log = `build/${layer}.log`;
+  const output = foreground ? openSync(log, 'w') : 'inherit';
   const stdio = ['ignore', output, output];
-  console.log(`\n=== ${name} tests${inBackground ? `, in the background; see ${log}` : ''}`);
-  const work = ON_CLUSTERS.includes(layer) ? onCluster(part, stdio) : jest(part, { stdio });
+  console.log(`\n=== ${layer} tests${foreground ? `, in the background; see ${log}` : ''}`);
+  const work = ON_CLUSTERS.includes(layer) ? onCluster(layer, stdio) : jest(layer, { stdio });
   const error = await work.catch((reason) => reason);
+  const seconds = Math.round((Date.now() - started) / 1000);
+  await foreground;
+  if (foreground) console.log(`\n=== ${layer} tests\n${readFileSync(log, 'utf8')}`);
   if (error) {
-    console.error(`The ${name} tests could not run: ${error.message}`);
+    console.error(`The ${layer} tests could not run: ${error.message}`);
     totals.failed++;
   }
-  console.log(`=== ${name}: ${Math.round((Date.now() - started) / 1000)} s`);
-  return inBackground ? `\n=== ${name} tests\n${readFileSync(log, 'utf8')}` : '';
+  console.log(`=== ${layer}: ${seconds} s`);
 }
 
-async function inTurn(parts, inBackground = false) {
-  let logs = '';
-  for (const part of parts) logs += await runPart(part, inBackground);
-  return logs;
+async function inTurn(layers) {
+  for (const layer of layers) await runLayer(layer);
 }
 
 /** Only the unit tests run on any machine. */
 async function withoutTools(layers, lacks) {
   const skipped = layers.filter((layer) => layer !== 'unit');
-  if (layers.includes('unit')) await runPart(whole('unit'));
+  if (layers.includes('unit')) await runLayer('unit');
   if (skipped.length === 0) return;
   const rule = '!'.repeat(80);
   console.log(`\n${rule}\nSKIPPED: all ${skipped.join(' and ')} tests. This machine lacks:\n${lacks}\n${rule}`);
@@ -117,14 +107,9 @@ async function main(layers) {
   if (!ownCluster && ON_CLUSTERS.every((layer) => layers.includes(layer)))
     throw new Error('with CLUSTER_NAME set, name one layer: integration or e2e');
   await step({}, 'test/cluster/tools', 'tests');
-  if (layers.length < LAYERS.length || jestArguments.length > 0) return inTurn(layers.map(whole));
-  // Each of the three spends much of its time waiting for its cluster.
-  const logs = await Promise.all([
-    inTurn([whole('integration')]),
-    inTurn([E2E_HALVES[0], whole('release')], true),
-    inTurn([whole('unit'), E2E_HALVES[1]], true),
-  ]);
-  console.log(logs.join(''));
+  if (layers.length === 1 || !layers.includes('e2e')) return inTurn(layers);
+  // The e2e layer is the longest, and spends much of its time waiting for pods. So it runs beside all the others.
+  await runLayer('e2e', inTurn(layers.filter((layer) => layer !== 'e2e')));
 }
 
 mkdirSync('build', { recursive: true });
