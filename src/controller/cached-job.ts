@@ -1,7 +1,7 @@
 import { readJobOfAnySize, type Job, type JobRef } from '../jobs/job.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
 import { Refusal } from '../jobs/refusal.js';
-import { isChild, isServed } from '../plan/admit-job.js';
+import { isChild, isServed } from '../jobs/annotated.js';
 
 /** What the caches keep of a job. With neither `job` nor `refusal`, jobssh does not serve it. */
 export interface CachedJob extends JobRef {

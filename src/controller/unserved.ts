@@ -3,7 +3,7 @@ import { KIND_LABEL } from '../jobs/labels.js';
 import { Refusal } from '../jobs/refusal.js';
 import { isEnabled } from '../jobs/settings.js';
 import { pathOf } from '../kube/resources.js';
-import { isChild } from '../plan/admit-job.js';
+import { isChild } from '../jobs/annotated.js';
 import { report, type Context } from './context.js';
 
 /**

@@ -1,4 +1,4 @@
-import { isAnnotated } from '../jobs/annotated.js';
+import { isAnnotated, isChild } from '../jobs/annotated.js';
 import { NON_JOB_KINDS, type NonJobKind } from '../jobs/non-job-kinds.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
 import { KINDS, kindsCalled } from '../jobs/kinds.js';
@@ -7,7 +7,6 @@ import { Refusal } from '../jobs/refusal.js';
 import type { Api } from '../kube/api.js';
 import { hasCode } from '../kube/errors.js';
 import { pathOf } from '../kube/resources.js';
-import { isChild } from '../plan/admit-job.js';
 import { BadName } from './errors.js';
 import { misplacedIn } from './misplaced.js';
 

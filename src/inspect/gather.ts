@@ -5,7 +5,7 @@ import { ID_LABEL, KIND_LABEL, NAME_LABEL } from '../jobs/labels.js';
 import { isDnsName } from '../jobs/names.js';
 import type { Api } from '../kube/api.js';
 import { EVENTS, SECRETS, SERVICES, pathOf, type Wire } from '../kube/resources.js';
-import { isServed } from '../plan/admit-job.js';
+import { isServed } from '../jobs/annotated.js';
 import { OWNED_TYPES } from '../plan/needs.js';
 import { Unseen, type Found } from './find.js';
 import { belongsTo, podsWhere } from './pods.js';

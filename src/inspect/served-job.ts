@@ -1,10 +1,9 @@
-import { isAnnotated } from '../jobs/annotated.js';
+import { isAnnotated, isChild, isServed } from '../jobs/annotated.js';
 import { readJob, type Job } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
 import { nonJobKindOf, nonJobProblem } from '../jobs/non-job-kinds.js';
 import { Refusal } from '../jobs/refusal.js';
 import { isEnabled } from '../jobs/settings.js';
-import { isChild, isServed } from '../plan/admit-job.js';
 import type { Found } from './find.js';
 import { misplacedIn } from './misplaced.js';
 import type { Problem } from './problem.js';

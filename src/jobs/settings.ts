@@ -1,4 +1,4 @@
-import { KEY_TYPES, type KeyType } from '../ssh/keys.js';
+import { KEY_TYPES, type KeyType } from '../ssh/key-types.js';
 import { LAUNCHER_NAMES, type LauncherName } from '../ssh/launchers.js';
 import { parseDuration } from './duration.js';
 import { PREFIX } from './labels.js';

@@ -1,4 +1,5 @@
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
+import { isChild, isServed } from '../jobs/annotated.js';
 import { recordEarlierContainers } from '../jobs/earlier-containers.js';
 import { nameOf, readJob, readJobOfAnySize, type Job } from '../jobs/job.js';
 import type { JobObject, JobSpec, Kind } from '../jobs/kind.js';
@@ -17,21 +18,6 @@ export interface JobDecision {
   /** Set when jobssh starts to serve the job, so that the names and the key that it needs can be checked. */
   newlyServed?: Job;
   warnings: string[];
-}
-
-/** The controller watches the jobs that carry this label. */
-export function isServed(kind: Kind, object: JobObject | undefined): boolean {
-  return object?.metadata?.labels?.[KIND_LABEL] === kind.id && isEnabled(object.metadata.annotations);
-}
-
-/** An operator made this object from a template that we labelled: the parent's Secret serves its pods. */
-export function isChild(kind: Kind, object: JobObject): boolean {
-  if (!object.metadata?.ownerReferences?.length) return false;
-  const labelOf = (holder: { metadata?: { labels?: Record<string, string> | null } | null }): string =>
-    holder.metadata?.labels?.[KIND_LABEL] ?? kind.id;
-  return (
-    labelOf(object) !== kind.id || kind.read(object, nameOf(object)).tasks.some((t) => labelOf(t.template) !== kind.id)
-  );
 }
 
 /** Decides on a created or updated job, and throws a Refusal for one that must not be stored. Idempotent. */

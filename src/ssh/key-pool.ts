@@ -1,5 +1,6 @@
 import { availableParallelism } from 'node:os';
-import { generateKey, type KeyPair, type KeyType } from './keys.js';
+import type { KeyType } from './key-types.js';
+import { generateKey, type KeyPair } from './keys.js';
 
 /** What a key is for, the most urgent first. */
 const PURPOSES = ['admission', 'renewal', 'job', 'replica'] as const;

@@ -1,9 +1,7 @@
 import { createHash, generateKeyPair, type KeyObject } from 'node:crypto';
 import { promisify } from 'node:util';
 import sshpk from 'sshpk';
-
-export const KEY_TYPES = ['rsa', 'rsa-3072', 'rsa-4096', 'ecdsa', 'ed25519'] as const;
-export type KeyType = (typeof KEY_TYPES)[number];
+import type { KeyType } from './key-types.js';
 
 export const KEY_FILES = ['id_rsa', 'id_ecdsa', 'id_ed25519'] as const;
 export type KeyFile = (typeof KEY_FILES)[number];

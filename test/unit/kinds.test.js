@@ -1,7 +1,7 @@
 import { listHosts } from '../../src/jobs/hosts.js';
 import { kindOf, kindsCalled } from '../../src/jobs/kinds.js';
 import { serviceNameFor } from '../../src/jobs/names.js';
-import { isChild } from '../../src/plan/admit-job.js';
+import { isChild } from '../../src/jobs/annotated.js';
 import { neededServiceName } from '../../src/plan/service.js';
 import { annotations, indexedJob, statefulSet, template, volcanoJob } from '../support/jobs.js';
 import { admit, jobOf, secretFiles } from '../support/planner.js';
