@@ -20,6 +20,18 @@ export async function timed(work) {
   return performance.now() - start;
 }
 
+/** The median milliseconds of each piece of work. They take turns, so that a slow spell of the machine hits all alike. */
+export async function race(rounds, works, rest = () => undefined) {
+  const times = works.map(() => []);
+  for (let turn = 0; turn < rounds; turn++) {
+    for (const [index, work] of works.entries()) {
+      times[index].push(await timed(() => work(turn)));
+      await rest(index);
+    }
+  }
+  return times.map(median);
+}
+
 const round = (number) => (number >= 100 ? Math.round(number) : Number(number.toPrecision(3)));
 
 /** `baselines` maps names to figures in the same unit; each is shown with the ratio of ours to it. */

@@ -4,17 +4,9 @@ import { join } from 'node:path';
 import { statefulSet, suspendedJob, template, unannotated } from '../test/support/jobs.js';
 import { appears, create, filesOf, pathTo, request } from '../test/support/kube.js';
 import { residentMiB } from '../test/support/replica.js';
-import { must, range } from '../test/support/shell.js';
-import { median, show, timed } from './figures.js';
+import { must } from '../test/support/shell.js';
+import { race, show } from './figures.js';
 import { benchJob, benchNamespace, startJobssh } from './subjects.js';
-
-/** The median time of each piece of work. They take turns. */
-async function medians(rounds, works) {
-  const times = works.map(() => []);
-  for (const round of range(rounds))
-    for (const [index, work] of works.entries()) times[index].push(await timed(() => work(round)));
-  return times.map(median);
-}
 
 export async function admission() {
   await startJobssh(0);
@@ -44,14 +36,11 @@ export async function admission() {
   const [bare, two, many] = await Promise.all(pods.map(admitted));
   pods.push({ ...pods[0], metadata: { ...plain, name: 'mounts-0-worker-1' }, spec: two.spec });
 
-  const times = pods.map(() => []);
-  for (let round = 0; round < 300; round++) {
-    for (const [index, pod] of pods.entries()) {
-      times[index].push(await timed(() => create(namespace, pod)));
-      await request('DELETE', pathTo('pods', namespace, pod.metadata.name));
-    }
-  }
-  const [plainMs, smallMs, largeMs, mountsMs] = times.map(median);
+  const [plainMs, smallMs, largeMs, mountsMs] = await race(
+    300,
+    pods.map((pod) => () => create(namespace, pod)),
+    (index) => request('DELETE', pathTo('pods', namespace, pods[index].metadata.name)),
+  );
   const baselines = { 'plain pod': plainMs, 'pod with the mounts written in': mountsMs };
   show('pod create, job of 2 replicas (median of 300)', smallMs, 'ms', baselines);
   show('pod create, job of 10,000 replicas', largeMs, 'ms', { '2 replicas': smallMs });
@@ -74,7 +63,7 @@ export async function limits() {
     lookups.push(() => must('ssh', ['-T', '-F', join(directory, name), '-G', `${name}-${replicas - 1}`]));
   }
   show('Secret of 10,000 replicas with a 45-character name', size, 'KiB', { limit: 1024 });
-  const [small, large] = await medians(100, lookups).finally(() => rmSync(directory, { recursive: true }));
+  const [small, large] = await race(100, lookups).finally(() => rmSync(directory, { recursive: true }));
   show('ssh -G for its last replica (median of 100)', large, 'ms', { '2 replicas': small });
 
   const huge = statefulSet('huge', {}, { replicas: 2e9 });
@@ -85,7 +74,7 @@ export async function limits() {
       (error) => error.message.includes('the limit is') || Promise.reject(error),
     );
   const before = residentMiB(replica.child);
-  const [refused, plain] = await medians(20, [refusal, () => dryRun(unannotated(huge))]);
+  const [refused, plain] = await race(20, [refusal, () => dryRun(unannotated(huge))]);
   show('refusing 2 billion replicas (median of 20)', refused, 'ms', { 'dry run without jobssh': plain });
   show('  memory afterwards', residentMiB(replica.child), 'MiB', { before });
 }

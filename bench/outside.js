@@ -7,20 +7,16 @@ import { create, newNamespace, remove } from '../test/support/kube.js';
 import { printSshConfig } from '../test/support/outside.js';
 import { running } from '../test/support/pods.js';
 import { must } from '../test/support/shell.js';
-import { median, show, timed } from './figures.js';
+import { race, show } from './figures.js';
 
 const MEGABYTES = 200;
 const ROUNDS = 5;
 
-/** The median time of each script. They take turns, so that a slow moment of the machine hits all alike. */
-async function race(scripts, env) {
-  const times = scripts.map(() => []);
-  for (let round = 0; round < ROUNDS; round++) {
-    for (const [index, script] of scripts.entries()) {
-      times[index].push(await timed(() => must('sh', ['-ec', script], { env })));
-    }
-  }
-  return times.map(median);
+function raceScripts(scripts, env) {
+  return race(
+    ROUNDS,
+    scripts.map((script) => () => must('sh', ['-ec', script], { env })),
+  );
 }
 
 /** Each time is the whole command's, from its start to its exit. */
@@ -35,7 +31,7 @@ export async function outside() {
     const kubectl = `kubectl exec -n ${namespace} a-0`;
     await must('sh', ['-c', `head -c ${MEGABYTES}000000 /dev/urandom >"$DIR/big"`], { env });
 
-    const [login, exec] = await race(['ssh -F "$CONFIG" "$HOST" true', `${kubectl} -- true`], env);
+    const [login, exec] = await raceScripts(['ssh -F "$CONFIG" "$HOST" true', `${kubectl} -- true`], env);
     show('a login from outside', login, 'ms', { 'kubectl exec': exec });
     const copies = {
       'into a pod': [
@@ -48,7 +44,7 @@ export async function outside() {
       ],
     };
     for (const [direction, scripts] of Object.entries(copies)) {
-      const [ours, theirs] = (await race(scripts, env)).map((ms) => (MEGABYTES * 1000) / ms);
+      const [ours, theirs] = (await raceScripts(scripts, env)).map((ms) => (MEGABYTES * 1000) / ms);
       show(`scp of ${MEGABYTES} MB ${direction}, with its login`, ours, 'MB/s', { 'kubectl exec': theirs });
     }
     await must('cmp', [join(directory, 'big'), join(directory, 'ours')]);

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { pathTo, request } from '../test/support/kube.js';
 import { inParallel, range } from '../test/support/shell.js';
-import { median, quantile, show, timed } from './figures.js';
+import { median, quantile, race, show, timed } from './figures.js';
 import { benchJob, floor, startJobssh, viaJobssh, viaVolcano } from './subjects.js';
 
 const CLIENTS = 16;
@@ -30,15 +30,8 @@ async function rested(subject, count) {
 export async function latency({ withVolcano }) {
   await startJobssh();
   const subjects = [await viaJobssh(), await floor(), ...(withVolcano ? [await viaVolcano()] : [])];
-  const times = subjects.map(() => []);
-  // The subjects take turns, so that a slow spell of the machine hits them alike.
-  for (const round of range(40)) {
-    for (const [index, subject] of subjects.entries()) {
-      const [ms] = await Promise.all([timeOne(subject, `j${round}`), sleep(1000)]);
-      times[index].push(ms);
-    }
-  }
-  const [ours, lowest, volcano] = times.map(median);
+  const works = subjects.map((subject) => (round) => timeOne(subject, `j${round}`));
+  const [ours, lowest, volcano] = await race(40, works, () => sleep(1000));
   show('job to Secret, RSA, one at a time (median of 40)', ours, 'ms', { floor: lowest, Volcano: volcano });
 }
 
