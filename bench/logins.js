@@ -33,7 +33,7 @@ export async function logins() {
   await sh(pod, `/etc/jobssh/wait; ${MAKE_PLAIN}`);
   const cases = [
     ['a login', 40, 'ssh a-1 true', 'ssh -F /tmp/plain a-1 true', 'ssh a-1 true'],
-    ['mpirun over 12 hosts', 9, 'mpirun true', "mpirun --mca plm_rsh_args '-F /tmp/plain' true", '/etc/jobssh/wait'],
+    ['mpirun over 12 hosts', 21, 'mpirun true', "mpirun --mca plm_rsh_args '-F /tmp/plain' true", '/etc/jobssh/wait'],
   ];
   for (const [name, rounds, ours, theirs, learn] of cases) {
     const [first, known, plain] = await medians(pod, rounds, [

@@ -31,12 +31,23 @@ is_settled() {
     { is_noted hostfile && grep -q "^${host%%.*}[ :]" $live/hostfile; }
 }
 
+set_patience() { patience=$((limit < 3 ? limit : 3)); }
+
+# Most peers are up, and a bash hears their greeting for much less than an ssh costs. It greets back, or sshd would log
+# an error. Its flags keep it from reading the image's start-up files.
+# shellcheck disable=SC2016
+greets() {
+  set_patience
+  LC_ALL=C timeout "$patience" bash --norc -pc 'exec <>"/dev/tcp/$0/$1" && read -r line && [ "${line::4}" = SSH- ] &&
+    printf "SSH-2.0-jobssh\r\n" >&0' "$host" "$port"
+} 2>/dev/null
+
 # probe HOST PORT succeeds if there is nothing to wait for, and else sets reason. It trusts no host key, so it ends
 # before authentication. A mesh's proxy accepts a connection for a port that is closed, so only a greeting counts.
 probe() {
   ssh=/proc/$PPID/exe
   read -r parent <"/proc/$PPID/comm" && [ "$parent" = ssh ] && [ -x "$ssh" ] || ssh=ssh
-  patience=$((limit < 3 ? limit : 3))
+  set_patience
   log=$("$ssh" -nv -F /dev/null -p "$2" -o BatchMode=yes -o ConnectTimeout=$patience -o StrictHostKeyChecking=yes \
     -o UserKnownHostsFile=/dev/null -o GlobalKnownHostsFile=/dev/null -o IdentityFile=/dev/null \
     -o KexAlgorithms=ecdh-sha2-nistp256 -- "$1" true 2>&1)
@@ -58,6 +69,8 @@ await_own_name() {
     read_clock
   done
 }
+
+tell_apart() { options=$(tr '\0' ' ' <"/proc/$PPID/cmdline"); }
 
 # ssh -G and -O connect to nothing, and with -J the peer is not reached from here.
 connects_from_here() {
@@ -90,12 +103,18 @@ is_my_turn() {
   return $taken
 } 2>/dev/null
 
+# Only ssh can say why a peer is not up, and an image may have no bash. A time-out is 124, or busybox's 143.
+is_up() {
+  [ -n "$looked" ] || { looked=yes; greets; case $? in 0) return 0 ;; 124 | 143) return 1 ;; esac; }
+  probe "$host" "$port"
+}
+
 await_peer() {
-  reason='it does not answer' told=
+  reason='it does not answer' told='' looked=''
   until is_settled; do
     pause=0.1
     if is_my_turn || [ $((now - start)) -ge "$limit" ]; then
-      probe "$host" "$port" && { note "up-$name"; return; }
+      is_up && { note "up-$name"; return; }
       pause=1
       read_clock
       [ $((now - start)) -lt "$limit" ] || { give_up; return; }
@@ -121,8 +140,8 @@ if [ "$limit" -le 0 ] || is_self; then finish; fi
 read -r options <"/proc/$PPID/cmdline"
 case $options in *hydra_*proxy*) await_own_name ;; esac
 ! is_settled || finish
-options=$(tr '\0' ' ' <"/proc/$PPID/cmdline")
-connects_from_here || finish
-heed_caller_timeout
+# Few command lines have such an option, and only those are worth a process to tell their arguments apart.
+case ${options%%"${host%%.*}"*} in *[GOJ]*) tell_apart; connects_from_here || finish ;; esac
+case $options in *[Tt][Ii][Mm][Ee][Oo][Uu][Tt]*) tell_apart; heed_caller_timeout ;; esac
 await_peer
 finish

@@ -58,6 +58,29 @@ test.concurrent(
   },
 );
 
+test.concurrent('a probe runs none of the start-up files of the image, and works with no bash', async () => {
+  const env = [{ name: 'BASH_ENV', value: '/tmp/activate' }];
+  const pod = await single({}, { container: { command: STOCK_SSHD, env } });
+  await eventually(async () => (await sh(pod, '/etc/jobssh/check')).code === 0);
+  await sh(pod, `echo 'touch /tmp/activated' | tee /tmp/activate >~/.bashrc`);
+  // As in a login, where bash reads .bashrc unasked.
+  const probe = 'rm -rf /dev/shm/jobssh-notes-*; SSH_CLIENT=x /etc/jobssh/before-login a-0.a-ssh 22';
+  expect(await sh(pod, `${probe} && test ! -e /tmp/activated`)).toMatchObject({ code: 0, stderr: '' });
+  expect(await sh(pod, `rm /bin/bash; ${probe}`)).toMatchObject({ code: 0, stderr: '' });
+  await eventually(async () => expect((await logOf(pod)).match(/\[preauth\]/g)).toHaveLength(2));
+  expect(await logOf(pod)).not.toMatch(/kex_exchange|error/i);
+});
+
+test.concurrent('a peer that accepts and says nothing is given up', async () => {
+  const silent =
+    'import socket, time; server = socket.create_server(("", 22)); print("up", flush=True); time.sleep(999)';
+  const pod = await single({}, { container: { command: ['python3', '-c', silent] } });
+  await eventually(async () => expect(await logOf(pod)).toContain('up'));
+  expect((await sh(pod, 'ssh -o ConnectTimeout=2 a-0 true')).stderr).toMatch(
+    /^jobssh: gave up on a-0\S* after 2s \(ConnectTimeout\): it does not answer/,
+  );
+});
+
 test.concurrent('no script takes a missing tool for success', async () => {
   const image = await imageWith('no-xargs', 'rm /usr/bin/xargs /usr/bin/date /usr/bin/awk');
   const pod = await single({ 'wait-timeout': '2s' }, { container: { image, command: SLEEP } });

@@ -11,8 +11,8 @@ is_noted() { [ -e "$notes/$((now / 2))/$1" ] || [ -e "$notes/$((now / 2 - 1))/$1
 # shellcheck disable=SC3067
 open_slot() {
   slot=$notes/$((now / 2))
+  [ -e "$notes" ] || mkdir -m 700 "$notes" "$slot"
   [ -d "$slot" ] || {
-    [ -e "$notes" ] || mkdir -m 700 "$notes"
     [ -O "$notes" ] && [ ! -L "$notes" ] || return
     set --
     for old in "$notes"/[0-9]*; do
