@@ -15,6 +15,17 @@ const dropUnusedModels = {
   },
 };
 
+// An import of a built-in module loads all that it has, which for node:http is a whole fetch library. require() does not.
+const requireBuiltins = {
+  name: 'require-builtins',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^node:/ }, ({ path, kind }) =>
+      kind === 'import-statement' ? { path, namespace: 'builtin' } : undefined,
+    );
+    onLoad({ filter: /./, namespace: 'builtin' }, ({ path }) => ({ contents: `module.exports = require('${path}');` }));
+  },
+};
+
 rmSync('dist', { recursive: true, force: true });
 const { metafile } = await build({
   entryPoints: { jobssh: 'src/cli/main.ts' },
@@ -31,7 +42,7 @@ const { metafile } = await build({
   banner: { js: "import{createRequire as $require}from'node:module';const require=$require(import.meta.url);" },
   // node-fetch takes only URL from this large polyfill.
   alias: { 'whatwg-url': 'node:url' },
-  plugins: [dropUnusedModels],
+  plugins: [dropUnusedModels, requireBuiltins],
   metafile: true,
   logLevel: 'warning',
 });

@@ -5,7 +5,8 @@ import type { Round } from '../inspect/login-plans.js';
 import { servedJob } from '../inspect/served-job.js';
 import { UsageError } from './errors.js';
 import { printData, problemLine, unseenLines } from './report.js';
-import { factsAbout, withSession, type Session, type SessionFlags } from './session.js';
+import { factsAbout } from './facts.js';
+import { withSession, type Session, type SessionFlags } from './session.js';
 import { paint, print } from './terminal.js';
 
 interface Flags extends SessionFlags {

@@ -8,7 +8,8 @@ import { KEY_FILES } from '../ssh/keys.js';
 import { HOST_KEY } from '../ssh/paths.js';
 import { UsageError } from './errors.js';
 import { printData, problemLine, unseenLines } from './report.js';
-import { factsAbout, withSession, type Session, type SessionFlags } from './session.js';
+import { factsAbout } from './facts.js';
+import { withSession, type Session, type SessionFlags } from './session.js';
 import { jobDetails, jobsTable } from './status-text.js';
 import { print, printError } from './terminal.js';
 
