@@ -42,7 +42,7 @@ export async function sshProxy(encoded: string, alias: string): Promise<number> 
   return withTunnel(encoded, alias, true, async ({ hostKey, remote }, files) => {
     files.trust(hostKey);
     process.stdin.pipe(remote.stdin);
-    remote.stdout.pipe(process.stdout);
+    remote.redirect(process.stdout);
     remote.stderr.pipe(process.stderr);
     const { code } = await remote.outcome;
     process.stdin.destroy();

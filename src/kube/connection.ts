@@ -1,5 +1,6 @@
 import http from 'node:http';
 import https from 'node:https';
+import type { OnReadOpts } from 'node:net';
 import type { KubeConfig } from '@kubernetes/client-node';
 import { ClusterAccess } from './cluster-access.js';
 import { ConnectionError, messageOf } from './errors.js';
@@ -11,6 +12,8 @@ export interface Call {
   headers: Record<string, string>;
   body?: string;
   signal: AbortSignal;
+  /** For a new connection that goes through no proxy. */
+  onread?: OnReadOpts;
 }
 
 interface Prepared {
@@ -49,10 +52,10 @@ export class Connection {
   }
 
   /** A request that is still to be ended. */
-  async request({ method, path, headers, signal }: Call): Promise<http.ClientRequest> {
+  async request({ path, headers, ...rest }: Call): Promise<http.ClientRequest> {
     const options = await this.prepare(path);
     const client = this.server.protocol === 'http:' ? http : https;
-    return client.request(this.server, { ...options, method, headers: { ...options.headers, ...headers }, signal });
+    return client.request(this.server, { ...options, ...rest, headers: { ...options.headers, ...headers } });
   }
 
   /** Where a call for this path goes, and with which credentials. */

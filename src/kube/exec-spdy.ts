@@ -1,4 +1,4 @@
-import type { Socket } from 'node:net';
+import type { OnReadOpts, Socket } from 'node:net';
 import type { Connection } from './connection.js';
 import { CHANNELS, RemoteProcess, refusalIn } from './remote-process.js';
 import { dataHeader, endFrame, frameReader, openFrame, pingFrame } from './spdy.js';
@@ -9,9 +9,24 @@ const streamOf = (channel: number): number => 2 * channel + 1;
 const channelOf = (stream: number): number => (stream - 1) / 2;
 const STDIN = streamOf(CHANNELS.indexOf('stdin'));
 
+/** The frame readers of the sockets that have switched to SPDY. */
+const readers = new WeakMap<Socket, (bytes: Buffer) => void>();
+const inbox = Buffer.allocUnsafe(64 * 1024);
+
+/** A frame comes as several TLS records. Reading them into one buffer spares a large copy much of its CPU time. */
+const onread: OnReadOpts = {
+  buffer: inbox,
+  callback(this: Socket, length) {
+    const read = readers.get(this);
+    if (!read) return this.push(Buffer.from(inbox.subarray(0, length)));
+    read(inbox.subarray(0, length));
+    return true;
+  },
+};
+
 /** An exec over SPDY. It is a POST, so it needs the verb `create` on pods/exec, which is the one that roles grant. */
 export async function execOverSpdy(connection: Connection, path: string, signal: AbortSignal): Promise<RemoteProcess> {
-  const request = await connection.request({ method: 'POST', path, headers: HEADERS, signal });
+  const request = await connection.request({ method: 'POST', path, headers: HEADERS, signal, onread });
   return new Promise((resolve, reject) => {
     request.on('upgrade', (_response, socket, head) => resolve(attach(socket, head)));
     request.on('response', (response) => void refusalIn(response).then(reject));
@@ -31,6 +46,7 @@ function attach(socket: Socket, head: Buffer): RemoteProcess {
   });
   const read = frameReader((stream, data) => remote.receive(channelOf(stream), data));
   read(head);
+  readers.set(socket, read);
   socket.setNoDelay().on('data', read);
   // A broken connection shows as an exec with no outcome.
   socket.on('error', () => undefined);

@@ -26,15 +26,22 @@ export interface Outcome {
 
 /** Load balancers drop a connection that is silent for a minute or so. */
 const PING_MS = 20_000;
+const STDOUT = CHANNELS.indexOf('stdout');
+const BATCH_BYTES = 256 * 1024;
+/** Less than this is copied, so that a few keystrokes do not tie up a whole batch's memory. */
+const LEAST_LENT_BYTES = 4096;
 
 /** A command that runs in a container. Its output must be read, or the command is held up. */
 export class RemoteProcess {
   readonly stdin: Writable;
-  readonly stdout = new PassThrough({ highWaterMark: 256 * 1024 });
+  readonly stdout = new PassThrough({ highWaterMark: BATCH_BYTES });
   readonly stderr = new PassThrough();
   readonly outcome: Promise<Outcome>;
   private readonly error = new PassThrough();
-  private readonly received = new Map<number, Buffer[]>();
+  private sink: Writable = this.stdout;
+  private batch: Buffer = Buffer.allocUnsafe(BATCH_BYTES);
+  private batched = 0;
+  private readonly spare: Buffer[] = [];
   private readonly pinger: NodeJS.Timeout;
 
   constructor(private readonly transport: Transport) {
@@ -49,15 +56,34 @@ export class RemoteProcess {
     this.outcome = text(this.error).then(outcomeIn);
     // A ping to a server that has closed resets the connection, and output that is still unread would be lost.
     this.pinger = setInterval(
-      () => this.stdout.writableNeedDrain || this.stderr.writableNeedDrain || transport.ping(),
+      () => this.sink.writableNeedDrain || this.stderr.writableNeedDrain || transport.ping(),
       PING_MS,
     ).unref();
   }
 
-  /** For the protocol: data has come on a channel. What comes in one turn of the event loop is passed on together. */
+  /**
+   * Sends the rest of the output to a file descriptor's stream instead of `stdout`. Unlike `pipe` it needs no new memory
+   * for each piece, and collecting that memory would slow a large copy down.
+   */
+  redirect(sink: Writable): void {
+    for (let unread: unknown; (unread = this.stdout.read());) sink.write(unread);
+    this.sink = sink.on('drain', () => this.transport.resume());
+    this.transport.resume();
+  }
+
+  /**
+   * For the protocol: data has come on a channel, in memory that it may use again. The output that comes in one turn of
+   * the event loop is passed on together.
+   */
   receive(channel: number, data: Buffer): void {
-    if (this.received.size === 0) setImmediate(() => this.passOn());
-    if (!this.received.get(channel)?.push(data)) this.received.set(channel, [data]);
+    if (channel !== STDOUT)
+      return this.write([undefined, undefined, this.stderr, this.error][channel], Buffer.from(data));
+    if (this.batched === 0) setImmediate(() => this.passOn());
+    const copied = data.copy(this.batch, this.batched);
+    this.batched += copied;
+    if (copied === data.length) return;
+    this.passOn();
+    this.receive(channel, data.subarray(copied));
   }
 
   /** For the protocol: the connection has closed. */
@@ -68,11 +94,17 @@ export class RemoteProcess {
   }
 
   private passOn(): void {
-    for (const [channel, pieces] of this.received) {
-      const output = [undefined, this.stdout, this.stderr, this.error][channel];
-      if (output?.writable && !output.write(Buffer.concat(pieces))) this.transport.pause();
-    }
-    this.received.clear();
+    const bytes = this.batch.subarray(0, this.batched);
+    this.batched = 0;
+    if (bytes.length === 0) return;
+    if (this.sink === this.stdout || bytes.length < LEAST_LENT_BYTES) return this.write(this.sink, Buffer.from(bytes));
+    const lent = this.batch;
+    this.batch = this.spare.pop() ?? Buffer.allocUnsafe(BATCH_BYTES);
+    this.write(this.sink, bytes, () => this.spare.push(lent));
+  }
+
+  private write(output: Writable | undefined, bytes: Buffer, written?: () => void): void {
+    if (output?.writable && !output.write(bytes, written)) this.transport.pause();
   }
 
   /** Hangs up. The command sees the end of its input, and no signal. */

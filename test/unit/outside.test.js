@@ -1,6 +1,10 @@
 import { writeFileSync } from 'node:fs';
+import { Writable } from 'node:stream';
+import { finished } from 'node:stream/promises';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import fc from 'fast-check';
 import { proxyFor } from '../../src/kube/proxy.js';
+import { RemoteProcess } from '../../src/kube/remote-process.js';
 import { dataHeader, endFrame, frameReader, openFrame, pingFrame } from '../../src/kube/spdy.js';
 import { decodeRoute, encodeRoute } from '../../src/remote/route.js';
 import { includableConfig } from '../../src/remote/ssh-config.js';
@@ -43,6 +47,28 @@ test("SPDY's data arrives whole however the connection splits it", () => {
     expect(flat(received)).toEqual(flat(sent));
   });
   fc.assert(property, { seed: 1 });
+});
+
+test('redirected output arrives whole at a slow reader, though its memory is used again', async () => {
+  const piece = fc.record({ size: fc.constantFrom(1, 5000, 70_000, 600_000), pause: fc.boolean() });
+  const property = fc.asyncProperty(fc.array(piece, { minLength: 1 }), fc.nat(), async (pieces, early) => {
+    const remote = new RemoteProcess({ pause() {}, resume() {} });
+    const arrived = [];
+    const slow = new Writable({
+      write: (chunk, _encoding, done) => void nextTurn().then(() => done(void arrived.push(Buffer.from(chunk)))),
+    });
+    const inbox = Buffer.alloc(600_000);
+    for (const [index, { size, pause }] of pieces.entries()) {
+      if (index === early % pieces.length) remote.redirect(slow);
+      remote.receive(1, inbox.fill(index + 1).subarray(0, size));
+      if (pause) await nextTurn();
+    }
+    remote.closed();
+    await finished(slow.end());
+    const sent = pieces.map(({ size }, index) => Buffer.alloc(size, index + 1));
+    expect(Buffer.concat(arrived).equals(Buffer.concat(sent))).toBe(true);
+  });
+  await fc.assert(property, { seed: 1 });
 });
 
 test('a route keeps any text, in characters that neither ssh nor a shell reads', () => {
