@@ -10,7 +10,9 @@ import { must } from '../test/support/shell.js';
 import { race, show } from './figures.js';
 
 const MEGABYTES = 200;
-const ROUNDS = 5;
+const ROUNDS = 9;
+
+const speed = (ms) => (MEGABYTES * 1000) / ms;
 
 function raceScripts(scripts, env) {
   return race(
@@ -44,8 +46,13 @@ export async function outside() {
       ],
     };
     for (const [direction, scripts] of Object.entries(copies)) {
-      const [ours, theirs] = (await raceScripts(scripts, env)).map((ms) => (MEGABYTES * 1000) / ms);
-      show(`scp of ${MEGABYTES} MB ${direction}, with its login`, ours, 'MB/s', { 'kubectl exec': theirs });
+      const [ours, theirs] = await raceScripts(scripts, env);
+      show(`scp of ${MEGABYTES} MB ${direction}, with its login`, speed(ours), 'MB/s', {
+        'kubectl exec': speed(theirs),
+      });
+      show('  less the time of an empty command', speed(ours - login), 'MB/s', {
+        'kubectl exec': speed(theirs - exec),
+      });
     }
     await must('cmp', [join(directory, 'big'), join(directory, 'ours')]);
   } finally {
