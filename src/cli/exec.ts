@@ -26,6 +26,8 @@ export async function exec(words: string[], command: string[], flags: Flags): Pr
     const { stdout, stderr } = process;
     const signal = abortedBySignal();
     setMaxListeners(0, signal, stdout, stderr);
+    // A closed pipe ends this program with the status so far, and the commands with it. That is no success.
+    process.exitCode = 128 + constants.signals.SIGPIPE;
     const failures = await runEverywhere(session, site, hosts, { ...flags, command, stdout, stderr, signal });
     if (signal.aborted) return signal.reason as number;
     if (failures.size === 0) return 0;

@@ -173,9 +173,11 @@ Exit status: 0 if all is well, 1 if a problem was found, 2 for a usage or connec
 );
 
 // A reader such as head may close the pipe early.
-process.stdout.on('error', (error: NodeJS.ErrnoException) =>
-  process.exit(error.code === 'EPIPE' ? process.exitCode : 2),
-);
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code === 'EPIPE') process.exit();
+  process.stderr.write(`error: cannot write the output: ${error.message}\n`);
+  process.exit(2);
+});
 
 try {
   await program.parseAsync(ownWords, { from: 'user' });

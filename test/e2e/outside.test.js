@@ -245,6 +245,14 @@ describe('exec', () => {
     expect(await must('sh', ['-c', line, process.execPath])).toBe('1000000 a-0\n1000000 a-1\n');
   });
 
+  test.each([
+    ['| head -1', /^status 141\n$/],
+    ['>/dev/full', /^error: cannot write the output: ENOSPC.*\nstatus 2\n$/],
+  ])('does not report success when its output is cut off by %s', async (sink, message) => {
+    const line = `{ "$0" dist/jobssh.js exec -n ${namespace} a -- yes 2>&3; echo status $? >&3; } ${sink}`;
+    expect(await must('sh', ['-c', `exec 3>&1 >/dev/null; ${line}`, process.execPath])).toMatch(message);
+  });
+
   test('names the hosts that failed or do not run, and keeps to a task and a container', async () => {
     expect(await cli('exec', 'a', '--', 'sh', '-c', 'test $(hostname) = a-0 || exit 3')).toEqual(
       refused(1, 'the command failed on 1 of 2 hosts: a-1 (exit status 3)'),
