@@ -74,8 +74,12 @@ async function subject(labels, send) {
   const arrivals = new Map();
   const seen = (name) => arrivals.get(name) ?? arrivals.set(name, Promise.withResolvers()).get(name);
   const Accept = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1';
-  const watch = await open('GET', `${pathTo('secrets', namespace)}?watch=true`, undefined, { Accept });
-  createInterface(watch).on('line', (line) => seen(JSON.parse(line).object.metadata.name).resolve());
+  // A busy API server drops a watch that falls behind. A new one starts with all that is there.
+  const watch = async () =>
+    createInterface(await open('GET', `${pathTo('secrets', namespace)}?watch=true`, undefined, { Accept }))
+      .on('line', (line) => seen(JSON.parse(line).object.metadata.name).resolve())
+      .on('close', watch);
+  await watch();
   return { namespace, submit: (name) => send(namespace, name), seen: (name) => seen(`${name}-ssh`).promise };
 }
 
