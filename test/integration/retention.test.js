@@ -19,7 +19,7 @@ import {
   pathTo,
 } from '../support/kube.js';
 import { Replica, leaderAmong, stopReplicas, useJobssh } from '../support/replica.js';
-import { eventually } from '../support/shell.js';
+import { eventually, must } from '../support/shell.js';
 
 useJobssh({ defaults: { 'key-type': 'ecdsa' } }, 0);
 
@@ -148,11 +148,14 @@ describe('through a proxy', () => {
   test.each(['cutWatches', 'endWatches'])(
     'after a restore of etcd (%s), the cache starts afresh',
     async (interrupt) => {
+      // The gauge counts the whole cluster, where the Jobs of earlier tests may end at any time.
+      await must('kubectl', ['delete', 'jobs', '--all', '--all-namespaces']);
       proxy.versionsAhead = 1e9;
       const replica = await Replica.start({ server: proxy.url });
       for (const name of ['ghost', 'again']) await create(namespace, suspendedJob(name));
       await count('services', namespace, 2);
-      const jobs = await replica.metric('jobssh_jobs{');
+      const liveJobs = () => replica.metric('jobssh_jobs{kind="job"');
+      expect(await liveJobs()).toBe(2);
 
       proxy.silenceWatches();
       proxy.decide = ({ url }) => (url.includes('watch=true') ? 'stall' : undefined);
@@ -162,7 +165,7 @@ describe('through a proxy', () => {
       Object.assign(proxy, { versionsAhead: 0, decide: () => undefined })[interrupt]();
 
       expect((await appears('secrets', namespace, 'again-ssh')).metadata.ownerReferences[0].uid).toBe(metadata.uid);
-      await eventually(async () => (await replica.metric('jobssh_jobs{')) === jobs - 1);
+      await eventually(async () => expect(await liveJobs()).toBe(1));
     },
   );
 
