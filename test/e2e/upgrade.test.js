@@ -88,12 +88,13 @@ test('after helm upgrade --reuse-values, keys stay, no pod restarts, and old pod
 test('an old pod whose container restarts runs the new serve, and old and new pods log in to each other', async () => {
   await inEachJob(async (namespace) => {
     const [old, restarted] = await running(namespace, 'a', 2);
-    await patch('statefulsets', namespace, 'a', { spec: { replicas: 3 } });
     await sh(restarted, 'kill 1');
     await eventually(async () => {
       const { status } = await get('pods', namespace, 'a-1');
       expect(status.containerStatuses[0]).toMatchObject({ restartCount: 1, ready: true });
     });
+    // Only now: scaling changes the Secret, and the kubelet can fail a container that starts during such a change.
+    await patch('statefulsets', namespace, 'a', { spec: { replicas: 3 } });
     const [, , added] = await running(namespace, 'a', 3);
     for (const pod of [old, restarted, added]) await expectReachesAll(pod, 3);
   });
