@@ -1,5 +1,6 @@
 import type { CoreV1Event, V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import type { Wire } from '../kube/resources.js';
+import { VOLUMES } from '../plan/pod/volumes.js';
 import { hasSucceeded, nameOfPod, statusesIn } from './pods.js';
 import { inline } from './problem.js';
 
@@ -12,12 +13,19 @@ export interface Fault {
 const TOOLKIT_CONTAINER = 'jobssh-toolkit';
 const STARTING = ['ContainerCreating', 'PodInitializing'];
 const PULL_FAILED = /^(ErrImage|ImagePullBackOff|InvalidImageName|ImageInspectError|RegistryUnavailable)/;
+const SECRET_CHANGED: Fault = {
+  cause: "has failed (StartError): the kubelet updated the job's files while it mounted them",
+  fix: 'run it again, and allow a retry with restartPolicy: OnFailure',
+};
 
 /** Undefined for a pod that runs, or starts with nothing in its way. `mountFailure` is its latest FailedMount Event. */
 export function faultOf(pod: V1Pod, mountFailure?: Wire<CoreV1Event>): Fault | undefined {
   const where = `-n ${pod.metadata?.namespace} pod/${nameOfPod(pod)}`;
   if (hasSucceeded(pod)) return { cause: 'has finished', fix: 'keep it running with /etc/jobssh/run or serve' };
-  if (pod.status?.phase === 'Failed') return { cause: `has failed (${endOf(pod)})`, fix: `see kubectl logs ${where}` };
+  if (pod.status?.phase === 'Failed') {
+    if (statusesIn(pod).some(startedAsSecretChanged)) return SECRET_CHANGED;
+    return { cause: `has failed (${endOf(pod)})`, fix: `see kubectl logs ${where}` };
+  }
   if (pod.metadata?.deletionTimestamp) return { cause: 'is being deleted', fix: 'wait until it is replaced' };
   const stuck = statusesIn(pod).find((status) => reasonIn(status) && !STARTING.includes(reasonIn(status) ?? ''));
   return schedulingFault(pod) ?? (stuck && containerFault(pod, stuck, where)) ?? mountFault(pod, mountFailure);
@@ -31,6 +39,13 @@ export function reasonIn({ state }: V1ContainerStatus): string | undefined {
 /** Why it has no node, such as Unschedulable. */
 export function unscheduled({ status }: V1Pod): { reason?: string; message?: string } | undefined {
   return status?.conditions?.find(({ type, status: value }) => type === 'PodScheduled' && value === 'False');
+}
+
+/** The kubelet can remove a file between preparing its subPath and the runtime's mount (kubernetes/kubernetes#127602). */
+function startedAsSecretChanged({ state }: V1ContainerStatus): boolean {
+  const source = `/volume-subpaths/${VOLUMES.files}/`;
+  const { reason, message = '' } = state?.terminated ?? {};
+  return reason === 'StartError' && message.includes(source) && message.includes('no such file or directory');
 }
 
 function endOf(pod: V1Pod): string {
