@@ -15,7 +15,7 @@ const STARTING = ['ContainerCreating', 'PodInitializing'];
 const PULL_FAILED = /^(ErrImage|ImagePullBackOff|InvalidImageName|ImageInspectError|RegistryUnavailable)/;
 const SECRET_CHANGED: Fault = {
   cause: "has failed (StartError): the kubelet updated the job's files while it mounted them",
-  fix: 'run it again, and allow a retry with restartPolicy: OnFailure',
+  fix: 'run it again, and let the job retry failed pods (in a Job, with a backoffLimit above 0)',
 };
 
 /** Undefined for a pod that runs, or starts with nothing in its way. `mountFailure` is its latest FailedMount Event. */

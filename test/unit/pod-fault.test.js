@@ -1,4 +1,4 @@
-// The kubelet's race cannot be brought about on demand, so these pods hold the status that it leaves.
+// The kubelet's race strikes only by chance, so these pods hold the status that it leaves.
 import { faultOf } from '../../src/inspect/pod-fault.js';
 
 const mountError = (volume, cause) =>
@@ -17,7 +17,7 @@ const failedWith = (message) => ({
 test("a pod that lost one of the job's files as it started is told to retry", () => {
   expect(faultOf(failedWith(mountError('jobssh-files', 'no such file or directory')))).toEqual({
     cause: expect.stringContaining("the kubelet updated the job's files"),
-    fix: expect.stringContaining('restartPolicy: OnFailure'),
+    fix: expect.stringContaining('backoffLimit above 0'),
   });
 });
 
