@@ -205,16 +205,16 @@ test("40 jobs of 1,024 slow keys hold up neither another namespace's job nor a r
   expect(await slowKeys()).toBe(atEnd);
 });
 
-test('a restart with 100 jobs of 1 MB and 100 jobs of 11,000 replicas stays within the memory limit', async () => {
+test('a restart with 100 jobs of 1 MB and 300 jobs of 11,000 replicas stays within the memory limit', async () => {
   const [namespace] = await Promise.all([newNamespace(), Replica.start(asInImage())]);
-  const jobs = range(100).flatMap((index) => [
-    jobWithLargeTemplate(`large${index}`),
-    jobWithManyReplicas(`many${index}-`),
-  ]);
+  const jobs = [
+    ...range(100).map((index) => jobWithLargeTemplate(`large${index}`)),
+    ...range(300).map((index) => jobWithManyReplicas(`many${index}-`)),
+  ];
   await inParallel(jobs, 2, (job) => create(namespace, job, METADATA_ONLY));
   await stopReplicas();
   const replica = await Replica.start(asInImage());
-  await eventually(async () => (await list('services', namespace)).length === 200, 200);
+  await eventually(async () => (await list('services', namespace)).length === 400, 200);
   await eventually(async () => (await replica.metric('workqueue_depth')) === 0 && (await replica.leads()));
   expect(residentMiB(replica.child, 'VmHWM')).toBeLessThan(MEMORY_LIMIT_MIB);
   await removeJobs(
