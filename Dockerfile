@@ -5,7 +5,7 @@ ARG BASE=docker.io/library/node:24-bookworm-slim
 FROM ${BASE} AS toolkit-build
 COPY toolkit /recipe
 WORKDIR /build
-RUN /recipe/fetch && /recipe/compile /out/toolkit && /recipe/record /out/usr/share/doc/jobssh-toolkit
+RUN /recipe/fetch && /recipe/compile /out/toolkit && /recipe/record /out/toolkit /out/usr/share/doc/jobssh-toolkit
 
 FROM scratch AS toolkit
 COPY --from=toolkit-build /out /
@@ -34,7 +34,7 @@ ARG SOURCE=""
 # `npm run manifests` copies the version from package.json. The licences of what is bundled are in the image's notices.
 LABEL org.opencontainers.image.title="jobssh" \
       org.opencontainers.image.description="SSH between the pods of a Kubernetes job: controller, webhook and toolkit" \
-      org.opencontainers.image.version="0.2.0" \
+      org.opencontainers.image.version="0.3.0" \
       org.opencontainers.image.licenses="Apache-2.0" \
       org.opencontainers.image.revision="${REVISION}" \
       org.opencontainers.image.source="${SOURCE}"
