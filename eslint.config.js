@@ -8,7 +8,7 @@ const mayImport = {
   ssh: [],
   'pod-scripts': [],
   kube: [],
-  jobs: ['ssh'],
+  jobs: ['ssh', 'pod-scripts'],
   plan: ['jobs', 'ssh', 'pod-scripts'],
   controller: ['plan', 'jobs', 'ssh', 'kube'],
   webhook: ['controller', 'plan', 'jobs', 'ssh', 'kube'],

@@ -14,7 +14,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -31,7 +31,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # jobssh fills this Secret. The chart holds it so that uninstalling removes the key.
 apiVersion: v1
@@ -42,7 +42,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 type: Opaque
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -52,7 +52,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -88,6 +88,9 @@ rules:
   - apiGroups: [kubeflow.org]
     resources: [jaxjobs]
     verbs: [get, list, watch]
+  - apiGroups: [kubeflow.org]
+    resources: [mpijobs]
+    verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [secrets, services]
     verbs: [get, list, watch, create, patch, delete]
@@ -106,7 +109,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: jobssh}
 subjects:
   - {kind: ServiceAccount, name: jobssh, namespace: "jobssh-system"}
@@ -119,12 +122,16 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [jobssh]
     verbs: [get, update]
+  # To learn whether replicas of an earlier release still answer.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
   # RBAC cannot limit create to a name.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -145,7 +152,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: jobssh}
 subjects:
   - {kind: ServiceAccount, name: jobssh, namespace: "jobssh-system"}
@@ -158,7 +165,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     app.kubernetes.io/name: jobssh
@@ -175,7 +182,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   selector:
@@ -191,7 +198,8 @@ spec:
       labels:
         app.kubernetes.io/instance: jobssh
         app.kubernetes.io/name: jobssh
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
+        jobssh.dev/format: "2"
     spec:
       serviceAccountName: jobssh
       enableServiceLinks: false
@@ -234,7 +242,7 @@ spec:
             - controller
             - --namespace=jobssh-system
             - --name=jobssh
-            - --kinds=job,vcjob,statefulset,jobset,leaderworkerset,pytorchjob,tfjob,xgboostjob,paddlejob,jaxjob
+            - --kinds=job,vcjob,statefulset,jobset,leaderworkerset,pytorchjob,tfjob,xgboostjob,paddlejob,jaxjob,mpijob
             - --webhook-port=9443
             - --metrics-port=8080
             - --key-pool=256
@@ -264,7 +272,10 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
+  annotations:
+    # Keeps AKS from editing the selectors. No system's pod is at risk, since only jobs that ask for jobssh reach it.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: jobs.jobssh.dev
     clientConfig:
@@ -330,11 +341,18 @@ webhooks:
         resources: [jaxjobs]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+      - apiGroups: [kubeflow.org]
+        apiVersions: [v2beta1]
+        resources: [mpijobs]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
     matchConditions:
       - name: annotated
         expression: >-
           (has(object.metadata.annotations) && object.metadata.annotations.exists(name, name.startsWith('jobssh.dev/')))
           || (oldObject != null && has(oldObject.metadata.annotations) && 'jobssh.dev/enabled' in oldObject.metadata.annotations)
+      - name: served-version-of-mpijobs
+        expression: "(request.requestResource.resource != 'mpijobs' || request.requestResource.version == 'v2beta1')"
       # An outage must not hold up the removal of a finalizer.
       - name: not-being-deleted
         expression: "!has(object.metadata.deletionTimestamp)"
@@ -348,10 +366,9 @@ webhooks:
           || [object, oldObject].exists(each, each.metadata.?annotations.orValue({}).exists(name, name.contains('jobssh.dev/')
           && object.metadata.?annotations[?name] != oldObject.metadata.?annotations[?name]))
           || !((object.metadata.?labels[?'jobssh.dev/job-kind'].hasValue() && object.spec == oldObject.spec)
-          || ((object.spec.?suspend.orValue(false) == true || object.spec.?runPolicy.?suspend.orValue(false) == true) && (!(oldObject.spec.?suspend.orValue(false) == true || oldObject.spec.?runPolicy.?suspend.orValue(false) == true)
+          || ((object.?spec.?suspend.orValue(false) == true || object.?spec.?runPolicy.?suspend.orValue(false) == true) && (!(oldObject.?spec.?suspend.orValue(false) == true || oldObject.?spec.?runPolicy.?suspend.orValue(false) == true)
           || object.spec == oldObject.spec
-          || (request.resource.group == 'batch' && (object.spec.?completions == oldObject.spec.?completions
-          || oldObject.metadata.?annotations[?'kueue.x-k8s.io/stopping'].hasValue())))))
+          || (request.resource.group == 'batch' && request.resource.resource == 'jobs' && (object.spec.?completions == oldObject.spec.?completions || oldObject.metadata.?annotations[?'kueue.x-k8s.io/stopping'].hasValue())))))
   - name: pods.jobssh.dev
     clientConfig:
       service:
@@ -386,6 +403,7 @@ webhooks:
             - xgboostjob
             - paddlejob
             - jaxjob
+            - mpijob
 ---
 # RBAC cannot say "only its own Secrets". Without this, jobssh could mint a token for any service account.
 apiVersion: admissionregistration.k8s.io/v1
@@ -395,7 +413,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -409,19 +427,19 @@ spec:
     - name: jobssh-breaks-a-rule
       expression: |-
         request.userInfo.username == 'system:serviceaccount:jobssh-system:jobssh' && !(true
-          && (oldObject == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(oldObject.metadata.labels) && 'jobssh.dev/job-id' in oldObject.metadata.labels))
-          && (object == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(object.metadata.labels) && 'jobssh.dev/job-id' in object.metadata.labels && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh' && has(object.metadata.ownerReferences)))
+          && (oldObject == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(oldObject.metadata.labels) && 'jobssh.dev/job-id' in oldObject.metadata.labels) || (request.resource.resource == 'secrets' && oldObject.metadata.name == 'jobssh-scripts-' + oldObject.metadata.?labels[?'jobssh.dev/scripts'].orValue('?')))
+          && (object == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(object.metadata.labels) && 'jobssh.dev/job-id' in object.metadata.labels && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh' && has(object.metadata.ownerReferences)) || ((request.resource.resource == 'secrets' && object.metadata.name == 'jobssh-scripts-' + object.metadata.?labels[?'jobssh.dev/scripts'].orValue('?')) && dyn(object).?immutable.orValue(false) && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh'))
           && (object == null || !(request.resource.resource == 'secrets') || (dyn(object).type == 'Opaque' && !(has(object.metadata.annotations) && 'kubernetes.io/service-account.name' in object.metadata.annotations)))
           && (object == null || request.resource.resource != 'services' || (dyn(object).spec.type == 'ClusterIP' && dyn(object).spec.?clusterIP.orValue('') == 'None' && !has(dyn(object).spec.externalIPs) && has(dyn(object).spec.selector) && 'jobssh.dev/job-id' in dyn(object).spec.selector)))
   validations:
     - message: jobssh may change or delete only what it made
       reason: Forbidden
       expression: >-
-        oldObject == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(oldObject.metadata.labels) && 'jobssh.dev/job-id' in oldObject.metadata.labels)
+        oldObject == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(oldObject.metadata.labels) && 'jobssh.dev/job-id' in oldObject.metadata.labels) || (request.resource.resource == 'secrets' && oldObject.metadata.name == 'jobssh-scripts-' + oldObject.metadata.?labels[?'jobssh.dev/scripts'].orValue('?'))
     - message: jobssh may write only objects that carry its labels and belong to a job
       reason: Forbidden
       expression: >-
-        object == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(object.metadata.labels) && 'jobssh.dev/job-id' in object.metadata.labels && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh' && has(object.metadata.ownerReferences))
+        object == null || (request.resource.resource == 'secrets' && request.namespace == 'jobssh-system' && request.name == 'jobssh-webhook-tls') || (has(object.metadata.labels) && 'jobssh.dev/job-id' in object.metadata.labels && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh' && has(object.metadata.ownerReferences)) || ((request.resource.resource == 'secrets' && object.metadata.name == 'jobssh-scripts-' + object.metadata.?labels[?'jobssh.dev/scripts'].orValue('?')) && dyn(object).?immutable.orValue(false) && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh')
     - message: jobssh may write only Opaque Secrets, never a service account's token
       reason: Forbidden
       expression: >-
@@ -439,7 +457,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -481,7 +499,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -496,6 +514,7 @@ spec:
       - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [xgboostjobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [paddlejobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [jaxjobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [kubeflow.org], apiVersions: ["*"], resources: [mpijobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [batch], apiVersions: ["*"], resources: [cronjobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [batch.volcano.sh], apiVersions: ["*"], resources: [cronjobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [flow.volcano.sh], apiVersions: ["*"], resources: [jobtemplates], operations: [CREATE, UPDATE]}
@@ -509,18 +528,21 @@ spec:
     - name: may-have-no-effect
       expression: >-
         object.metadata.?annotations.orValue({}).exists(name, name.lowerAscii().startsWith('jobssh') && !(
-          name.startsWith('jobssh.dev/') && request.resource.resource + '.' + request.resource.group in ["jobs.batch","jobs.batch.volcano.sh","statefulsets.apps","jobsets.jobset.x-k8s.io","leaderworkersets.leaderworkerset.x-k8s.io","pytorchjobs.kubeflow.org","tfjobs.kubeflow.org","xgboostjobs.kubeflow.org","paddlejobs.kubeflow.org","jaxjobs.kubeflow.org"]))
+          name.startsWith('jobssh.dev/') && request.resource.resource + '.' + request.resource.group in ["jobs.batch","jobs.batch.volcano.sh","statefulsets.apps","jobsets.jobset.x-k8s.io","leaderworkersets.leaderworkerset.x-k8s.io","pytorchjobs.kubeflow.org","tfjobs.kubeflow.org","xgboostjobs.kubeflow.org","paddlejobs.kubeflow.org","jaxjobs.kubeflow.org","mpijobs.kubeflow.org"] && (request.requestResource.resource != 'mpijobs' || request.requestResource.version == 'v2beta1')))
         || 'jobssh.dev/enabled' in object.metadata.?labels.orValue({})
-        || [dyn(object).spec].exists(spec,
-          ([spec.?template.orValue({}), spec.?jobTemplate.?spec.?template.orValue({}),
-            spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
-            + spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
-            + spec.?jobTemplate.?spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
-            + spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
-          ).exists(template, template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
-          || (request.resource.group == 'kubeflow.org' && spec.exists(field, field.endsWith('ReplicaSpecs')
-            && spec[field].exists(type, spec[field][type].?template.?metadata.?annotations.orValue({})
-              .exists(name, name.startsWith('jobssh.dev/'))))))
+        || (dyn(object).?spec.?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/'))
+        || dyn(object).?spec.?tasks.orValue([]).exists(item, item.?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?replicatedJobs.orValue([]).exists(item, item.?template.?spec.?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/'))
+        || dyn(object).?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/'))
+        || dyn(object).?spec.?pytorchReplicaSpecs.orValue({}).exists(key, dyn(object).spec.pytorchReplicaSpecs[key].?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?tfReplicaSpecs.orValue({}).exists(key, dyn(object).spec.tfReplicaSpecs[key].?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?xgbReplicaSpecs.orValue({}).exists(key, dyn(object).spec.xgbReplicaSpecs[key].?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?paddleReplicaSpecs.orValue({}).exists(key, dyn(object).spec.paddleReplicaSpecs[key].?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?jaxReplicaSpecs.orValue({}).exists(key, dyn(object).spec.jaxReplicaSpecs[key].?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?mpiReplicaSpecs.orValue({}).exists(key, dyn(object).spec.mpiReplicaSpecs[key].?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/'))
+        || dyn(object).?spec.?jobTemplate.?spec.?tasks.orValue([]).exists(item, item.?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/'))))
   variables:
     - name: resource
       expression: request.resource.resource + '.' + request.resource.group
@@ -539,24 +561,27 @@ spec:
       expression: "!variables.annotated || variables.resource != 'jobflows.flow.volcano.sh'"
     - message: "jobssh.dev/ annotations have no effect on the metadata of a TrainJob; move them to spec.runtimePatches[].trainingRuntimeSpec.template.metadata.annotations, or before Trainer 2.2 to spec.annotations, which its JobSet gets"
       expression: "!variables.annotated || variables.resource != 'trainjobs.trainer.kubeflow.org'"
-    - message: "jobssh.dev/ annotations have no effect on the metadata of an MPIJob; remove them, since its operator connects the pods itself, or use an Indexed Job"
-      expression: "!variables.annotated || variables.resource != 'mpijobs.kubeflow.org'"
+    - message: "jobssh.dev/ annotations have no effect on the metadata of an MPIJob; remove them, since the operator of kubeflow.org/v1 uses kubectl exec, or use an MPIJob of kubeflow.org/v2beta1"
+      expression: "!variables.annotated || variables.resource != 'mpijobs.kubeflow.org' || request.requestResource.version == 'v2beta1'"
     - message: "jobssh.dev/ annotations have no effect on the metadata of a Deployment; use a StatefulSet, whose pods have stable names"
       expression: "!variables.annotated || variables.resource != 'deployments.apps'"
     - message: "jobssh.dev/ annotations have no effect on the metadata of a DaemonSet; use a StatefulSet, whose pods have stable names"
       expression: "!variables.annotated || variables.resource != 'daemonsets.apps'"
     - message: "jobssh.dev/ annotations have no effect on a pod template; move them to the job's own metadata.annotations"
       expression: >-
-        ![dyn(object).spec].exists(spec,
-          ([spec.?template.orValue({}), spec.?jobTemplate.?spec.?template.orValue({}),
-            spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
-            + spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
-            + spec.?jobTemplate.?spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
-            + spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
-          ).exists(template, template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
-          || (request.resource.group == 'kubeflow.org' && spec.exists(field, field.endsWith('ReplicaSpecs')
-            && spec[field].exists(type, spec[field][type].?template.?metadata.?annotations.orValue({})
-              .exists(name, name.startsWith('jobssh.dev/'))))))
+        !(dyn(object).?spec.?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/'))
+        || dyn(object).?spec.?tasks.orValue([]).exists(item, item.?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?replicatedJobs.orValue([]).exists(item, item.?template.?spec.?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?leaderWorkerTemplate.?leaderTemplate.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/'))
+        || dyn(object).?spec.?leaderWorkerTemplate.?workerTemplate.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/'))
+        || dyn(object).?spec.?pytorchReplicaSpecs.orValue({}).exists(key, dyn(object).spec.pytorchReplicaSpecs[key].?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?tfReplicaSpecs.orValue({}).exists(key, dyn(object).spec.tfReplicaSpecs[key].?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?xgbReplicaSpecs.orValue({}).exists(key, dyn(object).spec.xgbReplicaSpecs[key].?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?paddleReplicaSpecs.orValue({}).exists(key, dyn(object).spec.paddleReplicaSpecs[key].?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?jaxReplicaSpecs.orValue({}).exists(key, dyn(object).spec.jaxReplicaSpecs[key].?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?mpiReplicaSpecs.orValue({}).exists(key, dyn(object).spec.mpiReplicaSpecs[key].?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
+        || dyn(object).?spec.?jobTemplate.?spec.?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/'))
+        || dyn(object).?spec.?jobTemplate.?spec.?tasks.orValue([]).exists(item, item.?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/'))))
     - message: jobssh.dev/enabled has no effect as a label; make it an annotation
       expression: variables.annotated || !has(object.metadata.labels) || !('jobssh.dev/enabled' in object.metadata.labels)
     - message: an annotation that starts with jobssh has no effect unless its prefix is exactly jobssh.dev/
@@ -570,7 +595,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -600,7 +625,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: jobssh-guard
   validationActions: [Deny]
@@ -612,7 +637,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: jobssh-guard-webhooks
   validationActions: [Deny]
@@ -624,7 +649,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: jobssh-warnings
   validationActions: [Warn]
@@ -636,7 +661,7 @@ metadata:
   labels:
     app.kubernetes.io/name: jobssh
     app.kubernetes.io/instance: jobssh
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: jobssh-warnings-pods
   validationActions: [Warn]

@@ -12,6 +12,11 @@ spec:
   completionMode: Indexed
   completions: 2
   parallelism: 2
+  podReplacementPolicy: Failed # a new pod starts only when the old one has ended
+  # An eviction or a preemption then costs none of the Job's retries.
+  podFailurePolicy:
+    rules:
+      - { action: Ignore, onPodConditions: [{ type: DisruptionTarget }] }
   template:
     spec:
       restartPolicy: Never

@@ -15,6 +15,11 @@ spec:
           completions: 1
           parallelism: 1
           backoffLimit: 0
+          podReplacementPolicy: Failed # a new pod starts only when the old one has ended
+          # An eviction or a preemption then costs none of the Job's retries.
+          podFailurePolicy:
+            rules:
+              - { action: Ignore, onPodConditions: [{ type: DisruptionTarget }] }
           template:
             spec:
               restartPolicy: Never
@@ -28,6 +33,10 @@ spec:
           completionMode: Indexed
           completions: 2
           parallelism: 2
+          podReplacementPolicy: Failed
+          podFailurePolicy:
+            rules:
+              - { action: Ignore, onPodConditions: [{ type: DisruptionTarget }] }
           template:
             spec:
               restartPolicy: Never

@@ -13,6 +13,11 @@ spec:
   completions: 3
   parallelism: 3
   backoffLimit: 0
+  podReplacementPolicy: Failed # a new pod starts only when the old one has ended
+  # An eviction or a preemption then costs none of the Job's retries.
+  podFailurePolicy:
+    rules:
+      - { action: Ignore, onPodConditions: [{ type: DisruptionTarget }] }
   template:
     spec:
       restartPolicy: Never

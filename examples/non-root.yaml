@@ -11,6 +11,7 @@ spec:
   completions: 2
   parallelism: 2
   backoffLimit: 0
+  podReplacementPolicy: Failed # a new pod starts only when the old one has ended
   template:
     spec:
       restartPolicy: Never

@@ -7,6 +7,8 @@ metadata:
     jobssh.dev/enabled: 'true'
     jobssh.dev/launcher: openmpi
 spec:
+  runPolicy:
+    cleanPodPolicy: Running # or the workers stay after a failure, waiting for a retry
   tfReplicaSpecs:
     Chief:
       replicas: 1

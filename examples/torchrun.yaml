@@ -10,6 +10,11 @@ spec:
   completionMode: Indexed
   completions: 2
   parallelism: 2
+  podReplacementPolicy: Failed # a new pod starts only when the old one has ended
+  # An eviction or a preemption then costs none of the Job's retries.
+  podFailurePolicy:
+    rules:
+      - { action: Ignore, onPodConditions: [{ type: DisruptionTarget }] }
   template:
     spec:
       restartPolicy: Never
@@ -20,6 +25,7 @@ spec:
           command:
             - /etc/jobssh/run
             - /etc/jobssh/each
+            - --fail-fast
             - sh
             - -c
             - exec torchrun --nnodes $JOBSSH_COUNT --node-rank $JOBSSH_INDEX --master-addr $JOBSSH_FIRST --nproc-per-node 2 train.py

@@ -10,9 +10,6 @@ metadata:
 spec:
   schedulerName: volcano
   minAvailable: 3
-  # Volcano replaces an evicted worker, but does not retry the launcher that failed with it.
-  policies:
-    - { event: PodEvicted, action: RestartJob }
   tasks:
     - name: launcher
       replicas: 1

@@ -25,6 +25,7 @@ kinds:
   xgboostjob: true
   paddlejob: true
   jaxjob: true
+  mpijob: true
 
 # Serve only these namespaces, which must exist, with a Role in each and no cluster-wide access to Secrets.
 namespaces: []
@@ -40,6 +41,10 @@ toolkit:
 # Let jobs ask for a NetworkPolicy with jobssh.dev/network-policy. Policies add up, so with this an author can open
 # traffic between a job's own pods, and to DNS, in a namespace that you have closed.
 jobNetworkPolicies: false
+
+# Containers that use run get terminationMessagePolicy: FallbackToLogsOnError, so a failed pod's status shows the end of
+# its log to whoever may get pods.
+terminationMessages: true
 
 # Refuse Ed25519 keys, which FIPS 140-2 modules do not offer.
 fips: false

@@ -1,5 +1,8 @@
+import { basename } from 'node:path';
 import { InvalidArgumentError } from 'commander';
 import { UsageError } from './errors.js';
+
+export const PROGRAM_NAME = basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl jobssh' : 'jobssh';
 
 /** kubectl takes its own flags before the command too. */
 export function commandFirst(words: string[]): string[] {
@@ -11,7 +14,7 @@ export function commandFirst(words: string[]): string[] {
 
 /** The parser would not tell the words before `--`, which name the job, from those after it. */
 export function splitAtDashes(words: string[]): { ownWords: string[]; remoteCommand: string[] } {
-  const at = ['ssh', 'exec'].includes(words[0] ?? '') ? words.indexOf('--') : -1;
+  const at = ['ssh', 'exec', 'submit'].includes(words[0] ?? '') ? words.indexOf('--') : -1;
   if (at < 0) return { ownWords: words, remoteCommand: [] };
   return { ownWords: words.slice(0, at), remoteCommand: words.slice(at + 1) };
 }
@@ -37,4 +40,9 @@ export function numberUpTo(most: number): (value: string) => number {
     if (/^[1-9]\d*$/.test(value) && Number(value) <= most) return Number(value);
     throw new InvalidArgumentError(`It must be a number from 1 to ${most}.`);
   };
+}
+
+/** The word as a shell must be given it. */
+export function forShell(word: string): string {
+  return /^[\w%+,./:@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }

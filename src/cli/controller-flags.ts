@@ -60,7 +60,10 @@ export function readControllerFlags(
     throw new UsageError(`--${flag} must be ${issue?.message}`);
   }
   const { kinds } = result.data;
-  const cluster = readClusterFlags({ ...flags, clusterDomain: flags.clusterDomain ?? ownClusterDomain() });
+  const cluster = {
+    ...readClusterFlags({ ...flags, clusterDomain: flags.clusterDomain ?? ownClusterDomain() }),
+    terminationMessages: flags.terminationMessages !== false,
+  };
   return { ...result.data, kinds: KINDS.filter(({ id }) => kinds.length === 0 || kinds.includes(id)), cluster };
 }
 

@@ -1,10 +1,13 @@
+import { holdOf, jobFailure, repeatedFailure } from '../inspect/attempt-problems.js';
+import { attemptsOf } from '../inspect/attempts.js';
 import { checkUp, type Checkup } from '../inspect/checkup.js';
 import { checkInstallation } from '../inspect/installation.js';
-import { jobFailure } from '../inspect/job-status.js';
 import type { Round } from '../inspect/login-plans.js';
+import type { Problem } from '../inspect/problem.js';
 import { servedJob } from '../inspect/served-job.js';
+import { smallShm } from '../inspect/shared-memory.js';
 import { UsageError } from './errors.js';
-import { printData, problemLine, unseenLines } from './report.js';
+import { printData, problemLine, unseenLines, warningLine } from './report.js';
 import { factsAbout } from './facts.js';
 import { withSession, type Session, type SessionFlags } from './session.js';
 import { paint, print } from './terminal.js';
@@ -18,10 +21,13 @@ interface Flags extends SessionFlags {
 export async function doctor(argument: string | undefined, flags: Flags): Promise<number> {
   return withSession(flags, async (session) => {
     const { api, namespace, unseen } = session;
-    const { findings, ...details } =
-      argument === undefined
-        ? { findings: await checkInstallation(api, namespace, unseen, new Date()) }
-        : await checkJob(session, argument, flags);
+    const {
+      findings,
+      warnings = [],
+      ...details
+    }: Report = argument === undefined
+      ? { findings: await checkInstallation(api, namespace, unseen, new Date()) }
+      : await checkJob(session, argument, flags);
     if (findings.length === 0) {
       print(...unseenLines(unseen));
       throw new UsageError('nothing could be checked with your permissions');
@@ -29,9 +35,10 @@ export async function doctor(argument: string | undefined, flags: Flags): Promis
     const passed = findings.filter((each) => typeof each === 'string');
     const problems = findings.filter((each) => typeof each !== 'string');
     const ok = problems.length === 0;
-    if (!printData(flags.output, { ok, ...details, passed, problems }, unseen)) {
+    if (!printData(flags.output, { ok, ...details, passed, problems, warnings }, unseen)) {
       print(
         ...findings.map((each) => (typeof each === 'string' ? `${paint('green', 'ok')}: ${each}` : problemLine(each))),
+        ...warnings.map((each) => warningLine(each)),
         ...unseenLines(unseen),
       );
     }
@@ -39,15 +46,24 @@ export async function doctor(argument: string | undefined, flags: Flags): Promis
   });
 }
 
-type JobCheckup = Checkup & { kind?: string; namespace?: string; name?: string };
+type Report = Pick<Checkup, 'findings'> &
+  Partial<Checkup> & { kind?: string; namespace?: string; name?: string; warnings?: Problem[] };
 
-async function checkJob(session: Session, argument: string, { pod, parallel }: Flags): Promise<JobCheckup> {
+async function checkJob(session: Session, argument: string, { pod, parallel }: Flags): Promise<Report> {
   const facts = await factsAbout(session, argument);
   if ('problem' in facts) return { findings: [facts], hosts: [] };
-  const about = { kind: facts.kind.id, namespace: session.namespace, name: facts.object.metadata?.name, hosts: [] };
+  const warnings = smallShm(facts.pods ?? []);
+  const about = {
+    kind: facts.kind.id,
+    namespace: session.namespace,
+    name: facts.object.metadata?.name,
+    hosts: [],
+    warnings,
+  };
   const job = servedJob(facts);
   if ('problem' in job) return { ...about, findings: [job] };
-  const failure = jobFailure(job, facts);
+  const attempts = attemptsOf(job, facts);
+  const failure = jobFailure(job, facts, attempts);
   if (failure) return { ...about, findings: [failure] };
   if (job.phase === 'finished') return { ...about, findings: ['the job has finished, so there is no login to try'] };
   if (!facts.pods)
@@ -56,7 +72,10 @@ async function checkJob(session: Session, argument: string, { pod, parallel }: F
     if (rounds.length === 0 && pod) throw new UsageError(`the job has no running pod ${pod} that holds the keys`);
     return progressOf(rounds);
   };
-  return { ...about, ...(await checkUp(session.executor, job, facts, { pod, parallel, progress }, new Date())) };
+  const now = new Date();
+  const trouble = holdOf(job, facts, attempts, now) ?? repeatedFailure(job, facts, attempts, now);
+  const { findings, hosts } = await checkUp(session.executor, job, facts, { pod, parallel, progress }, now);
+  return { ...about, hosts, findings: trouble ? [...findings, trouble] : findings };
 }
 
 /** One line that is rewritten on a terminal; elsewhere a line for each tenth. */

@@ -2,11 +2,13 @@ import { setMaxListeners } from 'node:events';
 import { constants } from 'node:os';
 import { Unavailable } from '../inspect/errors.js';
 import { quote } from '../jobs/refusal.js';
+import { failedOn, workingHosts } from '../remote/each-host.js';
 import { hostList, whyNotRunning, withAllHosts } from '../remote/hosts.js';
 import { runEverywhere } from '../remote/run-everywhere.js';
 import { findSite, type Host, type Site } from '../remote/site.js';
 import { UsageError } from './errors.js';
 import { requiredJobIn, withSession, type SessionFlags } from './session.js';
+import { abortedBySignal } from './signals.js';
 
 interface Flags extends SessionFlags {
   task?: string;
@@ -25,41 +27,22 @@ export async function exec(words: string[], command: string[], flags: Flags): Pr
     }
     const { stdout, stderr } = process;
     const signal = abortedBySignal();
-    setMaxListeners(0, signal, stdout, stderr);
+    setMaxListeners(0, stdout, stderr);
     // A closed pipe ends this program with the status so far, and the commands with it. That is no success.
     process.exitCode = 128 + constants.signals.SIGPIPE;
     const failures = await runEverywhere(session, site, hosts, { ...flags, command, stdout, stderr, signal });
     if (signal.aborted) return signal.reason as number;
     if (failures.size === 0) return 0;
     const hint = command.length === 1 && /\s/.test(command[0] ?? '') ? "; for a shell line, use sh -c 'LINE'" : '';
-    throw new Unavailable(
-      `the command failed on ${failures.size} of ${hosts.length} hosts: ${named(hosts, failures)}${hint}`,
-    );
+    throw new Unavailable(`the command ${failedOn(hosts, failures)}${hint}`);
   });
 }
 
-function chosenHosts({ hosts, title, seesJob }: Site, task: string | undefined): Host[] {
-  if (task === undefined) return hosts.filter(({ preparatory, pod }) => !preparatory || !whyNotRunning(pod));
+function chosenHosts(site: Site, task: string | undefined): Host[] {
+  if (task === undefined) return workingHosts(site);
+  const { hosts, title, seesJob } = site;
   const tasks = [...new Set(hosts.flatMap((host) => host.task ?? []))];
   if (tasks.includes(task)) return hosts.filter((host) => host.task === task);
   if (!seesJob && tasks.length === 0) throw new UsageError(`--task needs the right to get ${title}`);
   throw new UsageError(`${title} has no task ${quote(task)} with pods; it has ${tasks.join(', ') || 'none'}`);
-}
-
-/** Its reason is the status that a shell gives for that signal. A second one ends this program at once. */
-function abortedBySignal(): AbortSignal {
-  const abort = new AbortController();
-  for (const name of ['SIGINT', 'SIGTERM'] as const)
-    process.once(name, () => abort.abort(128 + constants.signals[name]));
-  return abort.signal;
-}
-
-/** As in "a-0, a-2 (exit status 1); a-1 (is pending)". */
-function named(hosts: Host[], failures: Map<string, string>): string {
-  const byReason = new Map<string, string[]>();
-  for (const { name } of hosts) {
-    const reason = failures.get(name);
-    if (reason !== undefined && !byReason.get(reason)?.push(name)) byReason.set(reason, [name]);
-  }
-  return [...byReason].map(([reason, names]) => `${names.join(', ')} (${reason})`).join('; ');
 }

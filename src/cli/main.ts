@@ -1,15 +1,14 @@
 #!/usr/bin/env node
-import { basename } from 'node:path';
 import { Command, CommanderError, Option } from 'commander';
 import { Unavailable } from '../inspect/errors.js';
-import { commandFirst, jobIn, numberUpTo, once, repeated, splitAtDashes } from './arguments.js';
+import { LAUNCHER_NAMES } from '../ssh/launchers.js';
+import { PROGRAM_NAME as name, commandFirst, jobIn, numberUpTo, once, repeated, splitAtDashes } from './arguments.js';
 
 // Each command's code is loaded when it runs, so --help, render and migrate never load the Kubernetes client.
 
 // A dependency of the Kubernetes client loads a deprecated module, and the warning is of no use to a user.
 process.noDeprecation = true;
 
-const name = basename(process.argv[1] ?? '').startsWith('kubectl-') ? 'kubectl jobssh' : 'jobssh';
 const program = new Command(name)
   .description('Passwordless, host-verified SSH between the pods of a Kubernetes job.')
   .version(JOBSSH_VERSION)
@@ -53,6 +52,40 @@ const { ownWords, remoteCommand } = splitAtDashes(commandFirst(process.argv.slic
 const CONTAINER = ['-c, --container <name>', "the container (default: the first with the job's keys)"] as const;
 
 jobCommand(
+  'submit',
+  'NAME --image IMAGE [options] -- COMMAND [ARG...]',
+  'Run a command as a job of several pods, show its output, and exit with its status.',
+  [
+    'jobssh submit sim --image my-image --pods 4 --launcher openmpi --upload . --download out -- mpirun ./sim',
+    'jobssh submit train --image my-image --pods 2 --gpus 8 --dry-run -o yaml -- train.sh > train.yaml',
+    'jobssh submit sim --attach',
+  ],
+)
+  .option('--image <image>', 'the image, which needs /bin/sh and no SSH')
+  .option('--pods <number>', 'how many pods (default: 1)', numberUpTo(11_000))
+  .option('--launcher <name>', `tell it the hosts: ${LAUNCHER_NAMES.join(', ')}`)
+  .option(
+    '--upload <dir>',
+    "the command's working directory on every host, less what .gitignore names; up to 1 GB",
+    once,
+  )
+  .option('--download <path>', 'fetch this from every host to PATH/HOST/ at the end, also after a failure', once)
+  .option('--cpus <quantity>', 'CPUs for each pod; without GPUs, each is a slot')
+  .option('--memory <quantity>', 'memory for each pod, such as 16Gi')
+  .option('--gpus <number>', 'NVIDIA GPUs for each pod; each is a slot', numberUpTo(1024))
+  .option('-e, --env <name=value>', 'a variable, or a name alone for its value here; repeat it for more', repeated)
+  .option('--volume <claim:path>', 'mount an existing volume claim; repeat it for more', repeated)
+  .option('-l, --label <name=value>', 'a label, such as kueue.x-k8s.io/queue-name=main; repeat it for more', repeated)
+  .option('-a, --annotation <name=value>', 'a jobssh.dev/ annotation, such as retries=2; repeat it for more', repeated)
+  .option('-d, --detach', 'return after the upload')
+  .option('--attach', 'go on with a job that exists: give it the upload, follow it, and fetch its results')
+  .option('--dry-run', 'print the Job, and do not create it')
+  .addOption(new Option('-o, --output <format>', 'the format for --dry-run (default: yaml)').choices(['yaml', 'json']))
+  .action(async (words: string[], flags: object) =>
+    exitWith(await (await import('./submit.js')).submit(words, remoteCommand, flags)),
+  );
+
+jobCommand(
   'status',
   '[[KIND/]NAME] [options]',
   "Show a job's SSH state, or a table of the namespace's jobs. Never prints a private key.",
@@ -63,6 +96,17 @@ jobCommand(
   .option('--file <name>', 'print one public file: config, authorized_keys, hostfile or known_hosts')
   .action(async (words: string[], flags: object) =>
     exitWith(await (await import('./status.js')).status(jobIn(words), flags)),
+  );
+
+jobCommand(
+  'logs',
+  '[KIND/]NAME [options]',
+  "Print the output of a job's leader, over all attempts whose logs still exist.",
+  ['jobssh logs ring', 'jobssh logs job/ring -f'],
+)
+  .option('-f, --follow', "wait for the start, follow to the end, and exit with the command's status")
+  .action(async (words: string[], flags: object) =>
+    exitWith(await (await import('./logs.js')).logs(jobIn(words), flags)),
   );
 
 jobCommand(
@@ -97,7 +141,9 @@ jobCommand(
   ['jobssh ssh-config ring > ~/.ssh/ring.conf', 'scp -F ~/.ssh/ring.conf data.tar ring-0.default.jobssh:/tmp/'],
 )
   .option(...CONTAINER)
-  .action(async (words: string[], flags: object) => exitWith(await (await import('./ssh.js')).sshConfig(words, flags)));
+  .action(async (words: string[], flags: object) =>
+    exitWith(await (await import('./ssh-config.js')).sshConfig(words, flags)),
+  );
 
 jobCommand(
   'exec',
@@ -110,6 +156,19 @@ jobCommand(
   .option(...CONTAINER)
   .action(async (words: string[], flags: { parallel: number }) =>
     exitWith(await (await import('./exec.js')).exec(words, remoteCommand, flags)),
+  );
+
+jobCommand(
+  'cp',
+  'LOCAL [KIND/]NAME:PATH | [KIND/]NAME:PATH DIR [options]',
+  'Copy a file or a directory to PATH on every host of a job, or from every host to DIR/HOST/.',
+  ['jobssh cp src ring:/work/src', 'jobssh cp ring:/work/out results', 'jobssh cp data.csv ring:/tmp/ --host ring-0'],
+)
+  .option('--host <name>', "only this host, or its pod's name")
+  .option('--parallel <number>', 'how many hosts are copied to or from at once', numberUpTo(256), 8)
+  .option(...CONTAINER)
+  .action(async (words: string[], flags: { parallel: number }) =>
+    exitWith(await (await import('./cp.js')).cp(words, flags)),
   );
 
 // Printed ssh configs run these two, so their names and arguments stay as they are.
@@ -154,6 +213,7 @@ withClusterFlags(
   .option('--kinds <kinds>', 'the job kinds to serve (default: all)')
   .option('--namespaces <names>', 'the namespaces to serve (default: all)')
   .option('--job-network-policies', 'let jobs ask for a NetworkPolicy with jobssh.dev/network-policy')
+  .option('--no-termination-messages', "keep the end of a failed job's log out of its pods' status")
   .option('--webhook-port <port>', 'the HTTPS port', '9443')
   .option('--metrics-port <port>', 'the port of /metrics, /healthz and /readyz', '8080')
   .option('--key-pool <number>', 'how many RSA keys the leader makes ahead', '256')
@@ -168,7 +228,7 @@ withClusterFlags(
 
 program.addHelpText(
   'after',
-  `\nExamples:\n  ${name} status -A\n  ${name} doctor job/ring\n  ${name} ssh ring\n  ${name} render -f job.yaml\n
+  `\nExamples:\n  ${name} submit sim --image my-image --pods 4 --upload . -- ./sim\n  ${name} status -A\n  ${name} doctor job/ring\n  ${name} ssh ring\n  ${name} render -f job.yaml\n
 Exit status: 0 if all is well, 1 if a problem was found, 2 for a usage or connection error.`,
 );
 

@@ -7,6 +7,11 @@ export function problemLine({ problem, fix }: Problem): string {
   return `${paint('red', 'problem')}: ${problem}. Fix: ${fix}.`;
 }
 
+/** Its fix may end in lines of YAML. */
+export function warningLine({ problem, fix }: Problem): string {
+  return `${paint('yellow', 'warning')}: ${problem}. Fix: ${fix}`;
+}
+
 export function unseenLines({ notes }: Unseen): string[] {
   return [...notes].map((note) => `${paint('yellow', 'not seen')}: ${note}`);
 }

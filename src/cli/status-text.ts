@@ -1,4 +1,5 @@
 import type { JobStatus } from '../inspect/job-status.js';
+import { NOT_TEXT } from '../inspect/problem.js';
 import { formatDuration } from '../jobs/duration.js';
 import { problemLine } from './report.js';
 import { paint, table } from './terminal.js';
@@ -11,13 +12,32 @@ function age(time: string | undefined, now: Date): string {
 }
 
 function state({ state: word }: JobStatus): string {
-  return paint(['Problem', 'Failed'].includes(word) ? 'red' : 'green', word);
+  return paint(['Problem', 'Held', 'Failed'].includes(word) ? 'red' : 'green', word);
 }
 
 function endOfLife(expires: string | undefined, now: Date): string {
   if (!expires) return '';
   const left = (Date.parse(expires) - now.getTime()) / 1000;
   return left > 0 ? `ends ${expires} (in ${formatDuration(left)})` : `expired ${expires}`;
+}
+
+/** Pods that have ended, or are being deleted, do not count. */
+function mounted(pods: NonNullable<JobStatus['pods']>): string {
+  const live = pods.filter(({ phase }) => phase === 'Pending' || phase === 'Running');
+  return `${live.filter((pod) => pod.mounted).length}/${live.length}`;
+}
+
+/** The bar keeps a line of the job's from passing for one of ours. */
+function historyLines({ attempts, lastOutput }: JobStatus, wide: boolean): string[] {
+  const some = wide ? attempts : attempts.slice(-MOST_ROWS);
+  const more =
+    some.length < attempts.length ? [`  ${attempts.length - some.length} earlier ones; -o wide lists them`] : [];
+  const width = String(some.at(-1)?.attempt).length;
+  const rows = some.map(({ attempt, summary }) => `  ${String(attempt).padEnd(width)}  ${summary}`);
+  return [
+    ...(lastOutput ? [`Last output of pod ${lastOutput.pod}:`, ...lastOutput.lines.map((line) => `  | ${line}`)] : []),
+    ...(rows.length > 0 ? ['Attempts:', ...more, ...rows] : []),
+  ];
 }
 
 export function jobsTable(jobs: JobStatus[], options: { wide: boolean; namespaces: boolean }, now: Date): string[] {
@@ -28,7 +48,7 @@ export function jobsTable(jobs: JobStatus[], options: { wide: boolean; namespace
     ['KEY', true, (job) => job.secret?.keyType],
     ['PORT', true, (job) => job.port],
     ['HOSTS', true, (job) => job.tasks.reduce((sum, task) => sum + task.replicas, 0)],
-    ['MOUNTED', true, ({ pods }) => pods && `${pods.filter((pod) => pod.mounted).length}/${pods.length}`],
+    ['MOUNTED', true, ({ pods }) => pods && mounted(pods)],
     ['AGE', true, (job) => age(job.created, now)],
     ['FINGERPRINT', options.wide, ({ keys }) => (keys.length > 1 ? `(${keys.length} keys)` : keys[0]?.fingerprint)],
     ['KEY-ENDS', options.wide, ({ keys }) => keys.map(({ expires }) => expires).sort()[0]],
@@ -83,9 +103,10 @@ export function jobDetails(job: JobStatus, wide: boolean, now: Date): string[] {
         `${age(time, now)} ago`,
         type,
         reason,
-        message.replace(/\p{Cc}/gu, ' '),
+        message.replace(NOT_TEXT, ' '),
       ]),
     ),
+    ...historyLines(job, wide),
     ...job.problems.map(problemLine),
   ];
 }

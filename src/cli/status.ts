@@ -1,6 +1,7 @@
 import type { V1Secret } from '@kubernetes/client-node';
 import { listJobs } from '../inspect/find.js';
 import { gatherAll } from '../inspect/gather.js';
+import { withRecords } from '../inspect/history.js';
 import { statusOf, type JobStatus } from '../inspect/job-status.js';
 import { NAME_LABEL } from '../jobs/labels.js';
 import { SECRETS, pathOf } from '../kube/resources.js';
@@ -63,7 +64,8 @@ async function showAll(session: Session, { allNamespaces = false, output }: Flag
   if (found.length === 0 && unseen.notes.size > 0)
     throw new UsageError(`cannot list the jobs in ${where}: ${[...unseen.notes].join('; ')}`);
   const now = new Date();
-  const items = (await gatherAll(api, namespace, found, unseen)).map((facts) => statusOf(facts, now));
+  const all = await withRecords(session, await gatherAll(api, namespace, found, unseen));
+  const items = all.map((facts) => statusOf(facts, now));
   items.sort((a, b) => `${a.namespace} ${a.name}`.localeCompare(`${b.namespace} ${b.name}`, 'en', { numeric: true }));
   if (!printData(output, { items }, unseen)) {
     if (items.length > 0) print(...jobsTable(items, { wide: output === 'wide', namespaces: allNamespaces }, now));

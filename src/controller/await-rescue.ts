@@ -16,7 +16,7 @@ export function awaitRescue(context: Context, job: Job): void {
 }
 
 /** Once the job's main keys are new, no earlier key is of use. */
-export function stopAwaitingRescue({ store }: Context, job: Job): void {
+export function noteNewKeys({ store }: Context, job: Job): void {
   const cached = store.job(job);
-  if (cached) cached.listedAt = undefined;
+  if (cached?.uid === job.uid) Object.assign(cached, { listedAt: undefined, hadKeys: true });
 }

@@ -14,6 +14,8 @@ export interface CachedJob extends JobRef {
   arrivedAt?: number;
   /** When a list found it. */
   listedAt?: number;
+  /** This replica has made its Secret. */
+  hadKeys?: boolean;
 }
 
 export function trimJob(kind: Kind, object: JobObject): CachedJob {

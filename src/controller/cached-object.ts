@@ -5,8 +5,11 @@ import { ID_LABEL, KIND_LABEL, NAME_LABEL } from '../jobs/labels.js';
 import { KEY_MATERIAL, digestOf, type Files } from '../plan/keys.js';
 import type { OwnedType } from '../plan/needs.js';
 import { isOwnName } from '../plan/owned.js';
+import { HELD_SCRIPTS } from '../plan/scripts.js';
+import type { Data } from '../plan/secret-data.js';
 import { SECRET_ANNOTATIONS, isOwnFile } from '../plan/secrets.js';
 import { objectDigest, secretDigest } from './digest.js';
+import { rememberScripts } from './known-scripts.js';
 import { NOTES, UID_NOTE } from './notes.js';
 
 /** An object of one of the owned types, as the API server gives it. */
@@ -36,11 +39,15 @@ export interface CachedObject {
   expires?: string;
   /** The names of the files in a Secret that are jobssh's to write. */
   files?: string[];
-  /** These four are as in `NOTES`. */
+  format?: string;
+  /** The scripts that 0.1.0 or 0.2.0 put in a job's Secret. */
+  held?: Data;
+  /** These five are as in `NOTES`. */
   keySettings?: string;
   podSettings?: string;
   size?: string;
   release?: string;
+  scripts?: string;
 }
 
 export function trimObject(type: OwnedType, object: StoredObject): CachedObject {
@@ -65,7 +72,7 @@ function identityOf(metadata: V1ObjectMeta = {}): Omit<CachedObject, 'type' | 'd
  * Whether jobssh has written this very object, and not just one that it is a copy of. The API server credits every field
  * of a new object to whoever creates it. Velero puts the old credits back afterwards, but labels what it restores.
  */
-function wasWrittenByUs({ uid, annotations, labels, managedFields }: V1ObjectMeta): boolean {
+export function wasWrittenByUs({ uid, annotations, labels, managedFields }: V1ObjectMeta): boolean {
   const noted = annotations?.[UID_NOTE];
   if (noted !== undefined) return noted === uid;
   return !labels?.['velero.io/restore-name'] && (managedFields?.some(({ manager }) => manager === 'jobssh') ?? false);
@@ -85,8 +92,12 @@ function contentOf({ metadata = {}, data = {} }: V1Secret): Partial<CachedObject
   const intact =
     Object.values(keys).join('').length < MAX_KEPT.keys &&
     digestOf(keys) === annotations[SECRET_ANNOTATIONS.keysDigest];
+  const scripts = Object.entries(data).filter(([name]) => HELD_SCRIPTS.includes(name));
+  const held = scripts.length > 0 ? rememberScripts(Object.fromEntries(scripts)) : undefined;
   return {
-    digest: secretDigest(metadata, own),
+    digest: secretDigest(metadata, own, held),
+    format: note(SECRET_ANNOTATIONS.format),
+    held,
     keys: intact ? keys : undefined,
     expires: note(SECRET_ANNOTATIONS.expires),
     files: Object.keys(own).slice(0, MAX_KEPT.files),
@@ -94,5 +105,6 @@ function contentOf({ metadata = {}, data = {} }: V1Secret): Partial<CachedObject
     podSettings: note(NOTES.podSettings),
     size: note(NOTES.size),
     release: note(NOTES.release),
+    scripts: note(NOTES.scripts),
   };
 }

@@ -7,6 +7,7 @@ import type { ClusterSettings } from '../plan/cluster-settings.js';
 import type { KeyPool } from '../ssh/key-pool.js';
 import type { Contests } from './contests.js';
 import type { Metrics } from './metrics.js';
+import type { Predecessors } from './predecessors.js';
 import { REASONS, type Reason } from './reasons.js';
 import type { Store } from './store.js';
 
@@ -21,6 +22,7 @@ export interface Context {
   /** This installation's namespace and name. */
   release: string;
   contests: Contests;
+  predecessors: Predecessors;
   log: Logger;
   now: () => Date;
 }

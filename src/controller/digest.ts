@@ -3,7 +3,7 @@ import type { V1ObjectMeta, V1ServiceSpec } from '@kubernetes/client-node';
 import { digestOf } from '../plan/keys.js';
 import type { OwnedType } from '../plan/needs.js';
 import { MANAGED_BY } from '../plan/owned.js';
-import { withScriptsAbridged } from '../plan/secret-data.js';
+import type { Data } from '../plan/secret-data.js';
 import { SECRET_ANNOTATIONS } from '../plan/secrets.js';
 import { NOTES } from './notes.js';
 
@@ -16,8 +16,9 @@ function ownMetadata({ labels, annotations }: V1ObjectMeta = {}): unknown[] {
   ];
 }
 
-export function secretDigest(metadata: V1ObjectMeta, data: Record<string, string>): string {
-  return digestOf({ ...withScriptsAbridged(data), '': JSON.stringify(ownMetadata(metadata)) });
+/** Held scripts stay whatever they are, so only their names count. */
+export function secretDigest(metadata: V1ObjectMeta, data: Data, held: Data = {}): string {
+  return digestOf({ ...data, '': JSON.stringify([ownMetadata(metadata), Object.keys(held).sort()]) });
 }
 
 export function objectDigest(

@@ -32,7 +32,7 @@ export async function mainKeys(
   const hostKeyAlone = keyScope === 'replica';
   if (kept && (hostKeyAlone ? Object.keys(kept).length === 2 : isCurrent(job, kept, authority, context.now())))
     return kept;
-  const host = pairFiles(HOST_KEY, pairIn(kept ?? {}, HOST_KEY) ?? (await context.keys.take('ecdsa')));
+  const host = pairFiles(HOST_KEY, pairIn(kept ?? {}, HOST_KEY) ?? (await context.keys.takeHostKey()));
   if (hostKeyAlone) return host;
   const purpose = forAdmission ? 'admission' : kept ? 'renewal' : 'job';
   const client = await (privateKeySecret ? fetchAuthorKey(context, job) : takeClientKey(context, job, purpose));

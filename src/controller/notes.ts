@@ -10,6 +10,8 @@ export const NOTES = {
   size: 'applied.jobssh.dev/size',
   /** On the main Secret: the release whose settings its files follow, and those settings. */
   release: 'applied.jobssh.dev/release',
+  /** On the main Secret: the version of the job's scripts. A user sets it to `current` to move the job on. */
+  scripts: 'applied.jobssh.dev/scripts',
 } as const;
 
 /** The object's own UID, from its first change on. An object that was restored from a backup has another. */

@@ -3,15 +3,17 @@ import { AUTHORITY_KEY, pairFiles, pairIn, type Files } from '../plan/keys.js';
 import { neededObjects, withRole, type NeedIn } from '../plan/needs.js';
 import { checkPolicyAllowed } from '../plan/network-policy.js';
 import { secretNameOf } from '../plan/owned.js';
+import type { JobScripts } from '../plan/scripts.js';
 import { jobSecret, keySecret } from '../plan/secrets.js';
 import { sizeOf } from '../plan/size.js';
 import type { KeyPair } from '../ssh/keys.js';
 import { announce, announceLoss } from './announce.js';
-import { awaitRescue, stopAwaitingRescue } from './await-rescue.js';
+import { awaitRescue, noteNewKeys } from './await-rescue.js';
 import type { CachedObject } from './cached-object.js';
 import { claim, readHolder, withRetries, type Source } from './claim.js';
 import { report, type Context } from './context.js';
 import { mainKeys } from './job-keys.js';
+import { announceScripts, scriptsFor } from './job-scripts.js';
 import { NOTES } from './notes.js';
 import { RUNNING, podNames } from './pods.js';
 import { settingsFor } from './release.js';
@@ -23,11 +25,12 @@ import {
   hasOtherKeySettings,
   orphansInTheWay,
 } from './succession.js';
-import { saveObject, saveSecret, type Found } from './write.js';
+import { NotYet, confirmActive, saveObject, saveSecret, type Found } from './write.js';
 
 export interface Provisioned {
   id: string;
   keys: Files;
+  scripts: JobScripts;
 }
 
 const underWay = new Map<string, Promise<unknown>>();
@@ -89,6 +92,7 @@ async function findMainSecret(context: Context, job: Job, source: Source): Promi
 
 /** The main Secret is written last, since a pod starts as soon as it is there. */
 async function provision(context: Context, job: Job, forAdmission: boolean, source: Source): Promise<Provisioned> {
+  if (!context.predecessors.gone) throw new NotYet('an earlier release still serves the jobs');
   const main = await findMainSecret(context, job, source);
   const id = main.existing?.id ?? idOf(context, job);
   const needs = neededObjects(job, id);
@@ -101,24 +105,32 @@ async function provision(context: Context, job: Job, forAdmission: boolean, sour
   for (const need of withRole(needs, 'files'))
     await saveSecret(context, job, await findSecret(context, job, need.name, source), need.plan());
 
-  const keys = await mainKeys(context, job, main.kept, authority, forAdmission);
+  const [keys, scripts] = await Promise.all([
+    mainKeys(context, job, main.kept, authority, forAdmission),
+    scriptsFor(context, job, id, main.existing),
+  ]);
   const { cluster, note } = settingsFor(
     context,
     job,
     main.existing ?? context.store.rescue.find(job, secretNameOf(job)),
   );
-  const planned = jobSecret(job, id, keys, authority, cluster);
+  const planned = jobSecret(job, id, keys, authority, cluster, scripts);
   planned.metadata.annotations = {
     ...planned.metadata.annotations,
     [NOTES.podSettings]: podSettingsOf(job),
     [NOTES.size]: sizeOf(job),
     [NOTES.release]: note,
+    ...(scripts.version && { [NOTES.scripts]: scripts.version }),
   };
+  // The job may have gone while this work waited, and its Secret with it.
+  if (!main.existing && !main.kept && !context.store.awaitsFirstKeys(job)) await confirmActive(context, job);
   const outcome = await saveSecret(context, job, main, planned);
-  if (outcome === 'made') stopAwaitingRescue(context, job);
+  if (outcome === 'made') noteNewKeys(context, job);
   if (lost) announceLoss(context, job, id, planned.metadata.name);
   else announce(context, job, planned.metadata.name, outcome);
-  return { id, keys };
+  announceScripts(context, job, id, scripts);
+  if (scripts.failure) throw scripts.failure;
+  return { id, keys, scripts };
 }
 
 /** A pod cannot run without having mounted the Secret, so running pods mean that there were keys before. */

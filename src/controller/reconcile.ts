@@ -1,11 +1,12 @@
 import { countReplicas, jobKey, type Job, type JobRef } from '../jobs/job.js';
 import type { WorkQueue } from '../kube/queue.js';
+import { scheduleOf } from '../plan/key-schedule.js';
 import { neededObjects, withRole, type Need } from '../plan/needs.js';
 import { cleanUp } from './cleanup.js';
 import { TRUCE_MS } from './contests.js';
 import { report, type Context } from './context.js';
 import { idOf, provisionNetwork, provisionSecrets } from './provision.js';
-import { dueAt, lateKeyOf } from './renewal.js';
+import { lateKeyOf } from './renewal.js';
 import { servedAs } from './served.js';
 import { NotYet } from './write.js';
 
@@ -75,6 +76,7 @@ function scheduleKeys(context: Context, queues: Queues, job: Job): void {
 
 /** The milliseconds until this object's key is due, if it has one with an end. */
 function waitFor({ store, now }: Context, job: Job, { type, name }: Need, lifetime: number): number[] {
-  const ms = dueAt(store.owned(type, job.namespace, name)?.expires ?? '', lifetime) - now().getTime();
+  const endsAt = Date.parse(store.owned(type, job.namespace, name)?.expires ?? '');
+  const ms = scheduleOf(endsAt, lifetime).renewAt - now().getTime();
   return Number.isNaN(ms) ? [] : [ms];
 }

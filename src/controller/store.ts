@@ -8,14 +8,18 @@ import type { Cache } from '../kube/cache.js';
 import { Informer } from '../kube/informer.js';
 import { pathOf } from '../kube/resources.js';
 import { OWNED_TYPES, type OwnedType } from '../plan/needs.js';
-import { trimJob, type CachedJob } from './cached-job.js';
+import { activeJobIn, trimJob, type CachedJob } from './cached-job.js';
 import { trimObject, type CachedObject, type StoredObject } from './cached-object.js';
+import { rememberScripts } from './known-scripts.js';
 import { Rescue } from './rescue.js';
+import { ScriptsStore } from './scripts-store.js';
+import { Strays } from './strays.js';
 
 /** The watches of one served namespace, or of all namespaces. */
 interface Scope {
   jobs: Map<Kind, Informer<JobObject, CachedJob>>;
   owned: Map<OwnedType, Informer<StoredObject, CachedObject>>;
+  scripts: Pick<Informer<object, unknown>, 'run' | 'loading'>;
 }
 
 function isWatched({ jobs, owned }: Scope): boolean {
@@ -30,6 +34,8 @@ export class Store {
   /** Called with the key of a job that may need work. */
   onChange: (key: string, background: boolean) => void = () => undefined;
   readonly rescue = new Rescue();
+  readonly scripts: ScriptsStore;
+  readonly strays: Strays;
   private readonly scopes = new Map<string, Scope>();
   private readonly byJob = new Map<string, Set<CachedObject>>();
 
@@ -41,8 +47,10 @@ export class Store {
     readonly namespaces: string[],
     log: Logger,
   ) {
+    this.scripts = new ScriptsStore(api);
+    this.strays = new Strays(api);
     for (const namespace of namespaces.length > 0 ? namespaces : ['']) {
-      const scope: Scope = { jobs: new Map(), owned: new Map() };
+      const scope: Scope = { jobs: new Map(), owned: new Map(), scripts: this.scripts.watch(namespace, log) };
       for (const kind of kinds) {
         const hooks = { trim: (object: JobObject) => trimJob(kind, object), onChange: this.jobChanged };
         const selectors = { labelSelector: `${KIND_LABEL}=${kind.id}` };
@@ -58,7 +66,11 @@ export class Store {
   }
 
   async run(stop: AbortSignal): Promise<void> {
-    const informers = [...this.scopes.values()].flatMap(({ jobs, owned }) => [...jobs.values(), ...owned.values()]);
+    const informers = [...this.scopes.values()].flatMap(({ jobs, owned, scripts }) => [
+      ...jobs.values(),
+      ...owned.values(),
+      scripts,
+    ]);
     await Promise.all(informers.map((each) => each.run(stop)));
   }
 
@@ -74,8 +86,14 @@ export class Store {
   /** Whether the caches that this job's keys depend on have been filled, and the others have been tried. */
   knows({ kind, namespace }: JobRef): boolean {
     const scope = this.scopeOf(namespace);
-    if ([...(scope?.owned.values() ?? [])].some((each) => each.loading)) return false;
-    return [scope?.jobs.get(kind), scope?.owned.get('Secret')].every((each) => each && each.state !== 'starting');
+    if (!scope || [...scope.owned.values(), scope.scripts].some((each) => each.loading)) return false;
+    return [scope.jobs.get(kind), scope.owned.get('Secret')].every((each) => each && each.state !== 'starting');
+  }
+
+  /** Whether the caches show all of this namespace's Secrets, and its jobs of each kind that can be listed. */
+  knowsNamespace(namespace: string): boolean {
+    const scope = this.scopeOf(namespace);
+    return scope?.owned.get('Secret')?.current === true && ![...scope.jobs.values()].some((each) => each.loading);
   }
 
   /** Whether the kind is installed and its watch works, in the namespace given or else in some namespace. */
@@ -91,6 +109,12 @@ export class Store {
 
   job({ kind, namespace, name }: JobRef): CachedJob | undefined {
     return this.scopeOf(namespace)?.jobs.get(kind)?.cache.get(namespace, name);
+  }
+
+  /** Whether the cache shows this very job as live, and this replica has made no Secret for it. */
+  awaitsFirstKeys(job: JobRef & { uid: string }): boolean {
+    const cached = this.job(job);
+    return activeJobIn(cached)?.uid === job.uid && !cached?.hadKeys;
   }
 
   async liveJob({ kind, namespace, name }: JobRef): Promise<CachedJob | undefined> {
@@ -146,13 +170,14 @@ export class Store {
   ): void => {
     const key = jobKey((after ?? before) as CachedJob);
     if (before && before.uid === after?.uid)
-      Object.assign(after, { arrivedAt: before.arrivedAt, listedAt: before.listedAt });
+      Object.assign(after, { arrivedAt: before.arrivedAt, listedAt: before.listedAt, hadKeys: before.hadKeys });
     else if (after)
       Object.assign(after, {
         arrivedAt: undefined,
         listedAt: undefined,
         [listed ? 'listedAt' : 'arrivedAt']: performance.now(),
       });
+    if (before && before.uid !== after?.uid) this.strays.jobWent(before);
     if (!after || (before && before.uid !== after.uid) || after.job?.phase === 'finished') this.rescue.forgetJob(key);
     // Most updates are of the job's status, and change nothing that matters here.
     const summary = (each?: CachedJob): string => JSON.stringify({ ...each, kind: 0, job: { ...each?.job, kind: 0 } });
@@ -164,6 +189,10 @@ export class Store {
     after: CachedObject | undefined,
     listed: boolean,
   ): void => {
+    // Pods list these entries, so one that was taken out by hand has to come back.
+    if (before?.held && !after?.scripts && after?.uid === before.uid && after.held !== before.held)
+      after.held = rememberScripts({ ...before.held, ...after.held });
+    this.scripts.userChanged(before, after);
     if (before?.owner) {
       const siblings = this.byJob.get(before.owner);
       siblings?.delete(before);

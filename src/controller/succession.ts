@@ -3,6 +3,7 @@ import { jobKey, type Job } from '../jobs/job.js';
 import { Refusal } from '../jobs/refusal.js';
 import { keySettingsOf } from '../plan/keys.js';
 import { restartCommand, secretNameOf } from '../plan/owned.js';
+import { CURRENT_VERSION } from '../plan/scripts.js';
 import { HOST_KEY } from '../ssh/paths.js';
 import type { CachedObject } from './cached-object.js';
 import type { Context } from './context.js';
@@ -36,7 +37,11 @@ export async function orphansInTheWay(
 
 /** The same for orphaned pods of which nothing else is left. A long-lived job takes such pods over. */
 export async function checkNoStrayPods(context: Context, job: Job, id: string): Promise<void> {
+  const { store } = context;
   if (job.kind.longLived) return;
+  // A namespace that has no scripts may have been restored without its Secrets, or be another of the same name.
+  if (!store.scripts.get(job.namespace, CURRENT_VERSION)) store.strays.forget(job.namespace);
+  else if (store.awaitsFirstKeys(job) && !store.strays.mayExistFor(job)) return;
   const earlier = await orphanedPodsId(context, job, id);
   if (earlier) throw waitForOrphans(job, earlier);
 }

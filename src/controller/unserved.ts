@@ -24,7 +24,7 @@ export async function reportUnserved(context: Context): Promise<void> {
           const fix = kind.longLived
             ? 'change it in any way, which restarts its pods'
             : 'delete it and create it again';
-          const message = `This job was made while jobssh was not admitting jobs, so its pods have no keys; ${fix}`;
+          const message = `This job was made while jobssh was not admitting jobs, so its pods have none of jobssh's keys; ${fix}`;
           report(context, { kind, namespace, name, uid }, 'NotServed', message);
         }
       }

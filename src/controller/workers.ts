@@ -8,16 +8,20 @@ import { neededObjects } from '../plan/needs.js';
 import { Unwanted } from '../ssh/key-pool.js';
 import { activeJobIn } from './cached-job.js';
 import { report, type Context } from './context.js';
+import { restoreScripts } from './job-scripts.js';
 import { idOf, provisionSecrets } from './provision.js';
 import { reconcile, type Queues } from './reconcile.js';
 import { ReplicaKeys } from './replica-keys.js';
+import { cleanUpScripts } from './scripts-cleanup.js';
 import { servedAs } from './served.js';
 import { NotYet, Outdated } from './write.js';
 
 /** One namespace gets at most half of a queue's workers. */
-const WORKERS = { jobs: 64, replicaKeys: 12, restores: 8 };
+const WORKERS = { jobs: 64, replicaKeys: 12, restores: 8, sweeps: 4 };
 /** The leader restores a Secret sooner than this, if it remembers the keys. */
 const LEADER_FIRST_MS = 500;
+/** A namespace's next job often follows its last at once, and can use the same scripts. */
+const SWEEP_AFTER_MS = 5000;
 /** Of a job's host lists, with the longest names. */
 const BYTES_PER_REPLICA = 128;
 const LARGE_JOB_REPLICAS = 1100;
@@ -31,6 +35,8 @@ export class Workers implements Queues {
   lastWorkAt = 0;
   /** Runs on every replica: the leader may have started after a Secret went, and never have seen its keys. */
   private readonly restores: WorkQueue;
+  /** Its keys are namespaces, whose unused scripts it deletes. */
+  private readonly sweeps: WorkQueue;
   private readonly keyMaker: ReplicaKeys;
 
   constructor(
@@ -43,9 +49,15 @@ export class Workers implements Queues {
     this.jobs = new WorkQueue((key) => this.reconcileJob(key), { workers: WORKERS.jobs, tenantOf, bytesOf });
     this.replicaKeys = new WorkQueue((key) => this.makeReplicaKeys(key), { workers: WORKERS.replicaKeys, tenantOf });
     this.restores = new WorkQueue((key) => this.restore(key), { workers: WORKERS.restores, tenantOf, bytesOf });
+    this.sweeps = new WorkQueue((namespace) => this.sweep(namespace), { workers: WORKERS.sweeps });
     this.restores.start();
     context.store.onChange = (key, background) => this.jobs.add(key, background ? 'background' : 'normal');
     context.store.rescue.onLoss = (key) => this.restores.setAlarm(key, LEADER_FIRST_MS);
+    context.store.scripts.onSurplus = (namespace) => this.sweeps.setAlarm(namespace, SWEEP_AFTER_MS);
+    context.store.scripts.onDamage = (key) => {
+      this.jobs.add(key);
+      this.restores.setAlarm(key, LEADER_FIRST_MS);
+    };
   }
 
   get depth(): number {
@@ -56,10 +68,11 @@ export class Workers implements Queues {
   start(): void {
     this.jobs.start();
     this.replicaKeys.start();
+    this.sweeps.start();
   }
 
   async pause(): Promise<void> {
-    await Promise.all([this.jobs.pause(), this.replicaKeys.pause()]);
+    await Promise.all([this.jobs.pause(), this.replicaKeys.pause(), this.sweeps.pause()]);
     this.refused.clear();
   }
 
@@ -103,10 +116,20 @@ export class Workers implements Queues {
     }
   }
 
+  private async sweep(namespace: string): Promise<number | undefined> {
+    if (!this.isLeading()) return 500;
+    const complete = await cleanUpScripts(this.context, namespace).catch((error: unknown) => {
+      this.context.log.warn({ namespace, cause: messageOf(error) }, 'cannot delete unused scripts; retrying');
+    });
+    if (!complete) throw new NotYet('its scripts may still be needed');
+    return undefined;
+  }
+
   /** Brings back what this replica remembers and the job still needs. */
   private async restore(key: string): Promise<number | undefined> {
     const { context } = this;
     const { rescue } = context.store;
+    if (!this.isLeading()) await restoreScripts(context, activeJobIn(context.store.job(jobRefOf(key))));
     if (!rescue.hasAny(key)) return undefined;
     // A leader restores as it reconciles, but it may stop leading first.
     if (this.isLeading()) return 10 * LEADER_FIRST_MS;

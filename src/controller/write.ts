@@ -42,15 +42,16 @@ export type Outcome = 'unchanged' | 'made' | 'restored' | 'adopted' | 'renewed' 
 export function isSecretAsPlanned(job: Job, existing: CachedObject, planned: PlannedSecret): boolean {
   return (
     existing.ownerUid === job.uid &&
-    existing.digest === secretDigest(secretMetadata(job, planned), encoded(planned.files))
+    existing.digest === secretDigest(secretMetadata(job, planned), encoded(planned.files), planned.held)
   );
 }
 
 /** Brings a Secret to the plan, and writes nothing if it is that already. */
 export async function saveSecret(context: Context, job: Job, found: Found, planned: PlannedSecret): Promise<Outcome> {
   const { existing, kept } = found;
-  const [metadata, data] = [secretMetadata(job, planned), encoded(planned.files)];
-  if (existing && !needsWrite(context, job, existing, secretDigest(metadata, data))) return 'unchanged';
+  const [metadata, own] = [secretMetadata(job, planned), encoded(planned.files)];
+  if (existing && !needsWrite(context, job, existing, secretDigest(metadata, own, planned.held))) return 'unchanged';
+  const data = { ...own, ...planned.held };
   // When a job is deleted, its Secret can be seen to go first.
   if (kept && !existing) await confirmActive(context, job);
   const stored = existing
@@ -78,7 +79,7 @@ export async function saveObject(
   return existing ? 'updated' : 'made';
 }
 
-/** The only place that deletes anything. */
+/** The only place that deletes a job's object. */
 export async function remove({ api, store, log }: Context, object: CachedObject, why: string): Promise<void> {
   const { type, namespace, name, uid, resourceVersion } = object;
   const deleted = await api.delete(pathOf(OWNED_TYPES[type], namespace, name), { uid, resourceVersion });

@@ -1,6 +1,5 @@
 import type { Job } from '../jobs/job.js';
 import { obstaclesIn } from '../jobs/obstacles.js';
-import { isSuspended } from '../jobs/outcome.js';
 import type { Executor } from '../kube/exec.js';
 import type { Facts } from './gather.js';
 import { hostFaults, hostProblems, isEnding, problemWith, type HostFaults } from './host-problems.js';
@@ -34,7 +33,11 @@ export interface CheckupOptions {
   progress: (rounds: Round[]) => (count: number) => void;
 }
 
-const STARTING = { cause: 'has not started yet', fix: 'wait for it, or see its Events with kubectl describe' };
+const STARTING = {
+  code: 'not-started',
+  cause: 'has not started yet',
+  fix: 'wait for it, or see its Events with kubectl describe',
+};
 
 /** Accounts for every host of a live job: a login for each one that runs, and a cause for each one that does not. */
 export async function checkUp(
@@ -50,7 +53,7 @@ export async function checkUp(
 
   const wanted = members.filter(takesLogins);
   const faults = hostFaults(job, facts, members, now);
-  for (const member of isSuspended(facts.object) ? [] : members) {
+  for (const member of job.kind.outcome(facts.object).suspended ? [] : members) {
     const isNeeded = member.leads || takesLogins(member);
     if (isNeeded && !faults.has(member) && !reachable(job, member)) faults.set(member, STARTING);
   }
@@ -63,14 +66,18 @@ export async function checkUp(
     const logins = await tryLogins(executor, { from: round.source.target, peers }, options.parallel, step);
     for (const report of reportsOn(round, logins)) {
       reports.set(report.host, report);
-      if (report.login === 'failed') failures.push({ problem: report.problem ?? '', fix: report.fix ?? '' });
+      if (report.login === 'failed')
+        failures.push({ code: report.code ?? '', problem: report.problem ?? '', fix: report.fix ?? '' });
     }
     if (logins.obstacle) failures.push(logins.obstacle);
   }
 
   const hosts = [...reports.values()];
   const problems = [...hostProblems(faults), ...failures];
-  const obstacles = obstaclesIn(job, job.kind.read(facts.object, job.name));
+  const obstacles = obstaclesIn(job, job.kind.read(facts.object, job.name)).map((each) => ({
+    code: 'job-spec',
+    ...each,
+  }));
   if (problems.length > 0) return { findings: [...setup, ...obstacles, ...problems], hosts };
   return { findings: [...setup, summary(rounds, hosts) ?? nothingToTry(job, facts)], hosts };
 }
@@ -89,8 +96,9 @@ function reportsOn({ source, peers }: Round, { results, obstacle }: Logins): Hos
     const result = results.get(peer.address);
     if (result === undefined) return { ...about, login: 'not tried', ...obstacle };
     if (result === 'ok') return { ...about, login: 'ok' };
-    const isNeedless = peer === source && mayRefuseItself && result.problem.includes(': port refused');
-    return isNeedless ? { ...about, login: 'not needed' } : { ...about, login: 'failed', ...result };
+    const { refusesPort, ...problem } = result;
+    const isNeedless = peer === source && mayRefuseItself && refusesPort;
+    return isNeedless ? { ...about, login: 'not needed' } : { ...about, login: 'failed', ...problem };
   });
 }
 
@@ -111,9 +119,14 @@ function summary(rounds: Round[], hosts: HostReport[]): string | undefined {
 }
 
 function nothingToTry({ namespace, kind, name }: Job, { object }: Facts): Problem {
-  return isSuspended(object)
-    ? { problem: 'the job is suspended, so no login can be tried', fix: 'resume it, or wait until its queue does' }
+  return kind.outcome(object).suspended
+    ? {
+        code: 'suspended',
+        problem: 'the job is suspended, so no login can be tried',
+        fix: 'resume it, or wait until its queue does',
+      }
     : {
+        code: 'nothing-running',
         problem: 'no host with the keys is running, so no login can be tried',
         fix: `see kubectl describe -n ${namespace} ${kind.plural}.${kind.group}/${name}`,
       };

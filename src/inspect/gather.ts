@@ -8,7 +8,8 @@ import { EVENTS, SECRETS, SERVICES, pathOf, type Wire } from '../kube/resources.
 import { isServed } from '../jobs/annotated.js';
 import { OWNED_TYPES } from '../plan/needs.js';
 import { Unseen, type Found } from './find.js';
-import { belongsTo, podsWhere } from './pods.js';
+import { belongsTo, podsWhere, timeOfEvent } from './pods.js';
+import type { RunRecord } from './records.js';
 import { listInstallations, type Installation } from './webhooks.js';
 
 /** What the cluster holds for one job. A list is unset if the user may not read it. */
@@ -17,19 +18,24 @@ export interface Facts extends Found {
   secrets?: JobObject[];
   pods?: V1Pod[];
   events?: Wire<CoreV1Event>[];
+  /** Those of its pods and child jobs, also of pods that are gone. */
+  podEvents?: Wire<CoreV1Event>[];
+  /** What `run` has noted of its attempts. */
+  records?: RunRecord[];
   /** Its KeysLost Events. */
   losses?: Wire<CoreV1Event>[];
   /** Each Service's selector, under `NAMESPACE/NAME`. */
   selectors?: Map<string, Record<string, string>>;
   /** `NAMESPACE/NAME` of the objects of each type that jobssh makes, other than Secrets. */
   present?: Map<string, Set<string> | undefined>;
-  /** The latest FailedMount Event of each pod, by the pod's UID. */
+  /** Each pod's latest Event about a volume or a sandbox that could not be set up, by the pod's UID. */
   mountFailures?: Map<string, Wire<CoreV1Event>>;
   installations?: Installation[];
   /** The CronJob or the like that made the job. */
   parent?: JobObject;
 }
 
+const SET_UP_FAILURES = ['FailedMount', 'FailedAttachVolume', 'FailedCreatePodSandBox'];
 const KEYS_LOST = 'KeysLost';
 const SECRETS_UNSEEN = 'Secrets, so keys and fingerprints are not shown';
 
@@ -37,7 +43,10 @@ function nameKey(kindId: string | undefined, namespace: string | undefined, name
   return `${kindId}/${namespace}/${name}`;
 }
 
-function groupBy<Item>(items: Item[] | undefined, keyOf: (item: Item) => string): Map<string, Item[]> | undefined {
+export function groupBy<Item>(
+  items: Item[] | undefined,
+  keyOf: (item: Item) => string,
+): Map<string, Item[]> | undefined {
   const groups = new Map<string, Item[]>();
   for (const item of items ?? []) {
     if (!groups.get(keyOf(item))?.push(item)) groups.set(keyOf(item), [item]);
@@ -132,18 +141,27 @@ async function gatherCauses(
     quiet.attempt('', () => api.list<V1Service>(pathOf(SERVICES, namespace), { query: { limit: 500 } })),
     quiet.attempt('', () => listInstallations(api)),
     quiet.attempt('', () =>
-      api.list<Wire<CoreV1Event>>(pathOf(EVENTS, namespace), {
-        query: { fieldSelector: 'reason=FailedMount', limit: 500 },
-      }),
+      Promise.all(
+        SET_UP_FAILURES.map((reason) =>
+          api.list<Wire<CoreV1Event>>(pathOf(EVENTS, namespace), {
+            query: { fieldSelector: `reason=${reason}`, limit: 500 },
+          }),
+        ),
+      ),
     ),
     presentObjects(api, namespace),
   ]);
   const selectors =
     services &&
     new Map(services.map(({ metadata, spec }) => [`${metadata?.namespace}/${metadata?.name}`, spec?.selector ?? {}]));
-  const inOrder = events?.toSorted((a, b) => (a.lastTimestamp ?? '').localeCompare(b.lastTimestamp ?? ''));
-  const mountFailures = new Map(inOrder?.map((event) => [event.involvedObject.uid ?? '', event]));
-  return { selectors, installations, mountFailures, present };
+  return { selectors, installations, mountFailures: mountFailuresIn(events?.flat()), present };
+}
+
+export function mountFailuresIn(events: Wire<CoreV1Event>[] = []): Facts['mountFailures'] {
+  const inOrder = events
+    .filter(({ reason = '' }) => SET_UP_FAILURES.includes(reason))
+    .sort((a, b) => timeOfEvent(a) - timeOfEvent(b));
+  return new Map(inOrder.map((event) => [event.involvedObject.uid ?? '', event]));
 }
 
 async function presentObjects(api: Api, namespace: string | undefined): Promise<Facts['present']> {

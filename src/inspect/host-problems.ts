@@ -1,10 +1,10 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import type { Job } from '../jobs/job.js';
 import { ID_LABEL } from '../jobs/labels.js';
-import { isSuspended } from '../jobs/outcome.js';
+import type { Event } from './endings.js';
 import type { Facts } from './gather.js';
 import { faultOf, type Fault } from './pod-fault.js';
-import { containersIn, hasKeys, hasSucceeded, isLive, nameOfPod, stateOf } from './pods.js';
+import { containersIn, hasKeys, hasSucceeded, isLive, nameOfPod, stateOf, timeOfEvent } from './pods.js';
 import { inline, someOf, type Problem } from './problem.js';
 import type { Member } from './roster.js';
 
@@ -18,7 +18,7 @@ const MOST_LINES = 5;
 /** For each host that cannot take part in the job, why not. */
 export function hostFaults(job: Job, facts: Facts, members: Member[], now: Date): HostFaults {
   const faults: HostFaults = new Map();
-  if (isSuspended(facts.object) || isEnding(members, now)) return faults;
+  if (job.kind.outcome(facts.object).suspended || isEnding(members, now)) return faults;
   const absent = absence(job, facts, members);
   for (const member of members) {
     const { pod, task, inHostfile, leads } = member;
@@ -26,7 +26,7 @@ export function hostFaults(job: Job, facts: Facts, members: Member[], now: Date)
     if (!pod) {
       if (isNeeded || !task.preparatory) faults.set(member, absent);
     } else if (leads && hasSucceeded(pod)) {
-      faults.set(member, leftBehind(members) ?? { cause: 'has finished', fix: absent.fix });
+      faults.set(member, leftBehind(members) ?? { code: 'pod-finished', cause: 'has finished', fix: absent.fix });
     } else if (isNeeded || !hasSucceeded(pod)) {
       const fault = keysFault(member, pod) ?? faultOf(pod, facts.mountFailures?.get(pod.metadata?.uid ?? ''));
       if (fault) faults.set(member, fault);
@@ -35,8 +35,8 @@ export function hostFaults(job: Job, facts: Facts, members: Member[], now: Date)
   return faults;
 }
 
-export function problemWith({ host, pod }: Member, { cause, fix }: Fault): Problem {
-  return { problem: `${pod ? `pod ${nameOfPod(pod)}` : `host ${host}`} ${cause}`, fix };
+export function problemWith({ host, pod }: Member, { code, cause, fix }: Fault): Problem {
+  return { code, problem: `${pod ? `pod ${nameOfPod(pod)}` : `host ${host}`} ${cause}`, fix };
 }
 
 /** A line for each host, or for each cause that many hosts share. */
@@ -48,8 +48,8 @@ export function hostProblems(faults: HostFaults): Problem[] {
   return [...byCause.values()].flatMap((entries) => {
     const [first, ...others] = entries;
     if (!first || entries.length <= MOST_LINES) return entries.map((entry) => problemWith(...entry));
-    const { problem, fix } = problemWith(...first);
-    return [{ problem: `${problem}; the same holds for ${someOf(others.map(([{ host }]) => host))}`, fix }];
+    const { code, problem, fix } = problemWith(...first);
+    return [{ code, problem: `${problem}; the same holds for ${someOf(others.map(([{ host }]) => host))}`, fix }];
   });
 }
 
@@ -66,6 +66,7 @@ function leftBehind(members: Member[]): Fault | undefined {
   if (running.length === 0) return undefined;
   const hosts = someOf(running.map(({ host }) => host));
   return {
+    code: 'workers-left',
     cause: `is the launcher and has finished, but the job goes on because its workers still run (${hosts})`,
     fix: running.every(({ task }) => task.usesRun)
       ? 'see their logs for what they wait for, and delete the job'
@@ -73,11 +74,28 @@ function leftBehind(members: Member[]): Fault | undefined {
   };
 }
 
-function absence({ namespace, kind, name }: Job, { events = [] }: Facts, members: Member[]): Fault {
+function absence(
+  { namespace, kind, name, tasks }: Job,
+  { events = [], podEvents = [] }: Facts,
+  members: Member[],
+): Fault {
   const awaited = members.find(({ task, pod }) => task.preparatory && pod && isLive(pod));
-  if (awaited) return { cause: `has no pod yet, as the task ${awaited.task.name} has not ended`, fix: 'wait for it' };
-  const refusal = events.findLast(({ reason }) => reason === 'FailedCreate')?.message;
+  if (awaited)
+    return {
+      code: 'awaits-task',
+      cause: `has no pod yet, as the task ${awaited.task.name} has not ended`,
+      fix: 'wait for it',
+    };
+  const isOfChild = ({ involvedObject: { name: child } }: Event): boolean =>
+    tasks.some((task) => child?.replace(/-\d+$/, '') === `${name}-${task.name}`);
+  const told = [...podEvents.filter(isOfChild), ...events].sort((a, b) => timeOfEvent(a) - timeOfEvent(b));
+  const last = told.findLast(({ reason }) => reason === 'FailedCreate');
+  const refusal = last?.message;
+  // An operator that is still refused keeps trying, so a pod that it has made since means that the refusal has passed.
+  const hasPassed =
+    last && told.some((each) => each.reason === 'SuccessfulCreate' && timeOfEvent(each) > timeOfEvent(last));
   return {
+    code: !refusal || hasPassed ? 'no-pod' : refusal.includes('exceeded quota') ? 'quota-full' : 'pod-refused',
     cause: `has no pod${refusal ? ` (the last refusal of one: ${inline(refusal)})` : ''}`,
     fix: `see why in kubectl describe -n ${namespace} ${kind.plural}.${kind.group}/${name}`,
   };
@@ -89,11 +107,13 @@ function keysFault({ task, inHostfile }: Member, pod: V1Pod): Fault | undefined 
   const fix = `have it made again: kubectl delete pod -n ${pod.metadata?.namespace} ${nameOfPod(pod)}`;
   if (!pod.metadata?.labels?.[ID_LABEL]) {
     const when = 'before jobssh was enabled, or without its webhook, as when that fails open';
-    return { cause: `has no keys: it was made ${when}`, fix };
+    return { code: 'no-keys', cause: `has no keys: it was made ${when}`, fix };
   }
-  if (task.containers.length > 0) return { cause: 'has no keys: none of its containers has the mounts', fix };
+  if (task.containers.length > 0)
+    return { code: 'no-keys', cause: 'has no keys: none of its containers has the mounts', fix };
   if (!inHostfile) return undefined;
   return {
+    code: 'no-keys',
     cause: 'has no keys mounted, though it is in the hostfile: jobssh.dev/containers names none of its containers',
     fix: 'name one of them there, or leave its task out of jobssh.dev/hostfile-tasks',
   };

@@ -21,6 +21,7 @@ export async function checkInstallation(api: Api, namespace: string, unseen: Uns
   if (configurations.length === 0) {
     return [
       {
+        code: 'not-installed',
         problem: 'jobssh is not installed: the cluster has no webhook configuration of it',
         fix: 'install the Helm chart',
       },
@@ -64,13 +65,23 @@ async function checkOne(
 }
 
 function checkReplicas(deployment: V1Deployment | undefined, namespace: string, name: string): Finding {
-  if (!deployment) return { problem: `the Deployment ${namespace}/${name} is missing`, fix: 'run helm upgrade again' };
+  if (!deployment)
+    return {
+      code: 'deployment-missing',
+      problem: `the Deployment ${namespace}/${name} is missing`,
+      fix: 'run helm upgrade again',
+    };
   const [ready, wanted] = [deployment.status?.readyReplicas ?? 0, deployment.spec?.replicas ?? 1];
   const text = `${ready} of ${wanted} replicas are ready`;
-  if (wanted === 0) return { problem: text, fix: `kubectl scale -n ${namespace} deployment/${name} --replicas=2` };
+  if (wanted === 0)
+    return { code: 'no-replicas', problem: text, fix: `kubectl scale -n ${namespace} deployment/${name} --replicas=2` };
   return ready >= wanted
     ? text
-    : { problem: text, fix: `see kubectl describe -n ${namespace} deployment/${name}, and its pods' logs` };
+    : {
+        code: 'replicas-not-ready',
+        problem: text,
+        fix: `see kubectl describe -n ${namespace} deployment/${name}, and its pods' logs`,
+      };
 }
 
 /** Sends dry runs through the API server: its way to the webhooks is the one that counts. */
@@ -93,14 +104,19 @@ async function probeWebhooks(api: Api, namespace: string, kind: Kind | undefined
   const unreachable = [job, pod].find((error) => /failed calling webhook "\S*jobssh/.test(error?.message ?? ''));
   const fix =
     "get its replicas ready, and let the control plane reach the webhook's port (chart values webhook.port and webhook.hostNetwork)";
-  if (unreachable) return [{ problem: `the webhooks cannot be reached: ${unreachable.message}`, fix }];
+  if (unreachable)
+    return [{ code: 'webhook-unreachable', problem: `the webhooks cannot be reached: ${unreachable.message}`, fix }];
   if (job?.message.includes('"jobssh.dev/doctor" is unknown')) return ['the webhooks answer'];
   if (job?.code === 403 || job?.code === 404) {
     unseen.notes.add(`the webhooks were not tried: ${job.message}`);
     return [];
   }
   return [
-    { problem: `the job webhook was skipped in namespace ${namespace}: it fails open, or is not installed`, fix },
+    {
+      code: 'webhook-skipped',
+      problem: `the job webhook was skipped in namespace ${namespace}: it fails open, or is not installed`,
+      fix,
+    },
   ];
 }
 
@@ -125,17 +141,19 @@ async function checkCertificate(
         .match(/-----BEGIN[^-]+-----[^-]+-----END[^-]+-----/g) ?? []
     ).map((pem) => new X509Certificate(pem));
   const bundles = webhooks.map(({ clientConfig }) => parse(clientConfig.caBundle));
-  if (bundles.some((bundle) => bundle.length === 0)) return { problem: "a webhook's caBundle is empty", fix };
+  if (bundles.some((bundle) => bundle.length === 0))
+    return { code: 'ca-bundle-empty', problem: "a webhook's caBundle is empty", fix };
   const secret = await unseen.attempt("the certificate's Secret, so only its CA is checked", () =>
     api.get<V1Secret>(pathOf(SECRETS, namespace, name)),
   );
   const chain = parse(secret?.data?.['tls.crt']);
   const trusted = bundles.every((bundle) => bundle.some((ca) => chain.some((each) => each.verify(ca.publicKey))));
-  if (chain.length > 0 && !trusted) return { problem: 'the caBundle does not hold the CA of the certificate', fix };
+  if (chain.length > 0 && !trusted)
+    return { code: 'ca-bundle-wrong', problem: 'the caBundle does not hold the CA of the certificate', fix };
   const ends = new Date((chain[0] ?? bundles[0]?.at(-1))?.validTo ?? 0);
   return ends > now
     ? `the certificate is valid until ${ends.toISOString()}`
-    : { problem: `the certificate expired at ${ends.toISOString()}`, fix };
+    : { code: 'webhook-certificate-expired', problem: `the certificate expired at ${ends.toISOString()}`, fix };
 }
 
 function describeKinds(served: Kind[], enabled: Kind[]): string {

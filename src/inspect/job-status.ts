@@ -1,13 +1,17 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { countHosts, listHosts } from '../jobs/hosts.js';
 import type { Job } from '../jobs/job.js';
-import { failureOf } from '../jobs/outcome.js';
+import { describeAttempts, isoTime, type AttemptStatus } from './attempt-lines.js';
+import { holdOf, jobFailure, repeatedFailure, runningLeader, startOf } from './attempt-problems.js';
+import { attemptsOf, type Attempt } from './attempts.js';
 import type { Facts } from './gather.js';
 import { hostFaults, hostProblems } from './host-problems.js';
 import { keysOf, type JobKeys } from './job-keys.js';
+import { lastOutputOf, type LastOutput } from './last-output.js';
+import { reachable } from './login-plans.js';
 import { reasonIn, unscheduled } from './pod-fault.js';
-import { containersIn, hasKeys, isLive, nameOfPod, statusesIn } from './pods.js';
-import { byName, inline, type Problem } from './problem.js';
+import { containersIn, hasKeys, isLive, nameOfPod, statusesIn, timeOfEvent } from './pods.js';
+import { byName, type Problem } from './problem.js';
 import { rosterOf } from './roster.js';
 import { servedJob } from './served-job.js';
 import { setupProblems } from './setup-problems.js';
@@ -18,7 +22,7 @@ export interface JobStatus {
   namespace: string;
   name: string;
   created?: string;
-  state: 'Ready' | 'Finished' | 'Failed' | 'Problem';
+  state: 'Ready' | 'Held' | 'Finished' | 'Failed' | 'Problem';
   secret?: JobKeys['secret'];
   keys: JobKeys['keys'];
   port?: number | 'auto';
@@ -26,6 +30,9 @@ export interface JobStatus {
   /** `reason` is why a live pod does not run, such as Unschedulable or CrashLoopBackOff. */
   pods?: { name: string; phase: string; reason?: string; mounted: boolean }[];
   events: { time?: string; type?: string; reason?: string; message?: string }[];
+  /** Those that have ended. */
+  attempts: AttemptStatus[];
+  lastOutput?: LastOutput;
   problems: Problem[];
 }
 
@@ -35,41 +42,46 @@ export function statusOf(facts: Facts, now: Date): JobStatus {
   const pods = facts.pods?.map(podRow).sort((a, b) => byName(a.name, b.name));
   const events = latestEvents(facts);
   const job = servedJob(facts);
-  if ('problem' in job) return { ...base, state: 'Problem', keys: [], tasks: [], pods, events, problems: [job] };
+  if ('problem' in job)
+    return { ...base, state: 'Problem', keys: [], tasks: [], pods, events, attempts: [], problems: [job] };
 
   const tasks = job.tasks.map(({ name, hosts }) => ({ name, replicas: countHosts(hosts), hosts: listHosts(hosts) }));
   const jobKeys = keysOf(job, facts);
-  const { state, problems } = verdict(job, facts, jobKeys, now);
+  const ended = attemptsOf(job, facts);
+  const { state, problems } = verdict(job, facts, jobKeys, ended, now);
+  const isAgain = state !== 'Failed' && runsAgain(job, facts, ended.at(-1));
+  const attempts = describeAttempts(ended, state === 'Held' ? 'held' : isAgain ? 'started again' : undefined);
+  const lastOutput = problems.length > 0 ? lastOutputOf(job, facts) : undefined;
   const { secret, keys } = jobKeys;
-  return { ...base, state, secret, keys, port: job.settings.port, tasks, pods, events, problems };
+  return { ...base, state, secret, keys, port: job.settings.port, tasks, pods, events, attempts, lastOutput, problems };
 }
 
-function verdict(job: Job, facts: Facts, keys: JobKeys, now: Date): Pick<JobStatus, 'state' | 'problems'> {
-  const failure = jobFailure(job, facts);
+function verdict(
+  job: Job,
+  facts: Facts,
+  keys: JobKeys,
+  attempts: Attempt[],
+  now: Date,
+): Pick<JobStatus, 'state' | 'problems'> {
+  const failure = jobFailure(job, facts, attempts);
   if (failure) return { state: 'Failed', problems: [failure] };
   if (job.phase === 'finished') return { state: 'Finished', problems: [] };
   const members = facts.pods ? rosterOf(job, facts.pods) : [];
-  const problems = setupProblems(job, facts, keys, now).concat(hostProblems(hostFaults(job, facts, members, now)));
-  return { state: problems.length > 0 ? 'Problem' : 'Ready', problems };
+  const hold = holdOf(job, facts, attempts, now);
+  const problems = [
+    ...setupProblems(job, facts, keys, now),
+    ...hostProblems(hostFaults(job, facts, members, now)),
+    ...[hold ?? repeatedFailure(job, facts, attempts, now)].flatMap((problem) => problem ?? []),
+  ];
+  return { state: hold ? 'Held' : problems.length > 0 ? 'Problem' : 'Ready', problems };
 }
 
-export function jobFailure({ namespace, kind, name }: Job, { object, pods = [] }: Facts): Problem | undefined {
-  const failure = failureOf(object);
-  if (failure === undefined) return undefined;
-  // The pods that the failure itself ended are deleted, so the newest that stays is the likely cause.
-  const [culprit] = pods
-    .filter(({ metadata, status }) => status?.phase === 'Failed' && !metadata?.deletionTimestamp)
-    .sort((a, b) => String(b.metadata?.creationTimestamp).localeCompare(String(a.metadata?.creationTimestamp)));
-  const status =
-    culprit &&
-    statusesIn(culprit)
-      .map(({ state }) => state?.terminated?.exitCode)
-      .find(Boolean);
-  const exit = status ? `, and pod ${nameOfPod(culprit)} exited with ${status}` : '';
-  const look = culprit
-    ? `logs -n ${namespace} pod/${nameOfPod(culprit)}`
-    : `describe -n ${namespace} ${kind.plural}.${kind.group}/${name}`;
-  return { problem: `the job has failed (${inline(failure)})${exit}`, fix: `see kubectl ${look}` };
+/** Whether the command has been started again since the last attempt ended, as far as the pods show. */
+function runsAgain(job: Job, facts: Facts, last: Attempt | undefined): boolean {
+  const leader = runningLeader(job, facts);
+  if (!leader || !last || !rosterOf(job, facts.pods ?? []).every((each) => !each.inHostfile || reachable(job, each)))
+    return false;
+  return last.next === 'again' || last.next === 'retry' || startOf(leader) >= (last.ended ?? Infinity);
 }
 
 function podRow(pod: V1Pod): NonNullable<JobStatus['pods']>[number] {
@@ -84,7 +96,12 @@ function podRow(pod: V1Pod): NonNullable<JobStatus['pods']>[number] {
 function latestEvents({ events = [] }: Facts): JobStatus['events'] {
   return events
     .filter(({ source, reason }) => source?.component === 'jobssh' || reason === 'FailedCreate')
-    .map(({ lastTimestamp: time, type, reason, message }) => ({ time, type, reason, message }))
-    .sort((a, b) => (a.time ?? '').localeCompare(b.time ?? ''))
-    .slice(-10);
+    .sort((a, b) => timeOfEvent(a) - timeOfEvent(b))
+    .slice(-10)
+    .map((event) => ({
+      time: isoTime(timeOfEvent(event)),
+      type: event.type,
+      reason: event.reason,
+      message: event.message,
+    }));
 }

@@ -1,6 +1,7 @@
 import type { Job } from '../jobs/job.js';
+import { entryContainer } from '../jobs/main-container.js';
 import type { ExecTarget } from '../kube/exec.js';
-import { hasKeys, isLive, mainContainer, nameOfPod, stateOf } from './pods.js';
+import { hasKeys, isLive, nameOfPod, stateOf } from './pods.js';
 import type { Member } from './roster.js';
 
 /** A member whose container with the keys runs. */
@@ -18,7 +19,7 @@ export interface Round {
 
 export function reachable({ namespace }: Job, member: Member): Reachable | undefined {
   const { pod, host, numbers } = member;
-  const container = pod && mainContainer(pod);
+  const container = pod && entryContainer(pod);
   if (!pod || !container || !hasKeys(container) || !isLive(pod) || !stateOf(pod)?.running) return undefined;
   const target = { namespace, pod: nameOfPod(pod), container: container.name };
   return { ...member, target, address: numbers ? host : (pod.status?.podIP ?? host) };

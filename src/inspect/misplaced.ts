@@ -8,13 +8,21 @@ import type { Problem } from './problem.js';
 
 /** Where the author meant to enable jobssh and missed. The chart's warning policy knows the same three mistakes. */
 export function misplacedIn(kind: Kind, object: JobObject): Problem | undefined {
-  if (hasAnnotatedTemplate(kind, object)) return ON_TEMPLATE;
+  if (hasAnnotatedTemplate(kind, object)) return { ...ON_TEMPLATE, code: 'misplaced-annotation' };
   const { labels, annotations } = object.metadata ?? {};
   const enabled = annotationFor('enabled');
   if (labels?.[enabled] !== undefined)
-    return { problem: `${enabled} has no effect as a label`, fix: 'make it an annotation' };
+    return {
+      code: 'misplaced-annotation',
+      problem: `${enabled} has no effect as a label`,
+      fix: 'make it an annotation',
+    };
   const stray = Object.keys(annotations ?? {}).find((name) => /^jobssh/i.test(name) && !name.startsWith(PREFIX));
   return stray === undefined
     ? undefined
-    : { problem: `the annotation ${quote(stray)} has no effect`, fix: `start its name with exactly ${PREFIX}` };
+    : {
+        code: 'misplaced-annotation',
+        problem: `the annotation ${quote(stray)} has no effect`,
+        fix: `start its name with exactly ${PREFIX}`,
+      };
 }

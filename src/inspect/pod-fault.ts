@@ -1,11 +1,12 @@
 import type { CoreV1Event, V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import type { Wire } from '../kube/resources.js';
-import { VOLUMES } from '../plan/pod/volumes.js';
+import { VOLUMES, isStateVolume } from '../plan/pod/volumes.js';
 import { hasSucceeded, nameOfPod, statusesIn } from './pods.js';
 import { inline } from './problem.js';
 
 /** What keeps a pod from running. `cause` goes after the pod's name, and is the same for pods that share it. */
 export interface Fault {
+  code: string;
   cause: string;
   fix: string;
 }
@@ -13,20 +14,25 @@ export interface Fault {
 const TOOLKIT_CONTAINER = 'jobssh-toolkit';
 const STARTING = ['ContainerCreating', 'PodInitializing'];
 const PULL_FAILED = /^(ErrImage|ImagePullBackOff|InvalidImageName|ImageInspectError|RegistryUnavailable)/;
+/** In the words of the kernel, of containerd, of CRI-O and of Docker. */
+const OTHER_ARCHITECTURE =
+  /exec format error|no match for platform|no image found in (manifest list|image index)|no matching manifest for/i;
 const SECRET_CHANGED: Fault = {
+  code: 'secret-race',
   cause: "has failed (StartError): the kubelet updated the job's files while it mounted them",
   fix: 'run it again, and let the job retry failed pods (in a Job, with a backoffLimit above 0)',
 };
 
-/** Undefined for a pod that runs, or starts with nothing in its way. `mountFailure` is its latest FailedMount Event. */
+/** Undefined for a pod that runs, or starts with nothing in its way. `mountFailure` is as in `Facts`. */
 export function faultOf(pod: V1Pod, mountFailure?: Wire<CoreV1Event>): Fault | undefined {
   const where = `-n ${pod.metadata?.namespace} pod/${nameOfPod(pod)}`;
-  if (hasSucceeded(pod)) return { cause: 'has finished', fix: 'keep it running with /etc/jobssh/run or serve' };
-  if (pod.status?.phase === 'Failed') {
-    if (statusesIn(pod).some(startedAsSecretChanged)) return SECRET_CHANGED;
-    return { cause: `has failed (${endOf(pod)})`, fix: `see kubectl logs ${where}` };
-  }
-  if (pod.metadata?.deletionTimestamp) return { cause: 'is being deleted', fix: 'wait until it is replaced' };
+  if (hasSucceeded(pod))
+    return { code: 'pod-finished', cause: 'has finished', fix: 'keep it running with /etc/jobssh/run or serve' };
+  const foreign = statusesIn(pod).find(isOfOtherArchitecture);
+  if (foreign) return architectureFault(foreign);
+  if (pod.status?.phase === 'Failed') return failure(pod, where);
+  if (pod.metadata?.deletionTimestamp)
+    return { code: 'pod-deleting', cause: 'is being deleted', fix: 'wait until it is replaced' };
   const stuck = statusesIn(pod).find((status) => reasonIn(status) && !STARTING.includes(reasonIn(status) ?? ''));
   return schedulingFault(pod) ?? (stuck && containerFault(pod, stuck, where)) ?? mountFault(pod, mountFailure);
 }
@@ -41,17 +47,65 @@ export function unscheduled({ status }: V1Pod): { reason?: string; message?: str
   return status?.conditions?.find(({ type, status: value }) => type === 'PodScheduled' && value === 'False');
 }
 
-/** The kubelet can remove a file between preparing its subPath and the runtime's mount (kubernetes/kubernetes#127602). */
-function startedAsSecretChanged({ state }: V1ContainerStatus): boolean {
+/**
+ * The kubelet can remove a file between preparing its subPath and the runtime's mount (kubernetes/kubernetes#127602).
+ * Only the pods of 0.1.0 and 0.2.0, which have no state volume, mount files that change in that way.
+ */
+function startedAsSecretChanged({ spec }: V1Pod, { state }: V1ContainerStatus): boolean {
+  if (spec?.volumes?.some(({ name }) => isStateVolume(name))) return false;
   const source = `/volume-subpaths/${VOLUMES.files}/`;
   const { reason, message = '' } = state?.terminated ?? {};
   return reason === 'StartError' && message.includes(source) && message.includes('no such file or directory');
 }
 
-function endOf(pod: V1Pod): string {
-  const ended = statusesIn(pod).find(({ state }) => state?.terminated?.exitCode)?.state?.terminated;
-  const { reason = ended?.reason ?? 'Error', message } = pod.status ?? {};
-  return inline([reason, message ?? (ended && `exit status ${ended.exitCode}`)].filter(Boolean).join(': '));
+/** The runtime's own words, if it could not start the container. */
+function startError({ state, lastState }: V1ContainerStatus): string | undefined {
+  const ended = state?.terminated ?? (state?.waiting && lastState?.terminated);
+  if (ended?.reason !== 'StartError') return undefined;
+  // What comes first is the same in every such message.
+  return ended.message?.replace(/^.*unable to start container process: (error during container init: )?/s, '');
+}
+
+function neverRan({ status: ofPod }: V1Pod, status: V1ContainerStatus): boolean {
+  const isInit = ofPod?.initContainerStatuses?.includes(status) && ofPod.phase !== 'Running';
+  return isInit || startError(status) !== undefined || /^(Create|Run)Container/.test(reasonIn(status) ?? '');
+}
+
+/** Of the author's containers only the runtime's words count, since a termination message may be the job's output. */
+function isOfOtherArchitecture(status: V1ContainerStatus): boolean {
+  const { name, state, lastState } = status;
+  const ended = name === TOOLKIT_CONTAINER ? (state?.terminated ?? lastState?.terminated)?.message : startError(status);
+  return !state?.running && OTHER_ARCHITECTURE.test(`${state?.waiting?.message} ${ended}`);
+}
+
+function architectureFault({ name, image }: V1ContainerStatus): Fault {
+  const whose = name === TOOLKIT_CONTAINER ? "the toolkit's" : 'the';
+  return {
+    code: 'wrong-architecture',
+    cause: `cannot run ${whose} image ${inline(image)}, which was built for another architecture than its node's`,
+    fix: 'build that image for both amd64 and arm64, or give the job a nodeSelector for kubernetes.io/arch',
+  };
+}
+
+function failure(pod: V1Pod, where: string): Fault {
+  if (statusesIn(pod).some((status) => startedAsSecretChanged(pod, status))) return SECRET_CHANGED;
+  const isDisrupted = pod.status?.conditions?.some(
+    (each) => each.type === 'DisruptionTarget' && each.status === 'True',
+  );
+  if (isDisrupted && pod.metadata?.deletionTimestamp)
+    return { code: 'pod-deleting', cause: 'has been evicted', fix: 'wait until it is replaced' };
+  const status = statusesIn(pod).find(({ state }) => state?.terminated?.exitCode);
+  const ended = status?.state?.terminated;
+  const { reason = ended?.reason ?? 'Error', message = status && startError(status) } = pod.status ?? {};
+  const end = inline([reason, message ?? (ended && `exit status ${ended.exitCode}`)].filter(Boolean).join(': '));
+  return {
+    code: status && neverRan(pod, status) ? 'cannot-start' : 'pod-failed',
+    cause: `has failed (${end})`,
+    fix:
+      reason === 'StartError'
+        ? 'correct the command or the mount that it names'
+        : `see kubectl logs ${where}${status ? ` -c ${status.name}` : ''}`,
+  };
 }
 
 function schedulingFault(pod: V1Pod): Fault | undefined {
@@ -59,11 +113,16 @@ function schedulingFault(pod: V1Pod): Fault | undefined {
   if (!condition) return undefined;
   const gates = pod.spec?.schedulingGates?.map(({ name }) => name) ?? [];
   if (gates.length > 0) {
-    return { cause: `is held by the scheduling gate ${gates.join(', ')}`, fix: 'see the queue that set the gate' };
+    return {
+      code: 'scheduling-gate',
+      cause: `is held by the scheduling gate ${gates.join(', ')}`,
+      fix: 'see the queue that set the gate',
+    };
   }
   // The scheduler goes on to say what it could not preempt.
   const why = inline((condition.message ?? condition.reason ?? '').replace(/\. (no new claims|preemption:).*/s, ''));
   return {
+    code: 'unschedulable',
     cause: `is unschedulable: ${why}`,
     fix: 'lower its requests or loosen its node selector, or add a node that fits',
   };
@@ -71,23 +130,26 @@ function schedulingFault(pod: V1Pod): Fault | undefined {
 
 function containerFault(pod: V1Pod, status: V1ContainerStatus, where: string): Fault {
   const reason = reasonIn(status) ?? '';
-  const message = status.state?.waiting?.message ?? '';
+  const message = startError(status) ?? status.state?.waiting?.message ?? '';
   const namespace = pod.metadata?.namespace;
   if (PULL_FAILED.test(reason) && status.name === TOOLKIT_CONTAINER) {
     return {
+      code: 'toolkit-pull',
       cause: `cannot pull the toolkit's image ${inline(status.image)} (${reason})`,
       fix: `give the pod an imagePullSecret for it in namespace ${namespace}, or set the chart's value toolkit.image to a copy that it can pull`,
     };
   }
   if (PULL_FAILED.test(reason)) {
     return {
+      code: 'image-pull',
       cause: `cannot pull the image ${inline(status.image)} (${reason})`,
       fix: `correct the image's name, or give the pod an imagePullSecret for it in namespace ${namespace}`,
     };
   }
-  const detail = reason === 'CrashLoopBackOff' || !message ? '' : `: ${inline(message)}`;
+  const detail = (reason === 'CrashLoopBackOff' && !startError(status)) || !message ? '' : `: ${inline(message)}`;
   return (
     missingObject(message, pod) ?? {
+      code: neverRan(pod, status) ? 'cannot-start' : 'crashing',
       cause: `is in ${reason} (container ${status.name})${detail}`,
       fix: `see kubectl describe ${where}, and the log of that container`,
     }
@@ -99,8 +161,13 @@ function mountFault(pod: V1Pod, event: Wire<CoreV1Event> | undefined): Fault | u
   const { phase, conditions } = pod.status ?? {};
   const hasSandbox = conditions?.some(({ type, status }) => type === 'PodReadyToStartContainers' && status === 'True');
   if (!event?.message || phase !== 'Pending' || hasSandbox) return undefined;
+  if (event.reason === 'FailedCreatePodSandBox') {
+    const fix = "correct the pod's runtimeClassName or sysctls, or the node's network plugin";
+    return { code: 'no-sandbox', cause: `cannot get its sandbox: ${inline(event.message)}`, fix };
+  }
   return (
     missingObject(event.message, pod) ?? {
+      code: 'mount-failed',
       cause: `cannot mount a volume: ${inline(event.message)}`,
       fix: 'correct that volume, or what it is made from',
     }
@@ -111,6 +178,7 @@ function missingObject(message: string, { metadata }: V1Pod): Fault | undefined 
   const [, type, name] = /(secret|configmap) "([a-z0-9.-]+)" not found/.exec(message) ?? [];
   if (!name) return undefined;
   return {
+    code: 'missing-object',
     cause: `is stuck on the missing ${type === 'secret' ? 'Secret' : 'ConfigMap'} ${name}`,
     fix: `create it in namespace ${metadata?.namespace}, or correct its name in the pod template`,
   };

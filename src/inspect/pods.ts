@@ -1,7 +1,8 @@
-import type { V1Container, V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
+import type { CoreV1Event, V1Container, V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import type { JobObject, Kind } from '../jobs/kind.js';
+import { entryContainer } from '../jobs/main-container.js';
 import type { Api } from '../kube/api.js';
-import { PODS, pathOf } from '../kube/resources.js';
+import { PODS, pathOf, type Wire } from '../kube/resources.js';
 import { LIVE_DIR } from '../ssh/paths.js';
 
 export async function podsWhere(
@@ -44,15 +45,7 @@ export function hasKeys({ volumeMounts }: V1Container): boolean {
   return volumeMounts?.some(({ mountPath }) => mountPath === LIVE_DIR) ?? false;
 }
 
-/** The container that does the job's work: kubectl's default one, or the first, of those with the keys if any has them. */
-export function mainContainer({ metadata, spec }: V1Pod): V1Container | undefined {
-  const all = spec?.containers ?? [];
-  const candidates = all.some(hasKeys) ? all.filter(hasKeys) : all;
-  const preferred = metadata?.annotations?.['kubectl.kubernetes.io/default-container'];
-  return candidates.find(({ name }) => name === preferred) ?? candidates[0];
-}
-
-export function stateOf(pod: V1Pod, container = mainContainer(pod)?.name): V1ContainerStatus['state'] {
+export function stateOf(pod: V1Pod, container = entryContainer(pod)?.name): V1ContainerStatus['state'] {
   return statusesIn(pod).find(({ name }) => name === container)?.state;
 }
 
@@ -60,4 +53,16 @@ export function stateOf(pod: V1Pod, container = mainContainer(pod)?.name): V1Con
 export function hasSucceeded(pod: V1Pod): boolean {
   const forGood = pod.spec?.restartPolicy !== 'Always' && stateOf(pod)?.terminated?.exitCode === 0;
   return pod.status?.phase === 'Succeeded' || (forGood && isLive(pod));
+}
+
+/** In milliseconds. The client's types call a time a Date, but on the wire it is a string or null. */
+export function timeOf(time: Date | string | undefined): number | undefined {
+  return Date.parse(String(time)) || undefined;
+}
+
+/** When it last happened. Events have their time in one of several fields, by which API made them. */
+export function timeOfEvent({ series, lastTimestamp, eventTime, metadata }: Wire<CoreV1Event>): number {
+  return (
+    [series?.lastObservedTime, lastTimestamp, eventTime, metadata.creationTimestamp].map(timeOf).find(Boolean) ?? 0
+  );
 }

@@ -1,13 +1,17 @@
-import type { Problem } from '../jobs/refusal.js';
+import type { Problem as Words } from '../jobs/refusal.js';
 
-export type { Problem };
+/** The words may change between releases. The code, which the troubleshooting page lists, stays. */
+export type Problem = Words & { code: string };
 
 /** A sentence about something that is well, or a problem. */
 export type Finding = string | Problem;
 
+/** Control characters, other line breaks, and the marks that turn text round. */
+export const NOT_TEXT = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu;
+
 /** Text from a pod or an operator, made fit to stand inside a sentence on a terminal. */
 export function inline(text: string): string {
-  const line = text.replace(/\p{Cc}+/gu, ' ').trim();
+  const line = text.replace(NOT_TEXT, ' ').trim();
   return line.length > 400 ? `${line.slice(0, 397)}...` : line.replace(/\.$/, '');
 }
 

@@ -23,12 +23,14 @@ export async function namespaceProblem(
   ]);
   if (object && object.found?.status?.phase !== 'Active') {
     return {
+      code: 'namespace-missing',
       problem: `the namespace ${namespace} is in the chart's value namespaces, but ${object.found ? 'is being deleted' : 'does not exist'}`,
       fix: 'take it out of namespaces, or create it and run helm upgrade',
     };
   }
   if (!binding || binding.found) return undefined;
   return {
+    code: 'no-rights',
     problem: `jobssh has no rights in the namespace ${namespace}: its RoleBinding ${metadata?.name}-jobs is missing`,
     fix: 'run helm upgrade',
   };
@@ -44,6 +46,7 @@ export function overlaps(installations: Installation[]): Problem[] {
       if (shared?.length === 0 || !shareKind) return [];
       const where = shared ? `the namespace${shared.length > 1 ? 's' : ''} ${shared.join(', ')}` : 'every namespace';
       return {
+        code: 'releases-overlap',
         problem: `the releases ${first.metadata?.name} and ${second.metadata?.name} both serve ${where}, so each job has the podNetworks and clusterDomain of whichever wrote its Secret first`,
         fix: 'uninstall one, or give them separate namespaces',
       };

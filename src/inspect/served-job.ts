@@ -1,37 +1,83 @@
 import { isAnnotated, isChild, isServed } from '../jobs/annotated.js';
-import { readJob, type Job } from '../jobs/job.js';
+import { readJob, readJobOfAnySize, type Job } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
 import { nonJobKindOf, nonJobProblem } from '../jobs/non-job-kinds.js';
 import { Refusal } from '../jobs/refusal.js';
 import { isEnabled } from '../jobs/settings.js';
+import { LIMITS, checkLimits } from '../jobs/validate.js';
+import { shrunk } from '../plan/shrunk.js';
 import type { Found } from './find.js';
 import { misplacedIn } from './misplaced.js';
 import type { Problem } from './problem.js';
 
+/** With `excess` it was scaled past a limit, and has fewer replicas here than in its spec. */
+export type ServedJob = Job & { excess?: Problem };
+
+/** The controller's note, on a job's Secret, of the size at which it serves the job. */
+const SIZE_NOTE = 'applied.jobssh.dev/size';
 const NOT_ENABLED = {
+  code: 'not-enabled',
   problem: 'jobssh is not enabled for it',
   fix: 'add the annotation jobssh.dev/enabled: "true" when you create the job',
 };
 const NOT_ADMITTED = {
+  code: 'not-admitted',
   problem: 'it is annotated, but jobssh never admitted it: jobssh was down, or does not serve this kind or namespace',
   fix: 'run "jobssh doctor", then delete the job and create it again',
 };
 
 /** The job, or why jobssh does nothing for it. `parent` is the CronJob or the like that made it. */
-export function servedJob({ kind, object, parent }: Found & { parent?: JobObject }): Job | Problem {
+export function servedJob({
+  kind,
+  object,
+  parent,
+  secrets,
+}: Found & { parent?: JobObject; secrets?: JobObject[] }): ServedJob | Problem {
   try {
     const [owner] = object.metadata?.ownerReferences ?? [];
     if (isChild(kind, object))
-      return { problem: `it is a part of ${owner?.kind} ${owner?.name}`, fix: 'ask about the job that it belongs to' };
+      return {
+        code: 'child-job',
+        problem: `it is a part of ${owner?.kind} ${owner?.name}`,
+        fix: 'ask about the job that it belongs to',
+      };
     if (!isEnabled(object.metadata?.annotations)) {
       const maker = parent && nonJobKindOf(parent);
-      if (maker && isAnnotated(parent)) return { problem: nonJobProblem(maker), fix: maker.fix };
+      if (maker && isAnnotated(parent))
+        return { code: 'misplaced-annotation', problem: nonJobProblem(maker), fix: maker.fix };
       return misplacedIn(kind, object) ?? NOT_ENABLED;
     }
-    const { job } = readJob(kind, object);
+    const job = isServed(kind, object)
+      ? asServed(readJobOfAnySize(kind, object).job, secrets)
+      : readJob(kind, object).job;
     return isServed(kind, object) || job.phase === 'finished' ? job : NOT_ADMITTED;
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    return { problem: error.problem, fix: error.fix ?? 'correct it' };
+    return { code: 'job-refused', problem: error.problem, fix: error.fix ?? 'correct it' };
+  }
+}
+
+/** `kubectl scale` passes no webhook. The hosts that the job had before go on working, and are the ones to look at. */
+function asServed(job: Job, secrets: JobObject[] = []): ServedJob {
+  const refusal = excessOf(job);
+  if (!refusal) return job;
+  const noted = secrets.map(({ metadata }) => metadata?.annotations?.[SIZE_NOTE]).find(Boolean);
+  const halves = Array.from({ length: 14 }, (_, step) =>
+    Array<number>(job.tasks.length + 1).fill(LIMITS.replicas >> step),
+  );
+  const sizes = [...(noted && /^\d+(,\d+)*$/.test(noted) ? [noted.split(',').map(Number)] : []), ...halves];
+  const fitting = sizes.map((size) => shrunk(job, size)).find((each) => !excessOf(each));
+  if (!fitting) throw refusal;
+  const problem = `${refusal.problem}, so only the hosts that it had before it was scaled have SSH`;
+  return { ...fitting, excess: { code: 'past-limit', problem, fix: 'scale it back' } };
+}
+
+function excessOf(job: Job): Refusal | undefined {
+  try {
+    checkLimits(job);
+    return undefined;
+  } catch (error) {
+    if (error instanceof Refusal) return error;
+    throw error;
   }
 }

@@ -1,5 +1,6 @@
 import type { ExecTarget, Executor } from '../kube/exec.js';
 import { LIVE_DIR } from '../ssh/paths.js';
+import { CODES_FLAG, THIS_POD, readCheck } from './check-output.js';
 import { inline, type Problem } from './problem.js';
 
 const CHECK = `${LIVE_DIR}/check`;
@@ -15,7 +16,7 @@ export interface LoginPlan {
 
 export interface Logins {
   /** Each peer that was tried. */
-  results: Map<string, 'ok' | Problem>;
+  results: Map<string, 'ok' | (Problem & { refusesPort: boolean })>;
   /** What is wrong with the pod that logs in. The peers that were left then are not tried. */
   obstacle?: Problem;
 }
@@ -31,22 +32,31 @@ export async function tryLogins(
   // A large job gets several hosts a call, since each call opens a connection to the kubelet.
   const batchSize = Math.min(Math.ceil(pending.length / (parallel * 8)), 16);
   const logins: Logins = { results: new Map() };
+  const flags = pending.length > 0 && (await knowsCodes(executor, from)) ? [CODES_FLAG] : [];
   const work = async (): Promise<void> => {
     while (pending.length > 0 && !logins.obstacle) {
       const hosts = pending.splice(0, batchSize);
       const { stdout, stderr, failure } = await executor.run(
         from,
-        [CHECK, ...hosts],
+        [CHECK, ...flags, ...hosts],
         MS_TO_START + hosts.length * MS_PER_HOST,
       );
-      const lines = checkLines(stdout);
+      const lines = readCheck(stdout).results;
       const own = lines.get(THIS_POD);
       if (own && own !== 'ok') logins.obstacle = { ...own, problem: `pod ${from.pod}: ${own.problem}` };
       else if (lines.size === 0 && !failure?.startsWith('no result'))
         logins.obstacle = didNotRun(from, stderr, failure);
       for (const host of logins.obstacle ? [] : hosts) {
         const line = lines.get(host) ?? noResult(host, from);
-        logins.results.set(host, line === 'ok' ? line : await explained(executor, host, line, peers.get(host)));
+        logins.results.set(
+          host,
+          line === 'ok'
+            ? line
+            : {
+                ...(await explained(executor, host, line, peers.get(host))),
+                refusesPort: line.code === 'port-refused',
+              },
+        );
       }
       onProgress(hosts.length);
     }
@@ -55,21 +65,14 @@ export async function tryLogins(
   return logins;
 }
 
-const THIS_POD = 'this pod';
-
-/** The check prints "SUBJECT: ok" or "SUBJECT: CAUSE: DETAIL. Fix: FIX.". A subject's first line counts. */
-function checkLines(output: string): Map<string, 'ok' | Problem> {
-  const lines = [...output.matchAll(/^(this pod|\S+): (?:ok|(.+)\. Fix: (.+))$/gm)].reverse();
-  return new Map(
-    lines.map(([, subject = '', problem, fix = '']) => [
-      subject,
-      problem === undefined ? 'ok' : { problem: inline(problem), fix: inline(fix) },
-    ]),
-  );
+/** The check of 0.1.0 and 0.2.0 would take the flag for a host. */
+async function knowsCodes(executor: Executor, pod: ExecTarget): Promise<boolean> {
+  return (await executor.run(pod, [CHECK, '--help'], MS_TO_START)).stdout.includes(CODES_FLAG);
 }
 
 function didNotRun({ pod }: ExecTarget, stderr: string, failure = 'it printed nothing'): Problem {
   return {
+    code: 'check-did-not-run',
     problem: `pod ${pod}: the check did not run: ${inline(stderr) || inline(failure)}`,
     fix: 'make sure that its image has /bin/sh, or choose another pod with --pod',
   };
@@ -77,6 +80,7 @@ function didNotRun({ pod }: ExecTarget, stderr: string, failure = 'it printed no
 
 function noResult(host: string, { namespace, pod }: ExecTarget): Problem {
   return {
+    code: 'no-result',
     problem: 'no result: the login did not end in time',
     fix: `see where it stops: kubectl exec -n ${namespace} ${pod} -- ssh -v ${host} true`,
   };
@@ -85,16 +89,17 @@ function noResult(host: string, { namespace, pod }: ExecTarget): Problem {
 /** From outside, a missing sshd looks like one on another port, and a locked account like a wrong key. The peer knows. */
 async function explained(executor: Executor, host: string, seen: Problem, peer?: ExecTarget): Promise<Problem> {
   const given = { ...seen, problem: `${host}: ${seen.problem}` };
-  if (!peer || !/^(port|key) refused/.test(seen.problem)) return given;
+  if (!peer || !['port-refused', 'key-refused'].includes(seen.code)) return given;
+  // An earlier check reads no word after --server.
   const { stdout } = await executor
-    .run(peer, [CHECK, '--server'], MS_TO_START + MS_PER_HOST)
+    .run(peer, [CHECK, '--server', CODES_FLAG], MS_TO_START + MS_PER_HOST)
     .catch(() => ({ stdout: '' }));
-  const own = checkLines(stdout).get(THIS_POD);
+  const { results, ports } = readCheck(stdout);
+  const own = results.get(THIS_POD);
   if (own && own !== 'ok') {
-    const cause = own.problem.startsWith('no sshd') ? ', and its image has no sshd' : `; in that pod: ${own.problem}`;
-    return { problem: given.problem + cause, fix: own.fix };
+    const cause = own.code === 'no-sshd' ? ', and its image has no sshd' : `; in that pod: ${own.problem}`;
+    return { code: own.code, problem: given.problem + cause, fix: own.fix };
   }
-  const ports = /listens on ([\d ]+)$/m.exec(stdout)?.[1]?.replaceAll(' ', ', ');
-  const refusedPort = seen.problem.startsWith('port');
-  return ports && refusedPort ? { ...given, problem: `${given.problem}; the pod listens on ${ports}` } : given;
+  if (seen.code !== 'port-refused' || ports.length === 0) return given;
+  return { ...given, problem: `${given.problem}; the pod listens on ${ports.join(', ')}` };
 }

@@ -3,7 +3,17 @@ import * as z from 'zod/mini';
 import { numbered, toNumbers } from './hosts.js';
 import { controllerOf, subdomainOrOurs, type Kind } from './kind.js';
 import type { Problem } from './refusal.js';
-import { conditions, count, hasCondition, maybe, parse, podTemplate, text } from './schema.js';
+import {
+  conditionReport,
+  conditions,
+  count,
+  hasCondition,
+  lenient,
+  maybe,
+  parse,
+  podTemplate,
+  text,
+} from './schema.js';
 
 const COMPLETION_INDEX = 'batch.kubernetes.io/job-completion-index';
 
@@ -12,13 +22,26 @@ export const batchJobSpec = z.object({
   completions: count,
   parallelism: count,
   suspend: maybe(z.boolean()),
+  podReplacementPolicy: lenient(z.string()),
+  podFailurePolicy: maybe(z.unknown()),
   template: podTemplate,
 });
 
-const schema = z.object({ spec: batchJobSpec, status: maybe(z.object({ startTime: text, conditions })) });
+const KUEUE = 'kueue.x-k8s.io/';
+
+const schema = z.object({
+  metadata: lenient(z.object({ annotations: maybe(z.record(z.string(), z.string())) })),
+  spec: batchJobSpec,
+  status: maybe(z.object({ startTime: text, conditions })),
+});
 
 export function completionIndexOf(pod: V1Pod): string | undefined {
   return pod.metadata?.annotations?.[COMPLETION_INDEX];
+}
+
+/** Whether a new pod can start while the one that it replaces is still ending. A podFailurePolicy implies Failed. */
+export function replacesEarly({ podReplacementPolicy, podFailurePolicy }: z.infer<typeof batchJobSpec>): boolean {
+  return podReplacementPolicy !== 'Failed' && !podFailurePolicy;
 }
 
 export function batchJobWarnings(spec: z.infer<typeof batchJobSpec>, indexed: boolean, subject: string): Problem[] {
@@ -27,6 +50,7 @@ export function batchJobWarnings(spec: z.infer<typeof batchJobSpec>, indexed: bo
       {
         problem: `${subject} is not Indexed, so its pods have no stable names and are reached by address only`,
         fix: 'set completionMode: Indexed',
+        code: 'not-indexed',
       },
     ];
   }
@@ -36,9 +60,18 @@ export function batchJobWarnings(spec: z.infer<typeof batchJobSpec>, indexed: bo
         {
           problem: `${subject} runs only ${atOnce} of its ${all} pods at a time`,
           fix: `set parallelism: ${all} if they need each other`,
+          code: 'low-parallelism',
         },
       ]
     : [];
+}
+
+/** Kueue lowers the parallelism of a Job that allows it, and its completions only when told to. */
+function partialAdmission(annotations: Record<string, string> | null | undefined): Problem[] | undefined {
+  const keepsCompletions = !/^(true|t|1)$/i.test(annotations?.[`${KUEUE}job-completions-equal-parallelism`] ?? '');
+  if (annotations?.[`${KUEUE}job-min-parallelism`] === undefined || !keepsCompletions) return undefined;
+  const fix = `set the annotation ${KUEUE}job-completions-equal-parallelism: "true", or remove job-min-parallelism`;
+  return [{ problem: 'Kueue may admit fewer pods of this Job than its hostfile lists', fix, code: 'low-parallelism' }];
 }
 
 export const batchJob: Kind = {
@@ -47,19 +80,34 @@ export const batchJob: Kind = {
   version: 'v1',
   kind: 'Job',
   plural: 'jobs',
+  templates: ['spec.template'],
+  suspendField: 'spec.suspend',
+  // Kueue resets the template of a Job that it has stopped.
+  queueChange:
+    'object.spec.?completions == oldObject.spec.?completions' +
+    " || oldObject.metadata.?annotations[?'kueue.x-k8s.io/stopping'].hasValue()",
   read(object, name) {
-    const { spec, status } = parse(schema, object);
+    const { metadata, spec, status } = parse(schema, object);
     const indexed = spec.completionMode === 'Indexed';
     // The Job controller sets an indexed pod's host name, whatever the template says.
     const hosts = indexed ? numbered(`${name}-`, spec.completions ?? 1) : undefined;
     const { template } = spec;
     const waiting = spec.suspend && !status?.startTime;
+    const partial = indexed ? partialAdmission(metadata?.annotations) : undefined;
     return {
       tasks: [
         { name: 'worker', path: ['spec', 'template'], template, hosts, dns: subdomainOrOurs(template.spec.subdomain) },
       ],
       phase: hasCondition(status?.conditions, 'Complete', 'Failed') ? 'finished' : waiting ? 'waiting' : 'running',
-      warnings: batchJobWarnings(spec, indexed, 'this Job'),
+      warnings: partial ?? batchJobWarnings(spec, indexed, 'this Job'),
+      overlapFix: replacesEarly(spec) ? 'set spec.podReplacementPolicy: Failed' : undefined,
+    };
+  },
+  outcome(object) {
+    const { spec, status } = schema.safeParse(object).data ?? {};
+    return {
+      suspended: spec?.suspend === true,
+      failure: conditionReport(status?.conditions, 'Failed', 'FailureTarget'),
     };
   },
   jobOf: controllerOf,

@@ -1,11 +1,20 @@
 import { countAccelerators } from './accelerators.js';
+import { servesLogins, setsBinding, showsRun } from './commands.js';
+import { countCpus, mayOwnCores } from './cpus.js';
 import { earlierContainers } from './earlier-containers.js';
 import { countHosts } from './hosts.js';
 import type { JobObject, JobSpec, Kind, Task, TaskSpec } from './kind.js';
-import { DEFAULTS_ANNOTATION } from './labels.js';
+import { DEFAULTS_ANNOTATION, KIND_LABEL } from './labels.js';
 import { Refusal } from './refusal.js';
+import { checkRules } from './rules.js';
 import { containersOf } from './schema.js';
-import { DEFAULT_SETTINGS, readAnnotations, type Annotations, type Settings } from './settings.js';
+import {
+  DEFAULT_SETTINGS,
+  readAnnotations,
+  readKnownAnnotations,
+  type Annotations,
+  type Settings,
+} from './settings.js';
 import { checkLimits, validate } from './validate.js';
 
 export type { Task };
@@ -21,6 +30,9 @@ export interface JobRef {
 export interface Job extends JobRef, Pick<JobSpec, 'phase' | 'groups'> {
   uid: string;
   settings: Settings;
+  /** The author or the cluster's defaults chose `waitTimeout`. */
+  waitTimeoutIsSet: boolean;
+  portIsSet: boolean;
   tasks: Task[];
 }
 
@@ -41,9 +53,11 @@ export function nameOf({ metadata }: JobObject): string {
   return metadata?.name || `${(metadata?.generateName ?? '').slice(0, 58)}xxxxx`;
 }
 
-/** Reads an enabled job. Throws a Refusal if it cannot be served. */
+/** Reads an enabled job. Throws a Refusal if it cannot be served, or was never admitted and would not be. */
 export function readJob(kind: Kind, object: JobObject): { job: Job; spec: JobSpec } {
   const read = readJobOfAnySize(kind, object);
+  if (object.metadata?.labels?.[KIND_LABEL] === undefined)
+    checkRules(read.spec, readAnnotations(object.metadata?.annotations));
   checkLimits(read.job);
   return read;
 }
@@ -53,18 +67,30 @@ export function readJobOfAnySize(kind: Kind, object: JobObject): { job: Job; spe
   const { namespace = 'default', uid = '', annotations } = object.metadata ?? {};
   const name = nameOf(object);
   const spec = kind.read(object, name);
-  const own = readAnnotations(annotations);
-  const settings = { ...DEFAULT_SETTINGS, ...applicableDefaults(annotations, own, spec), ...own };
+  const own = readKnownAnnotations(annotations);
+  const chosen = { ...applicableDefaults(annotations, own, spec), ...spec.implied, ...own };
+  const settings = { ...DEFAULT_SETTINGS, ...chosen };
+  const isSet = { waitTimeoutIsSet: chosen.waitTimeout !== undefined, portIsSet: chosen.port !== undefined };
   const earlier = earlierContainers(annotations);
   const tasks = spec.tasks.map((task) => toTask(task, settings, earlier.get(task.name)));
-  const job: Job = { kind, namespace, name, uid, settings, tasks, phase: spec.phase, groups: spec.groups };
-  validate(job, spec, own);
+  const job: Job = {
+    kind,
+    namespace,
+    name,
+    uid,
+    settings,
+    ...isSet,
+    tasks,
+    phase: spec.phase,
+    groups: spec.groups,
+  };
+  validate(job, spec);
   return { job, spec };
 }
 
 /** The cluster's defaults, less those that name nothing in this job or contradict the author's own choice. */
 function applicableDefaults(all: Annotations | undefined, own: Partial<Settings>, spec: JobSpec): Partial<Settings> {
-  const defaults = readAnnotations(recordedDefaults(all));
+  const defaults = readKnownAnnotations(recordedDefaults(all));
   if (own.keyType || own.keyScope === 'replica' || own.keyLifetime) delete defaults.privateKeySecret;
   const present = new Set(spec.tasks.flatMap(({ template }) => containersOf(template).map(({ name }) => name)));
   if (!defaults.containers?.some((name) => present.has(name))) delete defaults.containers;
@@ -81,9 +107,9 @@ function recordedDefaults(annotations: Annotations | undefined): Annotations {
   }
 }
 
-function toTask({ name, hosts, dns, template, awaited }: TaskSpec, settings: Settings, earlier: string[] = []): Task {
+function toTask(task: TaskSpec, settings: Settings, earlier: string[] = []): Task {
+  const { name, hosts, dns, template, awaited, operatorSsh } = task;
   const chosen = containersOf(template).filter((container) => settings.containers?.includes(container.name) ?? true);
-  const words = template.spec.containers.flatMap(({ command, args }) => [...(command ?? []), ...(args ?? [])]);
   const usesEnvFrom = chosen.some((container) => (container.envFrom?.length ?? 0) > 0);
   const containers = [...new Set([...chosen.map((container) => container.name), ...earlier])];
   return {
@@ -92,8 +118,13 @@ function toTask({ name, hosts, dns, template, awaited }: TaskSpec, settings: Set
     dns,
     containers,
     accelerators: countAccelerators(template),
+    cpus: countCpus(template, settings.containers),
     preparatory: awaited === true || /(^|-)initializer$/.test(name),
-    usesRun: words.some((word) => String(word).includes('/etc/jobssh/run')),
+    usesRun: template.spec.containers.some(showsRun),
+    serves: servesLogins(task),
+    setsBinding: chosen.some(setsBinding),
+    mayOwnCores: mayOwnCores(template, settings.containers),
+    operatorSsh,
     usesEnvFrom,
     hostNetwork: template.spec.hostNetwork === true,
   };

@@ -1,15 +1,17 @@
 import * as z from 'zod/mini';
-import { batchJobSpec, batchJobWarnings, completionIndexOf } from './batch-job.js';
+import { batchJobSpec, batchJobWarnings, completionIndexOf, replacesEarly } from './batch-job.js';
 import { numbered, toNumbers } from './hosts.js';
 import { subdomainOrOurs, type Kind, type TaskSpec } from './kind.js';
 import type { Problem } from './refusal.js';
-import { conditions, count, hasCondition, maybe, parse, text } from './schema.js';
+import { conditionReport, conditions, count, hasCondition, lenient, maybe, parse, text } from './schema.js';
+import { trainerSettings, trainerSsh } from './trainer.js';
 
 const LABEL = 'jobset.sigs.k8s.io/';
 
 const schema = z.object({
   spec: z.object({
     suspend: maybe(z.boolean()),
+    startupPolicy: lenient(z.object({ startupPolicyOrder: text })),
     network: maybe(z.object({ enableDNSHostnames: maybe(z.boolean()), subdomain: text })),
     replicatedJobs: z.array(
       z.object({
@@ -20,7 +22,7 @@ const schema = z.object({
       }),
     ),
   }),
-  status: maybe(z.object({ conditions })),
+  status: maybe(z.object({ conditions, restarts: lenient(z.int()) })),
 });
 
 export const jobSet: Kind = {
@@ -29,10 +31,11 @@ export const jobSet: Kind = {
   version: 'v1alpha2',
   kind: 'JobSet',
   plural: 'jobsets',
+  templates: ['spec.replicatedJobs[].template.spec.template'],
+  suspendField: 'spec.suspend',
   read(object, name) {
     const { spec, status } = parse(schema, object);
     const warnings: Problem[] = [];
-    const waits = spec.replicatedJobs.flatMap(({ dependsOn }) => dependsOn ?? []);
     // JobSet's own webhook may run after ours, so its defaults are applied here too: Indexed, and DNS on.
     const tasks = spec.replicatedJobs.map(({ name: task, replicas, template: { spec: child } }, position): TaskSpec => {
       const indexed = child.completionMode !== 'NonIndexed';
@@ -44,12 +47,27 @@ export const jobSet: Kind = {
         template: child.template,
         hosts: indexed ? numbered(`${name}-${task}-`, replicas ?? 1, child.completions ?? 1) : undefined,
         dns: subdomainOrOurs(dnsOff ? child.template.spec.subdomain : spec.network?.subdomain || name),
-        awaited: waits.some((each) => each.name === task && each.status === 'Complete'),
+        ...waitsFor(spec, task),
+        operatorSsh: trainerSsh(child.template),
       };
     });
     const finished = hasCondition(status?.conditions, 'Completed', 'Failed');
-    return { tasks, warnings, phase: finished ? 'finished' : spec.suspend ? 'waiting' : 'running' };
+    const early = spec.replicatedJobs.filter(({ template }) => replacesEarly(template.spec)).map((each) => each.name);
+    return {
+      tasks,
+      warnings,
+      phase: finished ? 'finished' : spec.suspend ? 'waiting' : 'running',
+      overlapFix:
+        early[0] && `set podReplacementPolicy: Failed in template.spec of the replicated jobs ${early.join(', ')}`,
+      implied: trainerSettings(tasks),
+    };
   },
+  outcome(object) {
+    const { spec, status } = schema.safeParse(object).data ?? {};
+    const failure = conditionReport(status?.conditions, 'Failed');
+    return { suspended: spec?.suspend === true, failure, restarts: status?.restarts ?? undefined };
+  },
+  restartReason: 'RestartJobSet',
   jobOf(pod) {
     const labels = pod.metadata?.labels ?? {};
     const name = labels[`${LABEL}jobset-name`];
@@ -62,3 +80,14 @@ export const jobSet: Kind = {
     return task && { task, numbers: task.hosts && toNumbers([labels[`${LABEL}job-index`], completionIndexOf(pod)]) };
   },
 };
+
+/** What the other replicated jobs wait for of this one. */
+function waitsFor(spec: z.infer<typeof schema>['spec'], task: string): Pick<TaskSpec, 'awaited' | 'readyFirst'> {
+  const isAwaited = (status: string): boolean =>
+    spec.replicatedJobs.some(({ dependsOn }) =>
+      dependsOn?.some((each) => each.name === task && each.status === status),
+    );
+  const inOrder = spec.startupPolicy?.startupPolicyOrder === 'InOrder' && spec.replicatedJobs.at(-1)?.name !== task;
+  const orderFix = inOrder ? 'set startupPolicyOrder: AnyOrder' : undefined;
+  return { awaited: isAwaited('Complete'), readyFirst: isAwaited('Ready') ? 'remove the dependsOn on it' : orderFix };
+}

@@ -2,6 +2,7 @@ import type { V1ObjectMeta, V1Pod } from '@kubernetes/client-node';
 import type { Hosts } from './hosts.js';
 import type { Problem } from './refusal.js';
 import type { PodTemplate } from './schema.js';
+import type { Settings } from './settings.js';
 
 /** A job as the API server or a manifest gives it. */
 export interface JobObject {
@@ -28,6 +29,16 @@ export function subdomainOrOurs(subdomain: string | null | undefined): Dns {
   return subdomain ? { by: 'subdomain', subdomain } : { by: 'jobssh' };
 }
 
+/** The SSH keys that a job's operator gives a task's pods. jobssh's take their place. */
+export interface OperatorSsh {
+  volume: string;
+  mountPath: string;
+  /** The container that mounts the volume. */
+  container: string;
+  /** The operator has that container run sshd if it has no command. */
+  startsSshd?: boolean;
+}
+
 export interface TaskSpec {
   name: string;
   /** Where the template is in the job. Two tasks can share one. */
@@ -38,6 +49,9 @@ export interface TaskSpec {
   dns: Dns;
   /** Another task starts only when this one has completed. */
   awaited?: boolean;
+  /** Set if other pods are made only when this task's are ready: how to have them made at once. */
+  readyFirst?: string;
+  operatorSsh?: OperatorSsh;
 }
 
 export interface JobSpec {
@@ -49,6 +63,22 @@ export interface JobSpec {
   warnings?: Problem[];
   /** Why this job cannot have jobssh, if so. */
   conflict?: Problem;
+  /** Set if a resumed job's new pods can start while its old ones are still ending: how to prevent that. */
+  overlapFix?: string;
+  /** Settings that follow from the spec. They override the cluster's defaults, and give way to annotations. */
+  implied?: Partial<Settings>;
+  /** A Secret that the operator makes, whose name jobssh must leave free. */
+  operatorSecret?: string;
+}
+
+/** What a job's operator says of it. */
+export interface Outcome {
+  /** It is meant to have no pods for now, also if it had some before. */
+  suspended?: boolean;
+  /** Set if it has failed or is about to: the operator's words. */
+  failure?: string;
+  /** How often the operator has made all of its pods anew after a failure. */
+  restarts?: number;
 }
 
 /** What jobssh keeps of a task. */
@@ -59,10 +89,19 @@ export interface Task {
   /** The containers that get the keys: the template's, init containers too, and those of its earlier revisions. */
   containers: string[];
   accelerators: number;
+  /** The main container's whole CPUs. */
+  cpus: number;
   /** It has ended before the job's real work starts. */
   preparatory: boolean;
   /** Its command shows /etc/jobssh/run. */
   usesRun: boolean;
+  /** Its command shows /etc/jobssh/serve or an sshd. */
+  serves: boolean;
+  /** Its command or its variables say how MPI binds ranks to cores. */
+  setsBinding: boolean;
+  /** Its pods are Guaranteed with whole CPUs, so a node's CPU manager may give them cores of their own. */
+  mayOwnCores: boolean;
+  operatorSsh?: OperatorSsh;
   usesEnvFrom: boolean;
   hostNetwork: boolean;
 }
@@ -88,8 +127,20 @@ export interface Kind {
   shortNames?: string[];
   /** Its pods are replaced when a template changes, and taken over by a successor of the same name. */
   longLived?: boolean;
+  /** Where its pod templates are. `[]` stands for each item of a list, and `{}` for each value of a map. */
+  templates: string[];
+  /** The field that is true while it is suspended. */
+  suspendField?: string;
+  /** CEL on `object` and `oldObject`: a further change that a queue makes to a suspended job, which needs no check. */
+  queueChange?: string;
+  /** How the reason starts of the Event with which its operator says that it makes a group of pods anew. */
+  restartReason?: string;
+  /** How its usual first pods' names go on after `<job>-`, for a user who may not list pods. */
+  firstPods?: string[];
   /** Throws a Refusal if the object has not the kind's shape. */
   read(object: unknown, name: string): JobSpec;
+  /** Never throws: an object that has not the kind's shape says nothing. */
+  outcome(object: unknown): Outcome;
   /** The job of a pod as admission sees it: possibly unnamed, and before other webhooks. */
   jobOf(pod: V1Pod): { name: string; uid?: string } | undefined;
   replicaOf(pod: V1Pod, tasks: Task[]): Replica | undefined;

@@ -4,11 +4,12 @@ import { jobSet } from './jobset.js';
 import type { JobObject, Kind } from './kind.js';
 import { kubeflowKinds } from './kubeflow.js';
 import { leaderWorkerSet } from './leaderworkerset.js';
+import { mpiJob } from './mpijob.js';
 import { statefulSet } from './statefulset.js';
 import { volcanoJob } from './volcano.js';
 
-/** The chart's kinds.json is generated from this list by `npm run manifests`. */
-export const KINDS: Kind[] = [batchJob, volcanoJob, statefulSet, jobSet, leaderWorkerSet, ...kubeflowKinds];
+/** What the chart knows of kinds is generated from this list by `npm run manifests`. */
+export const KINDS: Kind[] = [batchJob, volcanoJob, statefulSet, jobSet, leaderWorkerSet, ...kubeflowKinds, mpiJob];
 
 export function kindById(id: string | undefined): Kind | undefined {
   return KINDS.find((kind) => kind.id === id);

@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
 import { numbered, numbersIn } from './hosts.js';
-import { controllerOf, type Kind, type TaskSpec } from './kind.js';
-import { conditions, count, hasCondition, maybe, parse, podTemplate } from './schema.js';
+import { controllerOf, type Kind, type Outcome, type TaskSpec } from './kind.js';
+import { conditionReport, conditions, count, hasCondition, maybe, parse, podTemplate } from './schema.js';
 
 const TYPE_LABEL = 'training.kubeflow.org/replica-type';
 
@@ -9,6 +9,14 @@ const common = z.object({
   spec: z.object({ runPolicy: maybe(z.object({ suspend: maybe(z.boolean()) })) }),
   status: maybe(z.object({ conditions })),
 });
+
+/** An MPIJob says these things as the training jobs do. */
+export const KUBEFLOW_SUSPEND = 'spec.runPolicy.suspend';
+
+export function kubeflowOutcome(object: unknown): Outcome {
+  const { spec, status } = common.safeParse(object).data ?? {};
+  return { suspended: spec?.runPolicy?.suspend === true, failure: conditionReport(status?.conditions, 'Failed') };
+}
 
 /** Kubeflow's v1 training kinds differ only in the name of the field that holds their replica specs. */
 function trainingKind(kind: string, field: string): Kind {
@@ -20,6 +28,9 @@ function trainingKind(kind: string, field: string): Kind {
     version: 'v1',
     kind,
     plural: `${kind.toLowerCase()}s`,
+    templates: [`spec.${field}{}.template`],
+    suspendField: KUBEFLOW_SUSPEND,
+    firstPods: ['worker-0', 'master-0', 'chief-0'],
     read(object, name) {
       const { spec, status } = parse(common, object);
       const specs = Object.entries(parse(schema, object).spec[field] ?? {});
@@ -37,6 +48,7 @@ function trainingKind(kind: string, field: string): Kind {
       const finished = hasCondition(status?.conditions, 'Succeeded', 'Failed');
       return { tasks, phase: finished ? 'finished' : spec.runPolicy?.suspend ? 'waiting' : 'running' };
     },
+    outcome: kubeflowOutcome,
     jobOf: controllerOf,
     replicaOf(pod, tasks) {
       const task = tasks.find(({ name }) => name === pod.metadata?.labels?.[TYPE_LABEL]?.toLowerCase());
@@ -45,7 +57,6 @@ function trainingKind(kind: string, field: string): Kind {
   };
 }
 
-// MPIJob is not among them: its v1 operator uses kubectl exec, and its v2 operator brings SSH keys of its own.
 export const kubeflowKinds = [
   trainingKind('PyTorchJob', 'pytorchReplicaSpecs'),
   trainingKind('TFJob', 'tfReplicaSpecs'),

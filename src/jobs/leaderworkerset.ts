@@ -1,7 +1,7 @@
 import * as z from 'zod/mini';
 import { numbered, numbersIn, toNumbers } from './hosts.js';
 import type { Dns, Kind } from './kind.js';
-import { count, maybe, parse, podTemplate, text } from './schema.js';
+import { count, lenient, maybe, parse, podTemplate, text } from './schema.js';
 
 const LABEL = 'leaderworkerset.sigs.k8s.io/';
 
@@ -9,11 +9,19 @@ const surge = maybe(z.union([z.int().check(z.gte(0)), z.string().check(z.regex(/
 const schema = z.object({
   spec: z.object({
     replicas: count,
+    startupPolicy: lenient(z.string()),
+    groupIdentity: lenient(z.string()),
     networkConfig: maybe(z.object({ subdomainPolicy: text })),
     rolloutStrategy: maybe(z.object({ rollingUpdateConfiguration: maybe(z.object({ maxSurge: surge })) })),
     leaderWorkerTemplate: z.object({ size: count, leaderTemplate: maybe(podTemplate), workerTemplate: podTemplate }),
   }),
 });
+
+const HASHED = {
+  problem: 'with groupIdentity: Hash, the pods of a LeaderWorkerSet have no stable names, so they get no keys',
+  fix: 'set groupIdentity: Ordinal',
+  code: 'no-stable-names',
+};
 
 export const leaderWorkerSet: Kind = {
   id: 'leaderworkerset',
@@ -23,6 +31,8 @@ export const leaderWorkerSet: Kind = {
   plural: 'leaderworkersets',
   shortNames: ['lws'],
   longLived: true,
+  templates: ['spec.leaderWorkerTemplate.leaderTemplate', 'spec.leaderWorkerTemplate.workerTemplate'],
+  firstPods: ['0'],
   read(object, name) {
     const { spec } = parse(schema, object);
     const { size, leaderTemplate, workerTemplate } = spec.leaderWorkerTemplate;
@@ -30,6 +40,7 @@ export const leaderWorkerSet: Kind = {
     const groups = wanted + surgeGroups(spec.rolloutStrategy?.rollingUpdateConfiguration?.maxSurge ?? 0, wanted);
     const unique = spec.networkConfig?.subdomainPolicy === 'UniquePerReplica';
     const dns: Dns = unique ? { by: 'group' } : { by: 'subdomain', subdomain: name };
+    const leaderFirst = spec.startupPolicy === 'LeaderReady' && (size ?? 1) > 1;
     const path = (field: string): string[] => ['spec', 'leaderWorkerTemplate', field];
     return {
       tasks: [
@@ -39,6 +50,7 @@ export const leaderWorkerSet: Kind = {
           template: leaderTemplate ?? workerTemplate,
           hosts: numbered(`${name}-`, groups),
           dns,
+          readyFirst: leaderFirst ? 'set startupPolicy: LeaderCreated in place of LeaderReady' : undefined,
         },
         {
           name: 'worker',
@@ -50,8 +62,11 @@ export const leaderWorkerSet: Kind = {
       ],
       phase: 'running',
       groups: { wanted },
+      warnings: spec.groupIdentity === 'Hash' ? [HASHED] : [],
     };
   },
+  outcome: () => ({}),
+  restartReason: 'RecreateGroup',
   jobOf(pod) {
     const name = pod.metadata?.labels?.[`${LABEL}name`];
     return name === undefined ? undefined : { name };

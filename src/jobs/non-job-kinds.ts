@@ -1,4 +1,5 @@
 import type { JobObject } from './kind.js';
+import { kindOf } from './kinds.js';
 
 /** A kind that people annotate by mistake. None passes its own annotations on to a job. */
 export interface NonJobKind {
@@ -7,6 +8,8 @@ export interface NonJobKind {
   kind: string;
   plural: string;
   fix: string;
+  /** Where it keeps pod templates, written as for a `Kind`. */
+  templates?: string[];
   /** For a kind that makes jobs from `spec.jobTemplate`: what they are. */
   schedules?: { apiVersion: string; kind: string };
 }
@@ -23,6 +26,7 @@ export const NON_JOB_KINDS: NonJobKind[] = [
     kind: 'CronJob',
     plural: 'cronjobs',
     fix: TO_JOB_TEMPLATE,
+    templates: ['spec.jobTemplate.spec.template'],
     schedules: { apiVersion: 'batch/v1', kind: 'Job' },
   },
   {
@@ -31,9 +35,17 @@ export const NON_JOB_KINDS: NonJobKind[] = [
     kind: 'CronJob',
     plural: 'cronjobs',
     fix: TO_JOB_TEMPLATE,
+    templates: ['spec.jobTemplate.spec.tasks[].template'],
     schedules: { apiVersion: 'batch.volcano.sh/v1alpha1', kind: 'Job' },
   },
-  { group: 'flow.volcano.sh', version: 'v1alpha1', kind: 'JobTemplate', plural: 'jobtemplates', fix: TO_VOLCANO_JOB },
+  {
+    group: 'flow.volcano.sh',
+    version: 'v1alpha1',
+    kind: 'JobTemplate',
+    plural: 'jobtemplates',
+    fix: TO_VOLCANO_JOB,
+    templates: ['spec.tasks[].template'],
+  },
   { group: 'flow.volcano.sh', version: 'v1alpha1', kind: 'JobFlow', plural: 'jobflows', fix: TO_VOLCANO_JOB },
   {
     group: 'trainer.kubeflow.org',
@@ -46,13 +58,27 @@ export const NON_JOB_KINDS: NonJobKind[] = [
   },
   {
     group: 'kubeflow.org',
-    version: 'v2beta1',
+    version: 'v1',
     kind: 'MPIJob',
     plural: 'mpijobs',
-    fix: 'remove them, since its operator connects the pods itself, or use an Indexed Job',
+    fix: 'remove them, since the operator of kubeflow.org/v1 uses kubectl exec, or use an MPIJob of kubeflow.org/v2beta1',
   },
-  { group: 'apps', version: 'v1', kind: 'Deployment', plural: 'deployments', fix: TO_STATEFULSET },
-  { group: 'apps', version: 'v1', kind: 'DaemonSet', plural: 'daemonsets', fix: TO_STATEFULSET },
+  {
+    group: 'apps',
+    version: 'v1',
+    kind: 'Deployment',
+    plural: 'deployments',
+    fix: TO_STATEFULSET,
+    templates: ['spec.template'],
+  },
+  {
+    group: 'apps',
+    version: 'v1',
+    kind: 'DaemonSet',
+    plural: 'daemonsets',
+    fix: TO_STATEFULSET,
+    templates: ['spec.template'],
+  },
   {
     group: '',
     version: 'v1',
@@ -62,8 +88,9 @@ export const NON_JOB_KINDS: NonJobKind[] = [
   },
 ];
 
-/** Takes an object or an owner reference. The version does not matter, as it does not to the chart's warning. */
+/** Takes an object or an owner reference. Any version counts that is not served, as in the chart's warning. */
 export function nonJobKindOf({ apiVersion, kind }: Pick<JobObject, 'apiVersion' | 'kind'>): NonJobKind | undefined {
+  if (kindOf({ apiVersion, kind })) return undefined;
   // An object from a file is unchecked.
   const group = typeof apiVersion === 'string' ? apiVersion.split('/').slice(0, -1).join('/') : undefined;
   return NON_JOB_KINDS.find((each) => each.kind === kind && each.group === group);

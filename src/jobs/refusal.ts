@@ -2,6 +2,8 @@
 export interface Problem {
   problem: string;
   fix: string;
+  /** Stays the same from release to release, for programs that read doctor's report. */
+  code?: string;
 }
 
 export function sentenceOf({ problem, fix }: Problem): string {

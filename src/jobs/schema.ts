@@ -5,17 +5,28 @@ import { Refusal } from './refusal.js';
 export const maybe = z.nullish;
 export const text = maybe(z.string());
 export const count = maybe(z.int().check(z.gte(0)));
+/** For a field that only decides a warning or a default: one of another shape counts as absent. */
+export const lenient = <Schema extends z.ZodMiniType>(
+  schema: Schema,
+): z.ZodMiniCatch<ReturnType<typeof maybe<Schema>>> => z.catch(maybe(schema), undefined);
 const texts = maybe(z.record(z.string(), z.string()));
 const quantities = maybe(z.record(z.string(), z.union([z.string(), z.number()])));
+const probe = lenient(z.object({ tcpSocket: maybe(z.object({ port: z.union([z.int(), z.string()]) })) }));
+const resources = maybe(z.object({ limits: quantities, requests: quantities }));
 
 const container = z.object({
   name: z.string(),
   command: maybe(z.array(z.unknown())),
   args: maybe(z.array(z.unknown())),
-  resources: maybe(z.object({ limits: quantities, requests: quantities })),
+  resources,
   envFrom: maybe(z.array(z.unknown())),
-  volumeMounts: maybe(z.array(z.object({ mountPath: z.string() }))),
+  env: lenient(z.array(z.object({ name: z.string(), value: lenient(z.string()) }))),
+  ports: lenient(z.array(z.object({ name: text, containerPort: z.int() }))),
+  readinessProbe: probe,
+  startupProbe: probe,
+  volumeMounts: maybe(z.array(z.object({ name: lenient(z.string()), mountPath: z.string() }))),
 });
+export type Container = z.infer<typeof container>;
 
 /** The parts of a pod template that decide anything before a pod exists. */
 export const podTemplate = z.object({
@@ -25,6 +36,7 @@ export const podTemplate = z.object({
     subdomain: text,
     hostNetwork: maybe(z.boolean()),
     dnsPolicy: text,
+    resources,
     resourceClaims: maybe(z.array(z.unknown())),
     containers: z.array(container).check(z.minLength(1)),
     initContainers: maybe(z.array(container)),
@@ -33,14 +45,32 @@ export const podTemplate = z.object({
 });
 export type PodTemplate = z.infer<typeof podTemplate>;
 
-export function containersOf({ spec }: PodTemplate): PodTemplate['spec']['containers'] {
+export function containersOf({ spec }: PodTemplate): Container[] {
   return [...(spec.initContainers ?? []), ...spec.containers];
 }
 
-export const conditions = maybe(z.array(z.object({ type: text, status: text })));
+/** The port to which a probe only connects, if that is all it does. */
+export function probedPort({ ports }: Container, given: z.infer<typeof probe>): number | undefined {
+  const port = given?.tcpSocket?.port;
+  return typeof port === 'string' ? ports?.find(({ name }) => name === port)?.containerPort : port;
+}
+
+export const report = { reason: lenient(z.string()), message: lenient(z.string()) };
+export const conditions = maybe(z.array(z.object({ type: text, status: text, ...report })));
 
 export function hasCondition(list: z.infer<typeof conditions>, ...types: string[]): boolean {
   return list?.some(({ type, status }) => status === 'True' && types.includes(type ?? '')) ?? false;
+}
+
+/** An operator's reason and message, as one text. */
+export function reportOf({ reason, message }: { reason?: string | null; message?: string | null }): string {
+  return [reason, message].filter(Boolean).join(': ') || 'no reason is given';
+}
+
+/** What the first true condition of these types says. */
+export function conditionReport(list: z.infer<typeof conditions>, ...types: string[]): string | undefined {
+  const found = list?.find((condition) => hasCondition([condition], ...types));
+  return found && reportOf(found);
 }
 
 /** A custom resource's schema may let anything through, so every adapter reads its object through this. */

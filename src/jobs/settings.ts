@@ -19,12 +19,16 @@ export interface Settings {
   hostKeyChecking: 'strict' | 'none';
   waitTimeout: number;
   launcher?: LauncherName;
-  slots?: number;
+  slots?: number | 'cpu';
   hostfileTasks?: string[];
   keyScope: 'job' | 'replica';
   keyLifetime?: number;
   toolkit: boolean;
   networkPolicy: 'none' | 'ingress' | 'ingress-egress';
+  retries: number;
+  stallTimeout?: number;
+  hold?: number;
+  startupFiles: 'read' | 'skip';
 }
 
 export const DEFAULT_SETTINGS: Settings = {
@@ -37,6 +41,8 @@ export const DEFAULT_SETTINGS: Settings = {
   keyScope: 'job',
   toolkit: false,
   networkPolicy: 'none',
+  retries: 0,
+  startupFiles: 'read',
 };
 
 interface Field<Value> {
@@ -49,8 +55,8 @@ function oneOf<Word extends string>(words: readonly Word[]): Field<Word> {
   return { expected: `one of ${words.join(', ')}`, read: (text) => words.find((word) => word === text.toLowerCase()) };
 }
 
-function wholeNumber(text: string, max: number): number | undefined {
-  return /^\d{1,6}$/.test(text) && Number(text) >= 1 && Number(text) <= max ? Number(text) : undefined;
+function wholeNumber(text: string, min: number, max: number): number | undefined {
+  return /^\d{1,6}$/.test(text) && Number(text) >= min && Number(text) <= max ? Number(text) : undefined;
 }
 
 function duration(expected: string, min: number, max: number): Field<number> {
@@ -82,7 +88,8 @@ const secretName: Field<string> = {
 
 const SYSTEM_DIRECTORY = /^\/((proc|sys|dev|etc\/jobssh[^/]*)(\/|$)|(etc|etc\/ssh|run|run\/sshd)?$)/;
 
-function directory(text: string): string | undefined {
+/** The path in its plain form, if keys can go there. */
+export function sshDirectory(text: string): string | undefined {
   const parts = text.split('/').filter((part) => part !== '' && part !== '.');
   const path = `/${parts.join('/')}`;
   const plain = /^\/[\w.@+/-]{1,200}$/.test(text) && !parts.includes('..');
@@ -93,7 +100,7 @@ const FIELDS: { [Key in keyof Settings]-?: Field<NonNullable<Settings[Key]>> } =
   enabled: trueOrFalse,
   sshDir: {
     expected: "an absolute directory such as /home/mpiuser/.ssh, of letters, digits and ._@+- and not a system's own",
-    read: directory,
+    read: sshDirectory,
   },
   keyType: oneOf(KEY_TYPES),
   privateKeySecret: secretName,
@@ -101,17 +108,24 @@ const FIELDS: { [Key in keyof Settings]-?: Field<NonNullable<Settings[Key]>> } =
   containers: nameList('container'),
   port: {
     expected: 'a number from 1 to 65535, or auto',
-    read: (text) => (text.toLowerCase() === 'auto' ? 'auto' : wholeNumber(text, 65_535)),
+    read: (text) => (text.toLowerCase() === 'auto' ? 'auto' : wholeNumber(text, 1, 65_535)),
   },
   hostKeyChecking: oneOf(['strict', 'none']),
   waitTimeout: duration('a duration such as 90s or 10m, up to 30d, or 0s', 0, 30 * 86_400),
   launcher: oneOf(LAUNCHER_NAMES),
-  slots: { expected: 'a number from 1 to 9999', read: (text) => wholeNumber(text, 9999) },
+  slots: {
+    expected: 'a number from 1 to 9999, or cpu',
+    read: (text) => (text.toLowerCase() === 'cpu' ? 'cpu' : wholeNumber(text, 1, 9999)),
+  },
   hostfileTasks: nameList('task'),
   keyScope: oneOf(['job', 'replica']),
   keyLifetime: duration('a duration from 10m to 3650d, such as 24h', 600, 3650 * 86_400),
   toolkit: trueOrFalse,
   networkPolicy: oneOf(['none', 'ingress', 'ingress-egress']),
+  retries: { expected: 'a number from 0 to 9999', read: (text) => wholeNumber(text, 0, 9999) },
+  stallTimeout: duration('a duration such as 90s or 30m, up to 30d, or 0s for none', 0, 30 * 86_400),
+  hold: duration('a duration such as 30m or 2h, up to 30d, or 0s for none', 0, 30 * 86_400),
+  startupFiles: oneOf(['read', 'skip']),
 };
 
 export const SETTING_KEYS = Object.keys(FIELDS) as (keyof Settings)[];
@@ -138,6 +152,12 @@ export function readAnnotations(annotations: Annotations | undefined): Partial<S
     return [key, value];
   });
   return Object.fromEntries(entries) as Partial<Settings>;
+}
+
+/** The same for a stored job, which may have the annotations of a later release. */
+export function readKnownAnnotations(annotations: Annotations | undefined): Partial<Settings> {
+  const known = Object.entries(annotations ?? {}).filter(([name]) => KEYS_BY_ANNOTATION.has(name));
+  return readAnnotations(Object.fromEntries(known));
 }
 
 export function isEnabled(annotations: Annotations | undefined): boolean {

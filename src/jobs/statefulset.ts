@@ -20,6 +20,8 @@ export const statefulSet: Kind = {
   plural: 'statefulsets',
   shortNames: ['sts'],
   longLived: true,
+  templates: ['spec.template'],
+  firstPods: ['0'],
   read(object, name) {
     const { replicas, serviceName, ordinals, template } = parse(schema, object).spec;
     const hosts = numbered(`${name}-`, { start: ordinals?.start ?? 0, count: replicas ?? 1 });
@@ -28,6 +30,7 @@ export const statefulSet: Kind = {
       phase: 'running',
     };
   },
+  outcome: () => ({}),
   jobOf: controllerOf,
   replicaOf: (pod, [task]) => task && { task, numbers: numbersIn(task.hosts, pod.metadata?.name) },
 };

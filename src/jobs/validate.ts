@@ -2,7 +2,6 @@ import { countHosts, lastHost } from './hosts.js';
 import type { JobSpec, Task, TaskSpec } from './kind.js';
 import { isDnsLabel, isDnsName } from './names.js';
 import { Refusal, quote } from './refusal.js';
-import { containersOf } from './schema.js';
 import type { Settings } from './settings.js';
 
 /** Checked before anything is listed. With the longest names, this many replicas still fit a Secret's 1 MiB. */
@@ -16,9 +15,8 @@ interface Candidate extends Pick<JobSpec, 'groups'> {
   tasks: Task[];
 }
 
-/** Throws a Refusal for a job that cannot be served at any size. `own` holds the settings that the author wrote. */
-export function validate(job: Candidate, spec: JobSpec, own: Partial<Settings>): void {
-  if (spec.conflict) throw new Refusal(spec.conflict.problem, spec.conflict.fix);
+/** Throws a Refusal for a job that cannot be served at any size. A stored job must pass too, so see `rules.ts`. */
+export function validate(job: Candidate, spec: JobSpec): void {
   if (spec.tasks.length === 0) throw new Refusal('the job has no pod template', 'add a task to it');
   checkCount(spec.tasks.length, LIMITS.tasks, 'tasks');
   if (job.name.length > 63 || !isDnsName(job.name)) {
@@ -26,15 +24,13 @@ export function validate(job: Candidate, spec: JobSpec, own: Partial<Settings>):
   }
   if (!isDnsLabel(job.namespace)) throw new Refusal(`the namespace ${quote(job.namespace)} is not a valid name`);
   spec.tasks.forEach(checkNames);
-  checkNamed('containers', own.containers, containerNames(spec));
-  const tasks = spec.tasks.map(({ name }) => name);
-  checkNamed('hostfile-tasks', own.hostfileTasks, tasks);
   checkCombinations(job);
-  for (const task of spec.tasks) checkMounts(task);
-}
-
-function containerNames({ tasks }: JobSpec): string[] {
-  return tasks.flatMap(({ template }) => containersOf(template).map(({ name }) => name));
+  if (job.settings.secretName !== undefined && job.settings.secretName === spec.operatorSecret) {
+    throw new Refusal(
+      `jobssh.dev/secret-name names ${spec.operatorSecret}, a Secret that the job's operator makes`,
+      'choose another name',
+    );
+  }
 }
 
 /** Throws a Refusal for a job with too many replicas, or with a host name that is not valid. */
@@ -75,13 +71,6 @@ function checkHostNames({ name, hosts }: Task): void {
     throw new Refusal(`the host name ${quote(host)} of task ${name} must be made of ${LABEL_RULE}`);
 }
 
-function checkNamed(annotation: string, named: string[] | undefined, present: string[]): void {
-  const missing = named?.find((name) => !present.includes(name));
-  if (missing === undefined) return;
-  const known = [...new Set(present)].slice(0, 20).map(quote).join(', ');
-  throw new Refusal(`jobssh.dev/${annotation} names ${quote(missing)}, which the job does not have`, `it has ${known}`);
-}
-
 function checkCombinations({ settings, tasks, name }: Candidate): void {
   const { privateKeySecret, keyScope, keyLifetime, port } = settings;
   if (privateKeySecret && (keyScope === 'replica' || keyLifetime)) {
@@ -107,20 +96,7 @@ function checkCombinations({ settings, tasks, name }: Candidate): void {
   }
 }
 
-function checkMounts({ template }: TaskSpec): void {
-  const mounts = containersOf(template).flatMap((container) => container.volumeMounts ?? []);
-  const taken = mounts.find(({ mountPath }) => /^\/etc\/jobssh(-keys|-issued|-toolkit|-places)?(\/|$)/.test(mountPath));
-  if (taken) throw new Refusal(`the mount at ${quote(taken.mountPath)} is in a directory that jobssh fills`, 'move it');
-  const names = [...(template.spec.volumes ?? []), ...containersOf(template)].map(({ name }) => name);
-  const reserved = names.find(isReservedName);
-  if (reserved)
-    throw new Refusal(
-      `the name ${quote(reserved)} is one that jobssh gives its own volumes and containers`,
-      'rename it',
-    );
-}
-
 /** The names of the volumes and init containers that jobssh adds to a pod. */
 export function isReservedName(name: string): boolean {
-  return /^jobssh-(files|source|prepared|issued|toolkit|prepare-\d+)$/.test(name);
+  return /^jobssh-(files|source|prepared|issued|toolkit|fixed|hostfile|(prepare|state|hostfile)-\d+)$/.test(name);
 }

@@ -1,16 +1,27 @@
 import * as z from 'zod/mini';
 import { numbered, numbersIn } from './hosts.js';
 import { controllerOf, subdomainOrOurs, type Kind, type TaskSpec } from './kind.js';
-import { count, maybe, parse, podTemplate, text } from './schema.js';
+import { count, lenient, maybe, parse, podTemplate, report, reportOf, text } from './schema.js';
 
 const TASK_LABEL = 'volcano.sh/task-spec';
 
+const DEFAULT_MAX_RETRY = 3;
+
+const policies = lenient(z.array(z.object({ action: text })));
 const schema = z.object({
   spec: z.object({
+    policies,
+    maxRetry: lenient(z.int()),
     plugins: maybe(z.record(z.string(), z.unknown())),
-    tasks: z.array(z.object({ name: text, replicas: count, template: podTemplate })),
+    tasks: z.array(z.object({ name: text, replicas: count, template: podTemplate, policies })),
   }),
-  status: maybe(z.object({ state: maybe(z.object({ phase: text })) })),
+  status: maybe(
+    z.object({
+      state: maybe(z.object({ phase: text, ...report })),
+      retryCount: lenient(z.int()),
+      failed: lenient(z.int()),
+    }),
+  ),
 });
 
 export const volcanoJob: Kind = {
@@ -20,6 +31,8 @@ export const volcanoJob: Kind = {
   kind: 'Job',
   plural: 'jobs',
   shortNames: ['vj'],
+  templates: ['spec.tasks[].template'],
+  firstPods: ['worker-0', 'master-0', 'chief-0', 'launcher-0', 'mpimaster-0', 'mpiworker-0', 'default0-0'],
   read(object, name) {
     const { spec, status } = parse(schema, object);
     const plugins = Object.keys(spec.plugins ?? {});
@@ -49,8 +62,30 @@ export const volcanoJob: Kind = {
         : undefined,
       warnings:
         shared.length > 0
-          ? [{ problem: "a template's hostname gives all its replicas one name", fix: 'remove it to reach each' }]
+          ? [
+              {
+                problem: "a template's hostname gives all its replicas one name",
+                fix: 'remove it to reach each',
+                code: 'shared-hostname',
+              },
+            ]
           : [],
+    };
+  },
+  outcome(object) {
+    const { spec, status } = schema.safeParse(object).data ?? {};
+    const { state, retryCount, failed } = status ?? {};
+    const phase = state?.phase ?? '';
+    const isAborted = ['Aborting', 'Aborted'].includes(phase);
+    // vcctl suspends a job by aborting it too, but then no pod has failed.
+    const rules = [spec, ...(spec?.tasks ?? [])].flatMap((each) => each?.policies ?? []);
+    const isGivenUp = isAborted && !!failed && rules.some(({ action }) => action === 'AbortJob');
+    // The restart that reaches maxRetry is counted, and never made.
+    const isOutOfRetries = phase === 'Failed' && !!retryCount && retryCount >= (spec?.maxRetry || DEFAULT_MAX_RETRY);
+    return {
+      suspended: isAborted && !isGivenUp,
+      failure: state && (isGivenUp || ['Failed', 'Terminated'].includes(phase)) ? reportOf(state) : undefined,
+      restarts: isOutOfRetries ? retryCount - 1 : (retryCount ?? undefined),
     };
   },
   jobOf: controllerOf,

@@ -1,6 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { KubeConfig, V1Status } from '@kubernetes/client-node';
 import { Connection } from './connection.js';
+import { Discovery } from './discovery.js';
 import { ApiError, ConnectionError, hasCode } from './errors.js';
 import { Pauses } from './pauses.js';
 import type { KubeObject, List } from './resources.js';
@@ -34,11 +35,14 @@ class TooLarge extends Error {}
 /** The API calls that jobssh makes. Each has a time-out, and a 429 pauses the calls for that resource. */
 export class Api {
   private readonly connection: Connection;
+  readonly discovery = new Discovery((path) => this.get(path));
   private readonly pauses = new Pauses();
   /** How long one call may wait out pauses. If that is not enough, it fails at once with 429. */
   patienceMs = TIMEOUT_MS;
   /** Called for each answer, or with code 0 for none. */
   onResult: (method: string, code: number) => void = () => undefined;
+  /** Called with the text of each warning that comes with an answer. */
+  onWarning: (text: string) => void = () => undefined;
 
   constructor(config: KubeConfig) {
     this.connection = new Connection(config);
@@ -140,6 +144,16 @@ export class Api {
     }
   }
 
+  /** Yields an answer's bytes as they come, such as a log's, until it ends or the signal fires. */
+  async *stream(path: string, query: Query, signal: AbortSignal): AsyncGenerator<Buffer> {
+    const response = await this.open('GET', path, { query }, signal);
+    try {
+      yield* response as AsyncIterable<Buffer>;
+    } catch (error) {
+      throw this.connection.failure(error, signal);
+    }
+  }
+
   async call<Result>(method: string, path: string, options: Options = {}): Promise<Result> {
     return (await this.send<Result>(method, path, options)).body;
   }
@@ -197,6 +211,8 @@ export class Api {
         signal,
       });
       code = response.statusCode ?? 0;
+      for (const header of response.headers.warning ? (response.headersDistinct.warning ?? []) : [])
+        this.onWarning(header.replace(/^299 \S+ "|"$/g, '').replace(/\\(.)/g, '$1'));
       if (code >= 200 && code < 300) return response;
       const status = parseJson(await this.read(response, signal)) as V1Status | undefined;
       throw new ApiError(code, status, this.pauses.note(path, response));

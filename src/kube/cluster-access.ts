@@ -4,16 +4,22 @@ import type { RequestOptions } from 'node:https';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { CredentialPlugin } from './credential-plugin.js';
 import type { ClusterEntry, UserEntry } from './kubeconfig-file.js';
+import type { OidcProvider } from './oidc-provider.js';
 import { proxyFor } from './proxy.js';
+import { trustedCas } from './trusted-cas.js';
 
 /** One context of a kubeconfig, with the parts of it that the library would leave out of a request. */
 export class ClusterAccess extends KubeConfig {
-  private readonly plugin?: CredentialPlugin;
+  /** When the credentials that were last given stop being good, in milliseconds since the epoch. */
+  expiry = Infinity;
+  private readonly source?: CredentialPlugin | OidcProvider;
+  private readonly systemCas?: string[];
 
   constructor(
     context: { name: string; namespace?: string },
     cluster: ClusterEntry & { server: string },
     private readonly user: UserEntry,
+    oidc?: OidcProvider,
   ) {
     super();
     const { name } = context;
@@ -37,18 +43,24 @@ export class ClusterAccess extends KubeConfig {
       keyData: user['client-key-data'],
       username: user.username,
       password: user.password,
-      authProvider: user['auth-provider'],
+      authProvider: oidc ? undefined : user['auth-provider'],
     };
     const contexts = [{ ...context, cluster: name, user: name }];
     this.loadFromOptions({ clusters: [libraryCluster], users: [libraryUser], contexts, currentContext: name });
-    this.plugin = user.exec && new CredentialPlugin(user.exec, cluster);
+    // As for kubectl, credentials that are written in the kubeconfig win.
+    const hasSecret = user.token || user.tokenFile || user.username;
+    const hasCertificate = libraryUser.certFile || libraryUser.certData;
+    if (!hasSecret) this.source = user.exec && !hasCertificate ? new CredentialPlugin(user.exec, cluster) : oidc;
+    const { caFile, caData, skipTLSVerify } = libraryCluster;
+    if (!caFile && !caData && !skipTLSVerify) this.systemCas = trustedCas(process.env);
   }
 
   override async applyToHTTPSOptions(options: RequestOptions): Promise<void> {
     const { tokenFile } = this.user;
-    const given = await this.plugin?.credentials();
+    const given = await this.source?.credentials();
+    this.expiry = Date.parse(given?.expirationTimestamp ?? '') || Infinity;
     const token = tokenFile ? readFileSync(tokenFile, 'utf8').trim() : given?.token;
-    Object.assign(options, { cert: given?.clientCertificateData, key: given?.clientKeyData });
+    Object.assign(options, { ca: this.systemCas, cert: given?.clientCertificateData, key: given?.clientKeyData });
     await super.applyToHTTPSOptions(options);
     options.headers = {
       ...(options.headers as OutgoingHttpHeaders),
@@ -59,12 +71,12 @@ export class ClusterAccess extends KubeConfig {
 
   /** Lets a credential plugin ask the user to log in before any call's time-out runs. */
   async logIn(): Promise<void> {
-    await this.plugin?.credentials();
+    await this.source?.credentials();
   }
 
   /** For when the API server has refused them. */
   forgetCredentials(): void {
-    this.plugin?.forget();
+    if (this.source instanceof CredentialPlugin) this.source.forget();
   }
 }
 

@@ -1,6 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import type { OnReadOpts } from 'node:net';
+import { createSecureContext } from 'node:tls';
 import type { KubeConfig } from '@kubernetes/client-node';
 import { ClusterAccess } from './cluster-access.js';
 import { ConnectionError, messageOf } from './errors.js';
@@ -24,6 +25,7 @@ interface Prepared {
 }
 
 const CREDENTIALS_TTL_MS = 30_000;
+const UNKNOWN_CA = /self.signed certificate|issuer certificate|verify the first certificate/;
 
 /**
  * HTTP to the API server with the kubeconfig's credentials, over kept-alive connections. The generated API classes
@@ -76,7 +78,8 @@ export class Connection {
     const cause = signal.aborted ? 'it did not answer in time' : messageOf(error);
     const proxy = URL.parse(this.config.getCurrentCluster()?.proxyUrl ?? '');
     const through = proxy ? ` through the proxy ${proxy.host}` : '';
-    return new ConnectionError(`cannot reach the API server at ${this.server.origin}${through}: ${cause}`);
+    const fix = UNKNOWN_CA.test(cause) ? "; name its CA in the kubeconfig's certificate-authority" : '';
+    return new ConnectionError(`cannot reach the API server at ${this.server.origin}${through}: ${cause}${fix}`);
   }
 
   close(): void {
@@ -104,11 +107,18 @@ export class Connection {
       this.credentials = undefined;
       throw new ConnectionError(`cannot get credentials from the kubeconfig: ${messageOf(error).trim()}`);
     }
+    if (this.credentials && this.config instanceof ClusterAccess) {
+      this.credentials.until = Math.min(this.credentials.until, performance.now() + this.config.expiry - Date.now());
+    }
     const identity = JSON.stringify([options.ca, options.cert]);
     if (this.agent?.identity !== identity) {
       // It serves one server and one identity. The default name holds the CA's whole text, and is built for each call.
       const pooling = { keepAlive: true, maxFreeSockets: 64, getName: () => 'api' };
-      this.agent = { identity, agent: Object.assign(options.agent as http.Agent, pooling) };
+      const agent = Object.assign(options.agent as https.Agent, pooling);
+      // kubectl trusts each CA that it is given, also one that is not a root. One context serves all connections.
+      const { ca, cert, key } = options;
+      agent.options.secureContext = createSecureContext({ ca, cert, key, allowPartialTrustChain: true });
+      this.agent = { identity, agent };
     }
     return { ...options, agent: this.agent.agent };
   }

@@ -5,7 +5,7 @@ import { text } from 'node:stream/consumers';
 import { isatty } from 'node:tty';
 import type { ClusterEntry, PluginEntry } from './kubeconfig-file.js';
 
-interface Credentials {
+export interface Credentials {
   token?: string;
   clientCertificateData?: string;
   clientKeyData?: string;

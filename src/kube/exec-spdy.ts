@@ -37,7 +37,10 @@ export async function execOverSpdy(connection: Connection, path: string, signal:
 
 function attach(socket: Socket, head: Buffer): RemoteProcess {
   const remote = new RemoteProcess({
-    send: (chunk, sent) => socket.write(Buffer.concat([dataHeader(STDIN, chunk.length), chunk]), sent),
+    send: (pieces, sent) => {
+      const length = pieces.reduce((sum, piece) => sum + piece.length, 0);
+      socket.write(Buffer.concat([dataHeader(STDIN, length), ...pieces]), sent);
+    },
     endInput: () => socket.write(endFrame(STDIN)),
     ping: () => socket.write(pingFrame()),
     pause: () => socket.pause(),

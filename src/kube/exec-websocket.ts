@@ -17,7 +17,7 @@ export async function execOverWebSocket(
   const url = connection.server.origin + options.path;
   const socket = new WebSocket(url, PROTOCOL, { ...options, perMessageDeflate: false });
   const remote = new RemoteProcess({
-    send: (chunk, sent) => socket.send(Buffer.concat([Buffer.of(STDIN), chunk]), sent),
+    send: (pieces, sent) => socket.send(Buffer.concat([Buffer.of(STDIN), ...pieces]), sent),
     endInput: () => socket.send(Buffer.of(CLOSE, STDIN)),
     ping: () => socket.readyState === WebSocket.OPEN && socket.ping(),
     pause: () => socket.pause(),

@@ -46,7 +46,12 @@ export class Executor {
   }
 
   /** Runs a command with no input, and gives the end of what it printed. */
-  async run(target: ExecTarget, command: string[], timeoutMs: number): Promise<Outcome & Record<Output, string>> {
+  async run(
+    target: ExecTarget,
+    command: string[],
+    timeoutMs: number,
+    signal?: AbortSignal,
+  ): Promise<Outcome & Record<Output, string>> {
     const remote = await this.start(target, command);
     remote.stdin.end();
     let late = false;
@@ -54,8 +59,12 @@ export class Executor {
       late = true;
       remote.disconnect();
     }, timeoutMs);
+    const hangUp = (): void => remote.disconnect();
+    signal?.addEventListener('abort', hangUp);
+    if (signal?.aborted) hangUp();
     const [stdout, stderr, outcome] = await Promise.all([tailOf(remote.stdout), tailOf(remote.stderr), remote.outcome]);
     clearTimeout(timer);
+    signal?.removeEventListener('abort', hangUp);
     return { stdout, stderr, ...(late ? { failure: `no result within ${timeoutMs / 1000}s` } : outcome) };
   }
 

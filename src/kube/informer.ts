@@ -8,7 +8,6 @@ import type { KubeObject } from './resources.js';
 /** The server ends each watch after this long, so one that lasts longer has gone silent. */
 const WATCH_SECONDS = 20;
 const SILENCE_MS = 5000;
-const ABSENT_POLL_MS = 3000;
 const MAX_BACKOFF_MS = 5000;
 /** After failing for this long, the cache no longer counts as current. */
 const STALE_MS = 10_000;
@@ -70,7 +69,7 @@ export class Informer<Item extends KubeObject, Value> {
         this.throttled = hasCode(error, 429);
         // While the API server was away, etcd may have been restored, and its versions may have caught up since.
         mustList ||= !this.throttled;
-        if (hasCode(error, 404)) pause = this.markAbsent();
+        if (hasCode(error, 404)) pause = await this.awaitResource(stop);
         else if (!hasCode(error, 410) && !(error instanceof TurnedBack)) this.markFailing(error);
         if (error instanceof ApiError) pause = Math.max(pause, error.retryAfterMs ?? 0);
       }
@@ -124,12 +123,14 @@ export class Informer<Item extends KubeObject, Value> {
     if (versionOf(page) < this.cache.version) throw new TurnedBack();
   }
 
-  private markAbsent(): number {
+  /** Gives the pause after it, which is none. */
+  private async awaitResource(stop: AbortSignal): Promise<number> {
     if (this.state !== 'absent') this.log.info({ path: this.path }, 'resource is not installed; waiting for it');
     this.state = 'absent';
     this.failingSince = undefined;
     this.cache.endList(new Set(), Infinity);
-    return ABSENT_POLL_MS;
+    await this.api.discovery.appearanceOf(this.path, stop);
+    return 0;
   }
 
   private markFailing(error: unknown): void {

@@ -34,7 +34,7 @@ export interface UserEntry {
   'client-key-data'?: string;
   username?: string;
   password?: string;
-  'auth-provider'?: unknown;
+  'auth-provider'?: { name?: string; config?: Record<string, string> };
   exec?: PluginEntry;
   as?: string;
   'as-uid'?: string;

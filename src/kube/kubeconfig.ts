@@ -5,6 +5,7 @@ import { delimiter, join, resolve } from 'node:path';
 import { ClusterAccess } from './cluster-access.js';
 import { ConnectionError } from './errors.js';
 import { readKubeconfigFile, type KubeconfigFile, type UserEntry } from './kubeconfig-file.js';
+import { OidcProvider } from './oidc-provider.js';
 
 export interface KubeconfigOptions {
   kubeconfig?: string;
@@ -36,7 +37,13 @@ export function loadKubeconfig(options: KubeconfigOptions): ClusterAccess {
   const user = parts.flatMap((part) => part.users).find((each) => each.name === context.user)?.user;
   const server = cluster?.server?.includes('://') ? cluster.server : `https://${cluster?.server ?? ''}`;
   if (!URL.canParse(server)) throw new ConnectionError(`the context "${name}" names no cluster with a server URL`);
-  return new ClusterAccess({ name, namespace: context.namespace }, { ...cluster, server }, actingAs(user, options));
+  const oidc = user?.['auth-provider']?.name === 'oidc' ? new OidcProvider(files, name, context.user ?? '') : undefined;
+  return new ClusterAccess(
+    { name, namespace: context.namespace },
+    { ...cluster, server },
+    actingAs(user, options),
+    oidc,
+  );
 }
 
 /** The kubeconfig files that are there, as absolute paths. There are none only in a pod. */

@@ -9,8 +9,8 @@ export const CHANNELS = ['stdin', 'stdout', 'stderr', 'error'] as const;
 
 /** What a protocol does for an exec. */
 export interface Transport {
-  /** Sends input. `sent` is called when there is room for more. */
-  send(chunk: Buffer, sent: () => void): void;
+  /** Sends pieces of input as one message. `sent` is called when there is room for more. */
+  send(pieces: Buffer[], sent: () => void): void;
   endInput(): void;
   ping(): void;
   pause(): void;
@@ -46,7 +46,12 @@ export class RemoteProcess {
 
   constructor(private readonly transport: Transport) {
     this.stdin = new Writable({
-      write: (chunk: Buffer, _encoding, done) => transport.send(chunk, () => done()),
+      highWaterMark: BATCH_BYTES,
+      writev: (pieces, done) =>
+        transport.send(
+          pieces.map(({ chunk }) => chunk as Buffer),
+          () => done(),
+        ),
       final: (done) => {
         transport.endInput();
         done();

@@ -11,6 +11,7 @@ import type { ClusterSettings } from '../plan/cluster-settings.js';
 import { AUTHORITY_KEY, clientFiles, pairFiles } from '../plan/keys.js';
 import { neededObjects, withRole, type Need } from '../plan/needs.js';
 import { withSsh } from '../plan/pod/with-ssh.js';
+import { CURRENT_VERSION, scriptsInPlan, withScriptsLabel } from '../plan/scripts.js';
 import { jobSecret, keyFileOf, keySecret, type PlannedSecret } from '../plan/secrets.js';
 import { KEY_FILES, generateKey, type KeyPair } from '../ssh/keys.js';
 import { HOST_KEY } from '../ssh/paths.js';
@@ -34,6 +35,8 @@ export interface Rendered {
 
 /** Stands for the UID that the API server gives the job. */
 const UID = '00000000-0000-0000-0000-000000000000';
+/** Their Secret is the same for every job, and is not shown. */
+const SCRIPTS = { version: CURRENT_VERSION };
 const PRIVATE_FILES: string[] = [...KEY_FILES, HOST_KEY, AUTHORITY_KEY];
 
 /** What jobssh would make for one object of a manifest. */
@@ -60,7 +63,8 @@ export async function renderObject({ value }: ManifestObject, options: RenderOpt
   const pods = kind
     .read(object, job.name)
     .tasks.map(({ path }, index) => examplePod(job, index, templateAt(object, path)))
-    .map(({ pod, replica }) => withSsh(pod, { job, id: UID, keyFile, replica, cluster }));
+    .map(({ pod, replica }) => withSsh(pod, { job, id: UID, keyFile, replica, cluster, ...scriptsInPlan(SCRIPTS) }))
+    .map((pod) => withScriptsLabel(pod, SCRIPTS));
   const shown = secrets.map((secret) => toManifest(secret, options.showPrivateKeys));
   return { objects: [...shown, ...withRole(needs, 'network').map(({ plan }) => plan()), ...pods], warnings };
 }
@@ -72,7 +76,10 @@ function unservedWarnings(object: Record<string, unknown>, found: JobInObject | 
   if (nonJobKind && isAnnotated(object)) warnings.push(`${nonJobProblem(nonJobKind)}; ${nonJobKind.fix}`);
   if (!nonJobKind && !found && isAnnotated(object) && object.kind !== 'Secret')
     warnings.push('jobssh does not serve this apiVersion and kind');
-  if (nonJobKind?.kind === 'TrainJob' && JSON.stringify(object.spec ?? {}).includes(`"${PREFIX}`))
+  const passesThemOn = (): boolean => JSON.stringify(object.spec ?? {}).includes(`"${PREFIX}`);
+  if (/^(Cluster)?TrainingRuntime$/.test(String(object.kind)) && passesThemOn())
+    warnings.push('Trainer completes its template, so it cannot be rendered; render the JobSet that a TrainJob makes');
+  if (nonJobKind?.kind === 'TrainJob' && passesThemOn())
     warnings.push('its pods come from its runtime, so it cannot be rendered; render the JobSet that it makes');
   if (found && hasAnnotatedTemplate(found.kind, found.job)) warnings.push(`${ON_TEMPLATE.problem}; ${ON_TEMPLATE.fix}`);
   return warnings;

@@ -4,13 +4,21 @@ import { recordEarlierContainers } from '../jobs/earlier-containers.js';
 import { nameOf, readJob, readJobOfAnySize, type Job } from '../jobs/job.js';
 import type { JobObject, JobSpec, Kind } from '../jobs/kind.js';
 import { DEFAULTS_ANNOTATION, EARLIER_CONTAINERS_ANNOTATION, KIND_LABEL } from '../jobs/labels.js';
-import { obstaclesIn } from '../jobs/obstacles.js';
-import { Refusal, sentenceOf } from '../jobs/refusal.js';
-import { annotationFor, isEnabled, ownAnnotations, readAnnotations, type Annotations } from '../jobs/settings.js';
+import { Refusal } from '../jobs/refusal.js';
+import { checkRules } from '../jobs/rules.js';
+import {
+  annotationFor,
+  isEnabled,
+  ownAnnotations,
+  readAnnotations,
+  readKnownAnnotations,
+  type Annotations,
+} from '../jobs/settings.js';
 import { checkChange } from './change.js';
 import type { ClusterSettings } from './cluster-settings.js';
 import { checkPolicyAllowed } from './network-policy.js';
 import { checkSize } from './size.js';
+import { overlapWarnings, warningsFor } from './warnings.js';
 
 export interface JobDecision {
   /** The job as it should be stored. */
@@ -57,25 +65,26 @@ export function admitJob(
   const previous = old && wasServed ? readIfValid(kind, old) : undefined;
   const object = marked(kind, given, recordsFor(kind, given, old, cluster));
   const { job, spec } = readJob(kind, object);
+  checkRules(spec, readKnownAnnotations(annotations), previous && [previous.spec, readKnownAnnotations(before)]);
   checkSize(job, cluster);
-  if (job.settings.networkPolicy !== previous?.settings.networkPolicy) checkPolicyAllowed(job, cluster);
+  if (job.settings.networkPolicy !== previous?.job.settings.networkPolicy) checkPolicyAllowed(job, cluster);
   if (previous) {
-    checkChange(previous, job);
-    if (kind.longLived) recordEarlierContainers(object, previous.tasks, job.tasks);
+    checkChange(previous.job, job);
+    if (kind.longLived) recordEarlierContainers(object, previous.job.tasks, job.tasks);
   }
-  if (wasServed) return { object, warnings: [] };
+  if (wasServed) return { object, warnings: overlapWarnings(kind, spec, old, given) };
   if (cluster.fips && job.settings.keyType === 'ed25519' && !job.settings.privateKeySecret) {
     throw new Refusal("jobssh.dev/key-type is ed25519, which this cluster's FIPS setting refuses", 'use rsa or ecdsa');
   }
-  return { object, newlyServed: job, warnings: warningsFor(job, spec, annotations) };
+  return { object, newlyServed: job, warnings: warningsFor(job, spec, given) };
 }
 
 const AGAIN = 'delete it and create it again';
 
 /** A stored job can be invalid, and the update that repairs it must go through. */
-function readIfValid(kind: Kind, object: JobObject): Job | undefined {
+function readIfValid(kind: Kind, object: JobObject): { job: Job; spec: JobSpec } | undefined {
   try {
-    return readJobOfAnySize(kind, object).job;
+    return readJobOfAnySize(kind, object);
   } catch (error) {
     if (error instanceof Refusal) return undefined;
     throw error;
@@ -113,18 +122,4 @@ function marked(kind: Kind, given: JobObject, records: Annotations | undefined):
 /** The whole template, where an adapter's result holds only the fields that it reads. */
 export function templateAt(object: JobObject, path: (string | number)[]): V1PodTemplateSpec {
   return path.reduce<unknown>((node, step) => (node as Record<string, unknown>)[step], object) as V1PodTemplateSpec;
-}
-
-function warningsFor(job: Job, spec: JobSpec, annotations: Annotations): string[] {
-  const warnings = obstaclesIn(job, spec).map(sentenceOf);
-  if (job.settings.privateKeySecret && annotationFor('keyType') in annotations) {
-    warnings.push('jobssh.dev/key-type has no effect with jobssh.dev/private-key-secret; remove it');
-  }
-  const claiming = spec.tasks.find(({ template }) => template.spec.resourceClaims?.length);
-  if (claiming && job.settings.slots === undefined) {
-    warnings.push(
-      `task ${claiming.name} gets devices through resource claims, which jobssh cannot count; set jobssh.dev/slots to the ranks for each pod`,
-    );
-  }
-  return warnings;
 }

@@ -14,7 +14,8 @@ export function checkChange(before: Job, after: Job): void {
 
 /** Running pods follow only what is in the live volume. A group's hostfile is fixed when its pod is made. */
 function checkSettings(before: Job, after: Job): void {
-  const live = ['waitTimeout', 'networkPolicy', ...(after.groups ? [] : ['slots', 'hostfileTasks'])];
+  const live = ['waitTimeout', 'retries', 'stallTimeout', 'hold', 'startupFiles', 'networkPolicy'];
+  if (!after.groups) live.push('slots', 'hostfileTasks');
   if (before.settings.keyLifetime && after.settings.keyLifetime) live.push('keyLifetime');
   const fixed = SETTING_KEYS.find(
     (key) => !live.includes(key) && !isDeepStrictEqual(before.settings[key], after.settings[key]),

@@ -14,6 +14,8 @@ export interface ClusterSettings {
   toolkitImage: string;
   /** Jobs may ask for a NetworkPolicy. */
   jobNetworkPolicies: boolean;
+  /** Unless false, the end of the log of a container that fails under `run` goes into its pod's status. */
+  terminationMessages?: boolean;
 }
 
 export const DEFAULT_CLUSTER: ClusterSettings = {

@@ -11,8 +11,9 @@ export function runsRanks({ settings }: Job, task: Task): boolean {
   return settings.hostfileTasks?.includes(task.name) ?? !(task.preparatory || isCalledLauncher(task));
 }
 
-function slotsOf({ settings }: Job, { accelerators }: Task): number {
-  return settings.slots ?? Math.min(accelerators || 1, 9999);
+function slotsOf({ settings }: Job, { accelerators, cpus }: Task): number {
+  const slots = settings.slots === 'cpu' ? cpus : (settings.slots ?? accelerators);
+  return Math.min(slots || 1, 9999);
 }
 
 function fewestSlots(job: Job): number {
@@ -22,12 +23,20 @@ function fewestSlots(job: Job): number {
 
 /** The launcher's variables for this job, in their groups. */
 export function launcherVariables(job: Job): Launcher['variables'] {
-  const { variables, onHostNetwork, slotsVariable } = launcherFor(job.settings.launcher);
+  const { variables, onHostNetwork, slotsVariable, noBinding } = launcherFor(job.settings.launcher);
   return [
     ...variables,
     ...(onHostNetwork && usesHostNetwork(job) ? [onHostNetwork] : []),
     ...(slotsVariable ? [{ [slotsVariable]: String(fewestSlots(job)) }] : []),
+    ...(noBinding && !job.tasks.some((task) => task.setsBinding) ? [{ ...noBinding, ...ownCores(job) }] : []),
   ];
+}
+
+/** Only the node knows whether a pod gets cores of its own. `run` lets the launcher bind if it finds just so many. */
+function ownCores(job: Job): Record<string, string> {
+  const hosts = job.tasks.filter((task) => runsRanks(job, task));
+  const [cpus, ...others] = new Set(hosts.map((task) => (task.mayOwnCores ? task.cpus : 0)));
+  return cpus && others.length === 0 ? { JOBSSH_OWN_CPUS: String(cpus) } : {};
 }
 
 /** One group of a LeaderWorkerSet. During a rolling update its size is not the spec's. */
@@ -58,6 +67,8 @@ export function hostfileOf(job: Job, group?: Group): string {
 
 /** Whether a launcher in this task's pods logs in to its own host, where no sshd may be listening, or none on port 22. */
 export function logsInToItself({ settings }: Job, task: Task): boolean {
+  // An operator's hostfile can list the launcher by a long name, which it takes for another host's until DNS has it.
+  if (task.operatorSsh && isCalledLauncher(task)) return true;
   return task.hostNetwork || settings.port === 'auto' || launcherFor(settings.launcher).logsInToItself === true;
 }
 

@@ -3,6 +3,7 @@ import type { Job } from '../jobs/job.js';
 import { issueCertificate, readCertificate, type Validity } from '../ssh/certificates.js';
 import { KEY_FILES, fingerprint, keyFileFor, type KeyFile, type KeyPair } from '../ssh/keys.js';
 import { HOST_KEY } from '../ssh/paths.js';
+import { scheduleOf } from './key-schedule.js';
 
 /** File names to text, as a Secret holds them. */
 export type Files = Record<string, string>;
@@ -69,26 +70,20 @@ export function certificateIn(files: Files): ReturnType<typeof readCertificate> 
   return certificates.get(files);
 }
 
-/**
- * A key is replaced a third of the way through its life, which leaves two thirds for pods to see the change and for
- * an outage. At half its life the replacement is late.
- */
-export function scheduleOf({ from, until }: Validity): { renewAt: number; lateAt: number; lifetimeMs: number } {
-  const issued = from.getTime() + BACKDATE_MS;
-  const lifetimeMs = until.getTime() - issued;
-  return { renewAt: issued + lifetimeMs / 3, lateAt: issued + lifetimeMs / 2, lifetimeMs };
+/** The seconds for which it was issued. */
+export function lifetimeOf({ from, until }: Validity): number {
+  return (until.getTime() - from.getTime() - BACKDATE_MS) / 1000;
 }
 
 /** Whether these files hold a client key that the job can go on using. */
 export function isCurrent(job: Job, files: Files, authority: KeyPair | undefined, now: Date): boolean {
   const certificate = certificateIn(files);
   if (!authority || !certificate) return !authority && !certificate && keyFileIn(files) !== undefined;
-  const { renewAt, lifetimeMs } = scheduleOf(certificate);
-  const wantedMs = (job.settings.keyLifetime ?? FOREVER_SECONDS) * 1000;
+  const lifetime = job.settings.keyLifetime ?? FOREVER_SECONDS;
   return (
     certificate.authority === fingerprint(authority.publicKey) &&
-    Math.abs(lifetimeMs - wantedMs) < 2000 &&
+    Math.abs(lifetimeOf(certificate) - lifetime) < 2 &&
     now >= certificate.from &&
-    now.getTime() < renewAt
+    now.getTime() < scheduleOf(certificate.until.getTime(), lifetime).renewAt
   );
 }

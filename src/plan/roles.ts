@@ -13,16 +13,23 @@ function unlistedTasks(job: Job): Task[] {
 }
 
 /**
- * The host that runs `run`'s command: the first of the launcher task, else the hostfile's first. A launcher task is
- * called so, or has been left out of the hostfile and uses `run`.
+ * The task whose first host runs `run`'s command: the launcher task, else the hostfile's first that does not just serve.
+ * A launcher task is called so, or has been left out of the hostfile and uses `run`.
  */
-export function leaderOf(job: Job, group?: Group): string | undefined {
+export function leadingTask(job: Job, group?: Group): Task | undefined {
+  const listed = job.tasks.filter((task) => runsRanks(job, task));
   const candidates = [
     ...job.tasks.filter(isCalledLauncher),
     ...unlistedTasks(job),
-    ...job.tasks.filter((task) => runsRanks(job, task)),
+    ...(listed.some(({ usesRun }) => usesRun) ? listed.filter((task) => task.usesRun || !task.serves) : []),
+    ...listed,
   ];
-  return candidates.map((task) => firstHost(job, task, group)).find((host) => host !== undefined);
+  return candidates.find((task) => firstHost(job, task, group) !== undefined);
+}
+
+export function leaderOf(job: Job, group?: Group): string | undefined {
+  const task = leadingTask(job, group);
+  return task && firstHost(job, task, group);
 }
 
 function firstHost(job: Job, task: Task, group: Group | undefined): string | undefined {

@@ -1,6 +1,5 @@
 import type { V1ObjectMeta } from '@kubernetes/client-node';
 import type { Job } from '../jobs/job.js';
-import { SCRIPTS, SCRIPT_NAMES } from '../pod-scripts/scripts.js';
 import { clientConfig, portStanzas } from '../ssh/client-config.js';
 import { describeKey, fingerprint, keyFileFor, type KeyFile, type KeyPair } from '../ssh/keys.js';
 import { HOST_KEY } from '../ssh/paths.js';
@@ -12,10 +11,14 @@ import { AUTHORITY_KEY, KEY_MATERIAL, certificateIn, digestOf, keyFileIn, pairIn
 import { hostsSecretName, ownedMetadata, secretNameOf, variablesSecretName } from './owned.js';
 import { listFamilies, listPeers, listPorts } from './peers.js';
 import { rolesFile } from './roles.js';
+import { CURRENT_VERSION, type JobScripts } from './scripts.js';
+import type { Data } from './secret-data.js';
 
 export interface PlannedSecret {
   metadata: V1ObjectMeta & { name: string };
   files: Files;
+  /** As in `JobScripts`. */
+  held?: Data;
 }
 
 /** What `kubectl describe` shows of a Secret. */
@@ -45,11 +48,11 @@ export const PORTS_FILE = 'ports';
 
 /** Whether jobssh writes a file of this name. It leaves others in its Secrets alone. */
 export function isOwnFile(name: string): boolean {
-  return OWN_FILES.has(name) || /^(OMPI|PRTE|HYDRA|I_MPI|PDSH)_/.test(name);
+  return OWN_FILES.has(name) || /^(OMPI|PRTE|HYDRA|I_MPI|PDSH|JOBSSH)_/.test(name);
 }
-const OWN_FILES = new Set([...KEY_MATERIAL, ...DERIVED_FILES, ...SCRIPT_NAMES, PORTS_FILE]);
+const OWN_FILES = new Set([...KEY_MATERIAL, ...DERIVED_FILES, PORTS_FILE]);
 
-/** A Secret of keys alone: the authority's, or one replica's. */
+/** A Secret of keys alone: the authority's, or one replica's. Format 2 changed nothing in these. */
 export function keySecret(job: Job, id: string, name: string, keys: Files): PlannedSecret {
   const [client, host, authority] = [keyFileIn(keys), HOST_KEY, AUTHORITY_KEY].map((file) => pairIn(keys, file));
   const certificate = certificateIn(keys);
@@ -79,8 +82,9 @@ export function jobSecret(
   keys: Files,
   authority: KeyPair | undefined,
   cluster: ClusterSettings,
+  scripts: JobScripts = { version: CURRENT_VERSION },
 ): PlannedSecret {
-  const { port, hostKeyChecking, keyLifetime, keyType, waitTimeout } = job.settings;
+  const { port, hostKeyChecking, keyLifetime, keyType } = job.settings;
   const keyFile = keyFileOf(job, keys);
   const publicKeys = (...names: string[]): string[] => names.flatMap((name) => pairIn(keys, name)?.publicKey ?? []);
   // Images made for mpi-operator serve the client key as their host key. One that is replaced cannot be trusted so.
@@ -92,6 +96,8 @@ export function jobSecret(
     networks: cluster.podNetworks,
     port: port === 'auto' ? { stanzas } : port,
     hasSelf: job.tasks.some((task) => logsInToItself(job, task)),
+    asReleased: !scripts.version,
+    lacksIsPeer: !scripts.version && !scripts.held?.['is-peer'],
     keyFile,
     identity: keyLifetime ? 'renewed certificate' : authority ? 'certificate' : 'key',
     hostKeyAlgorithms: hostKeyChecking === 'strict' ? hostKeyAlgorithms(hostKeys) : undefined,
@@ -101,6 +107,7 @@ export function jobSecret(
     [SECRET_ANNOTATIONS.keyType]: keyType,
     ...(authority && { [SECRET_ANNOTATIONS.authority]: fingerprint(authority.publicKey) }),
     ...metadata.annotations,
+    [SECRET_ANNOTATIONS.format]: scripts.version ? '2' : '1',
   };
   const hostfile = hostfileOf(job);
   const files = {
@@ -113,11 +120,31 @@ export function jobSecret(
     hosts: job.groups || hasManyHosts(job) ? '' : namesIn(hostfile),
     roles: rolesFile(job),
     sshd_config: serverConfig(port === 'auto' ? 22 : port),
-    settings: `KEY=${keyFile}\nWAIT_SECONDS=${waitTimeout}\nRENEWED=${keyLifetime ? 'yes' : 'no'}\nJOBSSH_JOB=${job.name}\n`,
+    settings: settingsFile(job, keyFile, scripts),
     ...(port === 'auto' && { [PORTS_FILE]: stanzas }),
-    ...SCRIPTS,
   };
-  return { metadata, files };
+  return { metadata, files, held: scripts.held };
+}
+
+/** The variables that every script starts by reading. */
+function settingsFile({ name, settings, waitTimeoutIsSet }: Job, keyFile: KeyFile, { version }: JobScripts): string {
+  const variables = {
+    KEY: keyFile,
+    WAIT_SECONDS: settings.waitTimeout,
+    RENEWED: settings.keyLifetime ? 'yes' : 'no',
+    JOBSSH_JOB: name,
+    // Earlier scripts do not read these, and their pods can fail to start while the Secret changes.
+    ...(version && {
+      RETRIES: settings.retries,
+      STALL_SECONDS: settings.stallTimeout ?? 0,
+      HOLD_SECONDS: settings.hold ?? 0,
+      STARTUP_FILES: settings.startupFiles,
+      WAIT_IS_SET: waitTimeoutIsSet ? 'yes' : 'no',
+    }),
+  };
+  return Object.entries(variables)
+    .map(([variable, value]) => `${variable}=${value}\n`)
+    .join('');
 }
 
 /** Holds `hosts` for a job so large that its own Secret has no room for the names twice. */

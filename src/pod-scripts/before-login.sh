@@ -25,20 +25,27 @@ is_self() {
   [ -e $live/self ] && read -r _ own _ <$live/self && [ "$own" = "${host%%.*}" ]
 }
 
-# ssh may read its config twice, and wait and run have just logged in to all of the hostfile.
+# run knows who is up, ssh may read its config twice, and wait has just logged in to all of the hostfile.
 is_settled() {
-  is_noted "up-$name" || is_noted "gave-up-$PPID" ||
+  [ -s "/etc/jobssh-state/run/up/${host%%.*}" ] || is_noted "up-$name" || is_noted "gave-up-$PPID" ||
     { is_noted hostfile && grep -q "^${host%%.*}[ :]" $live/hostfile; }
 }
 
-set_patience() { patience=$((limit < 3 ? limit : 3)); }
+# A probe gets longer as the wait goes on, for a peer that is merely slow. It ends with the wait.
+set_patience() {
+  patience=$((3 + (now - start) / 4)) left=$((start + limit - now))
+  patience=$((patience > 20 ? 20 : patience))
+  patience=$((patience < left ? patience : left > 1 ? left : 1))
+}
 
 # Most peers are up, and a bash hears their greeting for much less than an ssh costs. It greets back, or sshd would log
 # an error. Its flags keep it from reading the image's start-up files.
 # shellcheck disable=SC2016
 greets() {
   set_patience
-  LC_ALL=C timeout "$patience" bash --norc -pc 'exec <>"/dev/tcp/$0/$1" && read -r line && [ "${line::4}" = SSH- ] &&
+  # The toolkit's timeout leaves an orphan, which a container's first process may never reap.
+  [ -x /usr/bin/timeout ] && timeout=/usr/bin/timeout || timeout=timeout
+  LC_ALL=C $timeout "$patience" bash --norc -pc 'exec <>"/dev/tcp/$0/$1" && read -r line && [ "${line::4}" = SSH- ] &&
     printf "SSH-2.0-jobssh\r\n" >&0' "$host" "$port"
 } 2>/dev/null
 

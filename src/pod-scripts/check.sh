@@ -2,6 +2,7 @@
 # check [HOST...]: tries one login to each host (default: the hostfile's) and says why it fails. It does not wait.
 # check --server: says why this pod might refuse connections.
 # Each line is "HOST: ok" or "HOST: CAUSE: DETAIL. Fix: ...". Exit status: 0 if all is well, else 1.
+# With --codes, for programs, a line is HOST, a code such as ok or port-refused, the problem and the fix, with tabs between.
 
 . parts/base.sh
 . parts/usage.sh
@@ -12,8 +13,29 @@
 . parts/diagnosis.sh
 
 export JOBSSH_WAIT_SECONDS=0
-status=0
-problem() { printf '%s\n' "$host: $1: $2. Fix: $3."; status=1; }
+status=0 codes='' server=''
+while :; do
+  case ${1:-} in --codes) codes=yes ;; --server) server=yes ;; *) break ;; esac
+  shift
+done
+
+# report SENTENCE CODE [FIELD...]
+report() {
+  [ -n "$codes" ] || { printf '%s\n' "$host: $1"; return; }
+  shift
+  printf %s "$host"
+  # Splitting each field into words drops any tab or line break in it.
+  # shellcheck disable=SC2086
+  for field; do printf '\t%s' "$(set -f; set -- $field; printf %s "$*")"; done
+  echo
+}
+
+# problem CAUSE DETAIL FIX. The code is the cause with dashes, so a cause never changes its words.
+problem() {
+  # shellcheck disable=SC2086
+  report "$1: $2. Fix: $3." "$(set -- $1; IFS=-; printf %s "$*")" "$1: $2" "$3"
+  status=1
+}
 stop() { problem "$@"; exit 1; }
 
 listening_ports() {
@@ -24,14 +46,18 @@ listening_ports() {
 check_server() {
   find_sshd || stop "$cause" "$detail" "$fix"
   ports=$(listening_ports)
-  echo "$host: listens on${ports:- no port}"
+  report "listens on${ports:- no port}" listens "$ports"
   if is_locked; then problem "account locked" "$LOCKED" "$UNLOCK"; fi
 }
 
 check_client() {
+  # Where run or serve has made a stand-in for the image's ssh, that is the one that the job uses.
+  PATH=/etc/jobssh-state/bin-$uid:$PATH
   command -v ssh >/dev/null ||
     stop "no ssh client" "ssh is not on the PATH" "$ADD_TOOLKIT, or install openssh-client in the image"
   [ -n "$known" ] || stop "unknown uid" "uid $uid is not in /etc/passwd" "$AS_USER"
+  complaint=$(ssh -V 2>&1) ||
+    stop "ssh cannot start" "$(printf %s "$complaint" | tr '\r\n' '  ')" "$ADD_TOOLKIT, which brings another, or correct LD_LIBRARY_PATH"
   key=$keys/$KEY
   [ "$RENEWED" = no ] || key=$live/$KEY
   [ -r "$key" ] || stop "wrong file modes" "uid $uid cannot read $key" "$AS_USER"
@@ -44,7 +70,7 @@ for tool in grep head sed sort tail tr; do
 done
 known=yes
 read_account || known=
-if [ "${1:-}" = --server ]; then
+if [ -n "$server" ]; then
   check_server
   exit $status
 fi
@@ -56,7 +82,7 @@ read_hosts
 [ $# -gt 0 ] || stop "no hosts" "the hostfile is empty" "name a host or a pod's address: /etc/jobssh/check HOST"
 for host; do
   if log=$(ssh -n -v -o BatchMode=yes -o ConnectTimeout=5 -o ConnectionAttempts=1 -- "$host" true 2>&1); then
-    echo "$host: ok"
+    report ok ok
   else
     diagnose
   fi

@@ -4,13 +4,8 @@
 
 . parts/base.sh
 . parts/usage.sh
-. parts/hosts.sh
 . parts/logins.sh
 
-need_tools ssh
-read_hosts
-# shellcheck disable=SC2086
-up=" $(accepting $hosts)"
-while IFS=' :' read -r host slots; do
-  case $up in *" $host "*) echo "$host:${slots#slots=}" ;; esac
-done <$live/hostfile
+need_tools ssh sort timeout
+# shellcheck disable=SC2046
+try_logins 5 $(while IFS=' :' read -r host slots; do echo "$host:${slots#slots=}"; done <$live/hostfile) | answered yes

@@ -8,6 +8,7 @@ set -eu
 . parts/usage.sh
 . parts/account.sh
 . parts/locks.sh
+. parts/stand-ins.sh
 . parts/places.sh
 . parts/passwd.sh
 out=$1 ssh_dir=$2
@@ -39,6 +40,8 @@ fill_ssh_dir() {
   for file in "$KEY.pub" "$KEY-cert.pub"; do
     [ ! -e "$live/$file" ] || write 644 "$1/$file" "$live/$file"
   done
+  # A key that is replaced stays current, where this user can read the live one.
+  [ -z "${JOBSSH_LINK_KEY:-}" ] || ln -sf "$live/$KEY" "$live/$KEY.pub" "$live/$KEY-cert.pub" "$1"
   write 644 "$1/config" $live/config "$2/config"
   write 644 "$1/authorized_keys" $live/authorized_keys "$2/authorized_keys"
 }
@@ -90,9 +93,8 @@ place_home() {
     cp -RP "$user_home/." "$out/home/" 2>/dev/null || true
     rm -rf "$out/home/.ssh"
   fi
-  # The runtime may mount the two in either order.
   fill_ssh_dir "$out/home/.ssh" "$ssh_dir"
-  place home "$user_home"
+  place_directory then/home "$user_home"
 }
 
 need_tools cat chmod cp grep id ln mkdir rm
@@ -104,7 +106,8 @@ default_home=${3:-$default_home}
 [ ! -d "$out/keys/as-root" ] || chmod 700 "$out/keys/as-root"
 rm -rf "$out"
 umask 022
-mkdir -p "$out/keys" "$out/places" "$out/home"
+mkdir -p "$out/keys" "$out/places/then/last" "$out/home"
+write 644 "$out/empty" /dev/null
 copy_keys
 fill_ssh_dir "$out/ssh" "$ssh_dir"
 write_sshd_drop_in
@@ -119,4 +122,4 @@ make_passwd >"$out/passwd"
 place_programs
 user_ssh_dir=${user_home%/}/.ssh
 fill_ssh_dir "$out/user-ssh" "$user_ssh_dir"
-[ -L "$user_ssh_dir" ] || place user-ssh "$user_ssh_dir"
+[ -L "$user_ssh_dir" ] || place_directory then/last/user-ssh "$user_ssh_dir"

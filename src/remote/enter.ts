@@ -1,7 +1,8 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { Unavailable } from '../inspect/errors.js';
-import { containersIn, mainContainer, nameOfPod } from '../inspect/pods.js';
+import { containersIn, nameOfPod } from '../inspect/pods.js';
 import { inline } from '../inspect/problem.js';
+import { entryContainer } from '../jobs/main-container.js';
 import { quote } from '../jobs/refusal.js';
 import { ApiError } from '../kube/errors.js';
 import type { ExecTarget } from '../kube/exec.js';
@@ -57,7 +58,7 @@ function runningContainer(host: Host, pod: V1Pod, wanted: string | undefined): s
   if (wanted !== undefined && !names.includes(wanted)) {
     throw new HostDown(host, `has no container ${quote(wanted)}, only ${names.join(', ')}`);
   }
-  const container = wanted ?? mainContainer(pod)?.name;
+  const container = wanted ?? entryContainer(pod)?.name;
   const why = whyNotRunning(pod, container);
   if (why && !whyNotRunning(pod)) throw new HostDown(host, `runs, but its container ${container} does not`);
   if (why) throw new HostDown(host, why);

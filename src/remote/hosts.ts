@@ -2,6 +2,7 @@ import type { V1Pod } from '@kubernetes/client-node';
 import { Unavailable } from '../inspect/errors.js';
 import { hasSucceeded, isLive, nameOfPod, stateOf } from '../inspect/pods.js';
 import { someOf } from '../inspect/problem.js';
+import { KINDS } from '../jobs/kinds.js';
 import { NAME_LABEL } from '../jobs/labels.js';
 import { isDnsName } from '../jobs/names.js';
 import { quote } from '../jobs/refusal.js';
@@ -16,8 +17,8 @@ const PRINT_HOSTS = `
 . ${LIVE_DIR}/settings
 [ "\${JOBSSH_JOB:-$1}" = "$1" ] || exit
 while read -r name rest; do echo "\${name%%:*}"; done <${LIVE_DIR}/hostfile`;
-/** How a first pod's name goes on after the job's, in the kinds whose pods have the names of their hosts. */
-const FIRST_PODS = ['0', 'worker-0', 'master-0', 'chief-0', 'launcher-0', 'mpimaster-0', 'mpiworker-0', 'default0-0'];
+/** Any pod will do, and the shortest names are the most common. */
+const FIRST_PODS = [...new Set(KINDS.flatMap(({ firstPods = [] }) => firstPods))].sort((a, b) => a.length - b.length);
 
 /** For a user who may not read the job, one of its pods tells which hosts it has and in which order. */
 export async function withAllHosts(access: Access, site: Site, hint?: string): Promise<Site> {

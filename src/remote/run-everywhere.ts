@@ -1,18 +1,20 @@
 import { once } from 'node:events';
 import type { Readable, Writable } from 'node:stream';
 import { inline } from '../inspect/problem.js';
-import { hasCode, messageOf } from '../kube/errors.js';
-import { ExecForbidden } from '../kube/exec.js';
-import { HostDown, enter } from './enter.js';
+import { LIVE_DIR } from '../ssh/paths.js';
+import { onEachHost, type Failures } from './each-host.js';
+import { enter } from './enter.js';
 import type { Access, Host, Site } from './site.js';
 
 const GRACE_SECONDS = 5;
 
 /**
  * Kubernetes sends a command no signal when its client goes, but it does close its input. So a watcher holds the input,
- * and at its end signals the process group, which the runtime has made for this exec alone.
+ * and at its end signals the process group, which the runtime has made for this exec alone. `enter`, which pods of
+ * earlier releases lack, gives the command what the container's own command got.
  */
 const SCRIPT = `
+[ ! -x ${LIVE_DIR}/enter ] || set -- ${LIVE_DIR}/enter "$@"
 exec 3<&0 </dev/null
 (
   read -r _ <&3
@@ -39,30 +41,8 @@ export interface RunOptions {
   signal: AbortSignal;
 }
 
-/** Gives the hosts on which the command did not succeed, each with the reason. */
-export async function runEverywhere(
-  access: Access,
-  site: Site,
-  hosts: Host[],
-  options: RunOptions,
-): Promise<Map<string, string>> {
-  const failures = new Map<string, string>();
-  const refusals: ExecForbidden[] = [];
-  const queue = hosts.values();
-  const work = async (): Promise<void> => {
-    for (const host of queue) {
-      if (options.signal.aborted) return;
-      const failure = await runOn(access, site, host, options).catch((error: unknown) => {
-        if (hasCode(error, 401)) throw error;
-        if (error instanceof ExecForbidden) refusals.push(error);
-        return error instanceof HostDown ? error.cause : messageOf(error);
-      });
-      if (failure !== undefined) failures.set(host.name, failure);
-    }
-  };
-  await Promise.all(Array.from({ length: Math.min(options.parallel, hosts.length) }, work));
-  if (refusals[0] && refusals.length === hosts.length) throw refusals[0];
-  return failures;
+export function runEverywhere(access: Access, site: Site, hosts: Host[], options: RunOptions): Promise<Failures> {
+  return onEachHost(hosts, options, (host) => runOn(access, site, host, options));
 }
 
 async function runOn(access: Access, site: Site, host: Host, options: RunOptions): Promise<string | undefined> {

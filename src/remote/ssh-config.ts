@@ -1,3 +1,4 @@
+import { sep } from 'node:path';
 import { ClientFiles, HOST_KEY_ALIAS } from './client-files.js';
 import { aliasOf, encodeRoute, type Route } from './route.js';
 import type { Site } from './site.js';
@@ -24,13 +25,15 @@ export function includableConfig(site: Site, route: Route, program: string[]): s
   const { namespace } = route;
   const names = site.hosts.map(({ name }) => name);
   const patterns = new Set([...site.samples, ...names].map((name) => patternsFor(name, site.name, namespace)));
+  const files = new ClientFiles(route.directory);
+  const wayIn = [`ProxyCommand ${helper(program, 'ssh-proxy', route)}`, 'ProxyUseFdpass no', 'HostName %h'];
   // Include takes a glob, and only some versions expand % in it.
-  const users = new ClientFiles(route.directory).users.replace(/[%$*?[]/g, '?');
+  const users = withSlashes(files.users).replace(/[%$*?[\\]/g, '?');
   const block = (pattern: string): string[] => [
     `Match host "${pattern}" exec "${helper(program, 'ssh-user', route)}"`,
     `  Include "${users}/*.conf"`,
     `Match host "${pattern}"`,
-    ...settings(route, program).map((line) => `  ${line}`),
+    ...[...wayIn, ...settings(files)].map((line) => `  ${line}`),
   ];
   return [
     `# Made by jobssh ssh-config for ${site.title} in namespace ${namespace}, context ${JSON.stringify(route.context)}.`,
@@ -43,21 +46,24 @@ export function includableConfig(site: Site, route: Route, program: string[]): s
   ].join('\n');
 }
 
-/** Besides the way in, this pins what a `Host *` block of the user's could break or make unsafe. */
-export function settings(route: Route, program: string[]): string[] {
-  const { identity, knownHosts } = new ClientFiles(route.directory);
+/** The config of one `jobssh ssh`, whose tunnel waits at this port. */
+export function singleUseConfig(files: ClientFiles, port: number, sshVersion: string): string {
+  // OpenSSH 9's first choice takes longer than all the rest of a login, which is inside the API server's TLS anyway.
+  const exchange = /OpenSSH\D*9\./.test(sshVersion) ? ['KexAlgorithms ^ecdh-sha2-nistp256'] : [];
+  return ['HostName 127.0.0.1', `Port ${port}`, ...exchange, ...settings(files), 'LogLevel ERROR', ''].join('\n');
+}
+
+/** Besides the keys, this pins what a `Host *` block of the user's could break or make unsafe. */
+function settings({ identity, knownHosts }: ClientFiles): string[] {
   return [
-    `ProxyCommand ${helper(program, 'ssh-proxy', route)}`,
-    'ProxyUseFdpass no',
-    'HostName %h',
     'CanonicalizeHostname no',
-    `IdentityFile "${literal(identity)}"`,
+    `IdentityFile ${quoted(identity)}`,
     'IdentitiesOnly yes',
     'AddKeysToAgent no',
     'PubkeyAuthentication yes',
     'PreferredAuthentications publickey',
     `PubkeyAcceptedKeyTypes ${KEY_TYPE}`,
-    `UserKnownHostsFile "${literal(knownHosts)}"`,
+    `UserKnownHostsFile ${quoted(knownHosts)}`,
     'GlobalKnownHostsFile /dev/null',
     `HostKeyAlias ${HOST_KEY_ALIAS}`,
     `HostKeyAlgorithms ${KEY_TYPE}`,
@@ -97,19 +103,30 @@ function dashes(text: string): number {
 
 function helper(program: string[], command: string, route: Route): string {
   const words = [...program, command, encodeRoute(route)].map((word) => {
-    if (word.includes("'")) throw unfit(word);
+    // Versions differ on whether a backslash in `Match exec` escapes what follows it.
+    if (/'|\\(\\|$)/.test(withSlashes(word))) throw unfit(word);
     return `'${literal(word)}'`;
   });
   return `${words.join(' ')} '%h'`;
 }
 
+/** ssh takes a backslash for itself, except before a quote or another backslash. */
+function quoted(path: string): string {
+  return `"${literal(path).replace(/\\(?=[\\'])/g, '\\\\')}"`;
+}
+
 function literal(text: string): string {
-  if (/["\\\p{Cc}]|\$\{/u.test(text)) throw unfit(text);
-  return text.replaceAll('%', '%%');
+  if (/["\p{Cc}]|\$\{/u.test(text)) throw unfit(text);
+  return withSlashes(text).replaceAll('%', '%%');
+}
+
+/** Windows takes either kind of slash. */
+function withSlashes(path: string): string {
+  return path.replaceAll(sep, '/');
 }
 
 function unfit(path: string): Error {
   return new Error(
-    `an ssh config cannot hold the path ${JSON.stringify(path)}; move it (XDG_STATE_HOME and TMPDIR say where jobssh keeps files) to one with no quote or backslash`,
+    `an ssh config cannot hold the path ${JSON.stringify(path)}; move it (XDG_STATE_HOME and TMPDIR say where jobssh keeps files) to one with no quote or control character`,
   );
 }

@@ -1,6 +1,7 @@
 import type { Readable } from 'node:stream';
 import { Unavailable } from '../inspect/errors.js';
 import { inline } from '../inspect/problem.js';
+import { isUnprepared } from '../jobs/main-container.js';
 import { tailOf } from '../kube/exec.js';
 import { LIVE_DIR } from '../ssh/paths.js';
 import { HostDown, enter, type Entry } from './enter.js';
@@ -39,6 +40,13 @@ export interface TunnelOptions {
 /** Starts an sshd for one connection in a host's pod, on the exec's input and output. */
 export async function openTunnel(access: Access, site: Site, options: TunnelOptions): Promise<Tunnel> {
   const host = await findHost(access, site, options.host);
+  if (host.pod && isUnprepared(host.pod, options.container)) {
+    const fix = 'name that container in jobssh.dev/containers';
+    throw new HostDown(
+      host,
+      `has no usable keys in its container ${options.container}, whose image may have no shell; ${fix}`,
+    );
+  }
   const command = ['/bin/sh', '-c', SCRIPT, 'jobssh', ...(options.publicKey ? [options.publicKey] : [])];
   const entry = await enter(access, site, host, options.container, command).catch(async (error: unknown) => {
     if (!(error instanceof HostDown)) throw error;
@@ -61,7 +69,7 @@ async function whyNoIdentity({ target, remote }: Entry, lines: string): Promise<
     return `has no ${LIVE_DIR} in ${container}; choose one that has the job's keys with --container`;
   }
   if (code === OLD_SERVE) {
-    return `still has the ${SERVE} of an older jobssh; upgrade jobssh in the cluster, and a running pod gets the new one within two minutes`;
+    return `still has the ${SERVE} of an older jobssh, since a job keeps its scripts; use "jobssh exec", or move the job on: annotate its Secret with applied.jobssh.dev/scripts=current and replace all its pods`;
   }
   if (lines) return `did not tell a plain user name and a host key, but ${JSON.stringify(inline(lines))}`;
   return `cannot serve a login: ${inline(stderr.replace(/^jobssh serve: /, '')) || inline(failure ?? 'it said nothing')}`;

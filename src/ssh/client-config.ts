@@ -36,10 +36,15 @@ export interface ClientOptions {
   hostKeyAlgorithms?: string[];
   /** Whether some pods have a `selfStanza`. */
   hasSelf?: boolean;
+  /** For a job that 0.1.0 or 0.2.0 started, whose pods can fail to start while this text changes. */
+  asReleased?: boolean;
+  /** The scripts of 0.1.0 cannot tell the pod's own sshd from a tunnel's end. */
+  lacksIsPeer?: boolean;
 }
 
 export const SELF_FILE = 'self';
 
+const HEADING = "# Made by jobssh for this job's pods. Other hosts keep their own settings.";
 const DIGITS = [...'0123456789'];
 const ENDS_IN_DIGIT = DIGITS.map((digit) => `*${digit}`).join(',');
 // The host's name goes to a shell in single quotes, so a name with a quote in it is never a peer.
@@ -54,7 +59,7 @@ const MAX_CONDITION = 1000 - BEFORE_LOGIN.length - IS_PEER.length;
 /** An ssh_config for OpenSSH 7.4 and later. Every setting is limited to peers, so other hosts keep the image's. */
 export function clientConfig(options: ClientOptions): string {
   const { peers, families, networks, port } = options;
-  const lines = ["# Made by jobssh for this job's pods. Other hosts keep their own settings."];
+  const lines = [HEADING];
   if (options.hasSelf) lines.push(`Include ${LIVE_DIR}/${SELF_FILE}`);
   for (const { name, alias, domain } of peers) {
     lines.push(`Host ${alias ? `${name} ${alias}` : name}`, `  HostName ${name}.${domain}`);
@@ -71,7 +76,7 @@ export function clientConfig(options: ClientOptions): string {
     ...families.flatMap(longNames),
     ...families.filter((family) => !family.domain).map(shortNames),
     ...addresses(networks).map((condition) => `${condition} ${IS_PEER}`),
-    LOOPBACK,
+    ...(options.lacksIsPeer ? [] : [LOOPBACK]),
   ];
   for (const condition of conditions) {
     // The hook comes after the settings, so that its %p is the peer's port.
@@ -80,6 +85,24 @@ export function clientConfig(options: ClientOptions): string {
   }
   // Lines that are appended to this file apply to every host.
   return [...lines, 'Host *', ''].join('\n');
+}
+
+/**
+ * The config that a pod has at ssh's usual paths. It never changes, and leads to the one that does. The rest is for
+ * clients that do not follow an Include, such as Fabric.
+ */
+export function fixedClientConfig(families: Family[], port: number | 'auto'): string {
+  const portLines = port === 'auto' || port === 22 ? [] : [`  Port ${port}`];
+  const stanzas = families.flatMap((family) => {
+    const { prefix, numbers, domain } = family;
+    const short = numbers > 0 ? `Match ${shortNames(family)}` : `Host ${prefix}`;
+    const long = portLines.length > 0 ? longNames(family) : [];
+    return [
+      ...[short, ...(domain ? [`  HostName %h.${domain}`] : []), ...portLines],
+      ...long.flatMap((condition) => [`Match ${condition}`, ...portLines]),
+    ];
+  });
+  return [HEADING, `Include ${LIVE_DIR}/config`, ...stanzas, 'Host *', ''].join('\n');
 }
 
 /** For `port: auto`: each peer's own port, under all its names. */
@@ -91,9 +114,9 @@ export function portStanzas(peers: (Peer & { port: number })[]): string {
  * Some launchers log in to their own pod, which may run no sshd: DeepSpeed always, and the others on the host's network,
  * where a pod has its node's host name. This starts an sshd for that login.
  */
-export function selfStanza({ name, domain }: Peer): string {
+export function selfStanza({ name, domain }: Peer, lacksIsPeer = false): string {
   const ownSshd = `  ProxyCommand ${LIVE_DIR}/serve --stdio`;
-  return [hostLine({ name, domain }), ownSshd, `Match ${LOOPBACK}`, ownSshd, ''].join('\n');
+  return [hostLine({ name, domain }), ownSshd, ...(lacksIsPeer ? [] : [`Match ${LOOPBACK}`, ownSshd]), ''].join('\n');
 }
 
 /** Matches one peer under its short name, its alias and every longer DNS form. */
@@ -102,7 +125,7 @@ function hostLine({ name, alias, domain }: Peer): string {
   return `Host ${[name, alias, long, `${long}.*`].filter(Boolean).join(' ')}`;
 }
 
-function peerSettings({ port, keyFile, identity, hostKeyAlgorithms }: ClientOptions): string[] {
+function peerSettings({ port, keyFile, identity, hostKeyAlgorithms, asReleased }: ClientOptions): string[] {
   const hostChecking = hostKeyAlgorithms
     ? [
         'StrictHostKeyChecking yes',
@@ -120,6 +143,8 @@ function peerSettings({ port, keyFile, identity, hostKeyAlgorithms }: ClientOpti
     'AddKeysToAgent no',
     'PreferredAuthentications publickey',
     'BatchMode yes',
+    // A name can have a lost pod's address beside the new one's, and the kernel would try the first for two minutes.
+    ...(asReleased ? [] : ['ConnectTimeout 20']),
     // Launchers repeat ssh's notices once for each host: a banner, a new host key, a server with no post-quantum exchange.
     'LogLevel ERROR',
     ...hostChecking,

@@ -34,6 +34,7 @@ const urgencyOf = ({ purpose }: KeyRequest): number => -PURPOSES.indexOf(purpose
  */
 export class KeyPool {
   private readonly ready: KeyPair[] = [];
+  private nextHostKey?: Promise<KeyPair>;
   private waiters: Waiter[] = [];
   private readonly running = new Set<Waiter>();
   /** When each tenant that still waits last had a key begun. */
@@ -75,6 +76,15 @@ export class KeyPool {
       this.waiters.push({ tenant: '', purpose: 'job', isWanted: () => true, ...request, type, resolve, reject });
       this.work();
     });
+  }
+
+  /** A host key is quick to make, but a job waits for it, so a pool that is in use keeps one ready. */
+  takeHostKey(): Promise<KeyPair> {
+    const ready = this.nextHostKey;
+    this.nextHostKey = undefined;
+    const makeNext = (): void => void (this.nextHostKey ??= this.generate('ecdsa')).catch(() => undefined);
+    if (this.target > 0) setTimeout(makeNext, QUIET_MS).unref();
+    return ready ?? this.generate('ecdsa');
   }
 
   private work(): void {

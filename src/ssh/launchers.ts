@@ -9,6 +9,8 @@ export interface Launcher {
   variables: Record<string, string>[];
   /** On the host's network, a launcher would take a peer on its own node for itself and start that peer's ranks here. */
   onHostNetwork?: Record<string, string>;
+  /** For a launcher that takes each host for a whole machine, and so binds the ranks of a node's pods to the same cores. */
+  noBinding?: Record<string, string>;
   /** For a launcher that takes only the names from its default hostfile: the variable for the ranks on each. */
   slotsVariable?: string;
   /** Where the launcher reads its hostfile, if no variable can tell it. */
@@ -33,6 +35,7 @@ const LAUNCHERS: Record<LauncherName, Launcher> = {
       { OMPI_MCA_regx: 'naive' },
     ],
     onHostNetwork: { OMPI_MCA_if_base_do_not_resolve: '1', PRTE_MCA_prte_do_not_resolve: '1' },
+    noBinding: { OMPI_MCA_hwloc_base_binding_policy: 'none', PRTE_MCA_hwloc_default_binding_policy: 'none' },
   },
   mpich: {
     line: withColon,

@@ -7,6 +7,9 @@ export const KEYS_DIR = '/etc/jobssh-keys';
 /** Where before-login keeps a private copy of a key that is replaced while the job runs. */
 export const ISSUED_DIR = '/etc/jobssh-issued';
 
+/** A small volume in memory for the scripts' own state. Each container has its own, which outlives a restart. */
+export const STATE_DIR = '/etc/jobssh-state';
+
 /** The host key's file name, both in the Secret and in /etc/ssh, where a stock sshd looks for it. */
 export const HOST_KEY = 'ssh_host_ecdsa_key';
 

@@ -2,6 +2,7 @@ import type { CachedObject } from '../controller/cached-object.js';
 import { checkNotTaken } from '../controller/claim.js';
 import type { Context } from '../controller/context.js';
 import { fetchAuthorKey } from '../controller/job-keys.js';
+import { checkScriptsName } from '../controller/scripts.js';
 import {
   checkKeySettings,
   checkPodSettings,
@@ -39,7 +40,10 @@ async function checkAgainstCluster(context: Context, job: Job, hasName: boolean)
   // With generateName, only a name that the author chose can be taken.
   const others = hasName ? withRole(neededObjects(job, job.uid), 'network') : [];
   const main = hasName || job.settings.secretName ? [{ type: 'Secret' as const, name: secretNameOf(job) }] : [];
-  const holders = await Promise.all([...main, ...others].map((need) => holderOf(context, job, need)));
+  const [holders] = await Promise.all([
+    Promise.all([...main, ...others].map((need) => holderOf(context, job, need))),
+    checkScriptsName(context, job),
+  ]);
   for (const holder of holders) checkNotTaken(job, holder);
   const secret = holders.find((holder) => holder?.type === 'Secret');
   await checkKeySettings(context, job, secret);

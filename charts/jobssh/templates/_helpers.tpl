@@ -66,3 +66,8 @@ securityContext:
 resources:
   {{- toYaml .Values.resources | nindent 2 }}
 {{- end -}}
+
+{{/* CEL, for a non-job kind that is another version of a served one. The API server converts between the two. */}}
+{{- define "jobssh.isNotUnservedVersion" -}}
+(request.requestResource.resource != '{{ .plural }}' || request.requestResource.version == '{{ .servedVersion }}')
+{{- end -}}

@@ -23,7 +23,8 @@ spec:
   template:
     metadata:
       labels:
-        {{- mergeOverwrite (dict) .Values.podLabels (include "jobssh.labels" . | fromYaml) | toYaml | nindent 8 }}
+        {{- /* In a rolling upgrade, a new replica tells those of an earlier format by this label. */}}
+        {{- mergeOverwrite (dict) .Values.podLabels (include "jobssh.labels" . | fromYaml) (dict "jobssh.dev/format" "2") | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -86,6 +87,9 @@ spec:
             {{- end }}
             {{- if .Values.jobNetworkPolicies }}
             - --job-network-policies
+            {{- end }}
+            {{- if eq (toString .Values.terminationMessages) "false" }}
+            - --no-termination-messages
             {{- end }}
             {{- if .Values.fips }}
             - --fips

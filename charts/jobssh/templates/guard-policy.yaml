@@ -1,16 +1,20 @@
 {{- define "jobssh.guardRules" -}}
 {{- $isSecret := "request.resource.resource == 'secrets'" -}}
 {{- $isCertificate := printf "(%s && request.namespace == '%s' && request.name == '%s-webhook-tls')" $isSecret .Release.Namespace (include "jobssh.name" .) -}}
+{{- $isScripts := printf "(%s && %%[1]s.metadata.name == 'jobssh-scripts-' + %%[1]s.metadata.?labels[?'jobssh.dev/scripts'].orValue('?'))" $isSecret -}}
 - message: jobssh may change or delete only what it made
   expression: >-
     oldObject == null || {{ $isCertificate }}
     || (has(oldObject.metadata.labels) && 'jobssh.dev/job-id' in oldObject.metadata.labels)
+    || {{ printf $isScripts "oldObject" }}
 - message: jobssh may write only objects that carry its labels and belong to a job
   expression: >-
     object == null || {{ $isCertificate }}
     || (has(object.metadata.labels) && 'jobssh.dev/job-id' in object.metadata.labels
     && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh'
     && has(object.metadata.ownerReferences))
+    || ({{ printf $isScripts "object" }} && dyn(object).?immutable.orValue(false)
+    && object.metadata.labels[?'app.kubernetes.io/managed-by'].orValue('') == 'jobssh')
 - message: jobssh may write only Opaque Secrets, never a service account's token
   expression: >-
     object == null || !({{ $isSecret }})

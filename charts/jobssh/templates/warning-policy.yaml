@@ -1,15 +1,6 @@
 {{- /* CEL: whether one of our annotations is on a pod template, in any place where one of these kinds keeps one. */ -}}
 {{- define "jobssh.annotatedTemplate" -}}
-[dyn(object).spec].exists(spec,
-  ([spec.?template.orValue({}), spec.?jobTemplate.?spec.?template.orValue({}),
-    spec.?leaderWorkerTemplate.?workerTemplate.orValue({}), spec.?leaderWorkerTemplate.?leaderTemplate.orValue({})]
-    + spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
-    + spec.?jobTemplate.?spec.?tasks.orValue([]).map(task, task.?template.orValue({}))
-    + spec.?replicatedJobs.orValue([]).map(job, job.?template.?spec.?template.orValue({}))
-  ).exists(template, template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
-  || (request.resource.group == 'kubeflow.org' && spec.exists(field, field.endsWith('ReplicaSpecs')
-    && spec[field].exists(type, spec[field][type].?template.?metadata.?annotations.orValue({})
-      .exists(name, name.startsWith('jobssh.dev/'))))))
+({{ (.Files.Get "kinds.json" | fromJson).annotatedTemplates | join "\n|| " }})
 {{- end -}}
 {{- if .Values.admissionPolicy.warnings -}}
 {{- $name := include "jobssh.name" . -}}
@@ -41,6 +32,7 @@ spec:
       expression: >-
         object.metadata.?annotations.orValue({}).exists(name, name.lowerAscii().startsWith('jobssh') && !(
           name.startsWith('jobssh.dev/') && request.resource.resource + '.' + request.resource.group in {{ toJson $served }}
+          {{- range $table.nonJobKinds }}{{ if .servedVersion }} && {{ include "jobssh.isNotUnservedVersion" . }}{{ end }}{{ end }}
           {{- with .Values.namespaces }} && request.namespace in {{ toJson . }}{{ end }}))
         || 'jobssh.dev/enabled' in object.metadata.?labels.orValue({})
         || {{ include "jobssh.annotatedTemplate" . | indent 8 | trim }}
@@ -54,7 +46,8 @@ spec:
   validations:
     {{- range $nonJobKinds }}
     - message: {{ .message | quote }}
-      expression: "!variables.annotated || variables.resource != '{{ .plural }}.{{ .group }}'"
+      expression: "!variables.annotated || variables.resource != '{{ .plural }}.{{ .group }}'
+        {{- with .servedVersion }} || request.requestResource.version == '{{ . }}'{{ end }}"
     {{- end }}
     {{- range $table.kinds }}
     {{- if not (get $.Values.kinds .id) }}

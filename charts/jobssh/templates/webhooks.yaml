@@ -12,23 +12,51 @@ failurePolicy: {{ $root.Values.webhook.failurePolicy }}
 timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds }}
 # Other webhooks may add fsGroup or containers after the first call.
 reinvocationPolicy: IfNeeded
-{{- with $root.Values.namespaces }}
+{{- include "jobssh.namespaceSelector" . }}
+{{- end -}}
+{{- /*
+AKS adds expressions of its own to a webhook that lacks the annotation below, as those of earlier releases did. It then
+owns the selector, and Helm 4 may apply only the very same one. So what others have added is kept, in its order.
+*/}}
+{{- define "jobssh.namespaceSelector" -}}
+{{- $root := index . 0 -}}
+{{- $name := printf "%s.jobssh.dev" (index . 1) -}}
+{{- $own := list -}}
+{{- with $root.Values.namespaces }}{{ $own = list (dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" .) }}{{ end -}}
+{{- $expressions := list -}}
+{{- $hadOwn := false -}}
+{{- range (lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" (include "jobssh.name" $root)).webhooks -}}
+{{- range eq .name $name | ternary (.namespaceSelector).matchExpressions list -}}
+{{- $isOwn := and (eq .key "kubernetes.io/metadata.name") (eq .operator "In") -}}
+{{- $expressions = concat $expressions ($isOwn | ternary $own (list .)) -}}
+{{- $hadOwn = or $hadOwn $isOwn -}}
+{{- end -}}
+{{- end -}}
+{{- if not $hadOwn }}{{ $expressions = $own | empty | ternary list (concat $own $expressions) }}{{ end -}}
+{{- with $expressions }}
 namespaceSelector:
   matchExpressions:
-    - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+    {{- range . }}
+    - {{ toJson . }}
+    {{- end }}
 {{- end }}
 {{- end -}}
+{{- /* CEL. Takes (list table variable). */}}
 {{- define "jobssh.isSuspended" -}}
-({{ . }}.spec.?suspend.orValue(false) == true || {{ . }}.spec.?runPolicy.?suspend.orValue(false) == true)
+{{- $object := index . 1 -}}
+({{ range $i, $field := (index . 0).suspendFields }}{{ if $i }} || {{ end }}{{ $object }}.?{{ replace "." ".?" $field }}.orValue(false) == true{{ end }})
 {{- end -}}
+{{- $table := .Files.Get "kinds.json" | fromJson -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
   name: {{ include "jobssh.name" . }}
   labels:
     {{- include "jobssh.labels" . | nindent 4 }}
-  {{- if .Values.certManager.enabled }}
   annotations:
+    # Keeps AKS from editing the selectors. No system's pod is at risk, since only jobs that ask for jobssh reach it.
+    admissions.enforcer/disabled: "true"
+  {{- if .Values.certManager.enabled }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "jobssh.name" . }}
   {{- end }}
 webhooks:
@@ -48,6 +76,12 @@ webhooks:
         expression: >-
           (has(object.metadata.annotations) && object.metadata.annotations.exists(name, name.startsWith('jobssh.dev/')))
           || (oldObject != null && has(oldObject.metadata.annotations) && 'jobssh.dev/enabled' in oldObject.metadata.annotations)
+      {{- range $table.nonJobKinds }}
+      {{- if .servedVersion }}
+      - name: served-version-of-{{ .plural }}
+        expression: {{ include "jobssh.isNotUnservedVersion" . | quote }}
+      {{- end }}
+      {{- end }}
       # An outage must not hold up the removal of a finalizer.
       - name: not-being-deleted
         expression: "!has(object.metadata.deletionTimestamp)"
@@ -61,10 +95,11 @@ webhooks:
           || [object, oldObject].exists(each, each.metadata.?annotations.orValue({}).exists(name, name.contains('jobssh.dev/')
           && object.metadata.?annotations[?name] != oldObject.metadata.?annotations[?name]))
           || !((object.metadata.?labels[?'jobssh.dev/job-kind'].hasValue() && object.spec == oldObject.spec)
-          || ({{ include "jobssh.isSuspended" "object" }} && (!{{ include "jobssh.isSuspended" "oldObject" }}
+          || ({{ include "jobssh.isSuspended" (list $table "object") }} && (!{{ include "jobssh.isSuspended" (list $table "oldObject") }}
           || object.spec == oldObject.spec
-          || (request.resource.group == 'batch' && (object.spec.?completions == oldObject.spec.?completions
-          || oldObject.metadata.?annotations[?'kueue.x-k8s.io/stopping'].hasValue())))))
+          {{- range $table.queueChanges }}
+          || {{ . }}
+          {{- end }})))
   - name: pods.jobssh.dev
     {{- include "jobssh.webhook" (list . "pods") | nindent 4 }}
     sideEffects: NoneOnDryRun

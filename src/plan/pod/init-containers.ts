@@ -1,61 +1,95 @@
-import type { V1Container, V1EnvVar, V1VolumeMount } from '@kubernetes/client-node';
+import type { V1Container, V1EnvVar, V1ResourceRequirements, V1VolumeMount } from '@kubernetes/client-node';
 import { LIVE_DIR, TOOLKIT_DIR } from '../../ssh/paths.js';
 import { isWithin, mountPointsOf, normalized } from './paths.js';
 import type { PodPlan } from './plan.js';
-import { VOLUMES } from './volumes.js';
+import { VOLUMES, preparedFile } from './volumes.js';
 
 const OUT = '/etc/jobssh-prepared';
 export const TOOLKIT_MOUNT: V1VolumeMount = { name: VOLUMES.toolkit, mountPath: TOOLKIT_DIR, readOnly: true };
 
 /** Copies the toolkit out of the jobssh image. */
-export function toolkitContainer(model: V1Container, { cluster }: PodPlan): V1Container {
+export function toolkitContainer(model: V1Container, plan: PodPlan): V1Container {
   return {
-    ...modelledOn(model),
+    ...modelledOn(model, plan),
     name: 'jobssh-toolkit',
-    image: cluster.toolkitImage,
+    image: plan.cluster.toolkitImage,
     imagePullPolicy: 'IfNotPresent',
     command: ['/toolkit/bin/busybox', 'cp', '-Rf', '/toolkit/.', TOOLKIT_DIR],
     volumeMounts: [{ name: VOLUMES.toolkit, mountPath: TOOLKIT_DIR }],
   };
 }
 
-/** Runs `prepare` in the model's own image. */
-export function prepareContainer(name: string, model: V1Container, { job }: PodPlan): V1Container {
-  const { sshDir, toolkit } = job.settings;
+/** With the toolkit, `prepare` sees whether these stop the image's ssh, and where a program would be found. */
+const AFFECTS_PROGRAMS = ['PATH', 'SHELL', 'LD_LIBRARY_PATH'];
+
+export function programVariables(container: V1Container): V1EnvVar[] {
+  return AFFECTS_PROGRAMS.map((name) => ({ name, value: valueOf(container, name) })).filter(({ value }) => value);
+}
+
+/** Runs `prepare` in the model's own image. With `linkKey`, ~/.ssh gets links to the live key in place of copies. */
+export function prepareContainer(name: string, model: V1Container, linkKey: boolean, plan: PodPlan): V1Container {
+  const { sshDir, toolkit } = plan.job.settings;
   const home = homeOf(model);
-  const path = toolkit ? valueOf(model, 'PATH') : undefined;
   const env: V1EnvVar[] = [
     ...(home ? [{ name: 'HOME', value: home.path }] : []),
-    ...(path ? [{ name: 'PATH', value: path }] : []),
+    ...(toolkit ? programVariables(model) : []),
     ...(mountsToAvoid(model) ? [{ name: 'JOBSSH_MOUNTS', value: mountsToAvoid(model) }] : []),
+    ...(linkKey ? [{ name: 'JOBSSH_LINK_KEY', value: 'yes' }] : []),
   ];
-  const shell = toolkit ? `${TOOLKIT_DIR}/tools/sh` : '/bin/sh';
+  const words = [`${LIVE_DIR}/prepare`, `${OUT}/${name}`, sshDir, ...(home?.mounted ? [home.path] : [])];
+  return { ...shellContainer(name, model, words, preparedFile('', '', OUT), plan), ...(env.length > 0 && { env }) };
+}
+
+/** Runs a shell in the model's own image. It can read the job's files, and write to `output`. */
+export function shellContainer(
+  name: string,
+  model: V1Container,
+  words: string[],
+  output: V1VolumeMount,
+  plan: PodPlan,
+): V1Container {
+  const { settings } = plan.job;
   return {
-    ...modelledOn(model),
+    ...modelledOn(model, plan),
     name,
     image: model.image,
     imagePullPolicy: model.imagePullPolicy,
-    command: [shell, `${LIVE_DIR}/prepare`, `${OUT}/${name}`, sshDir, ...(home?.mounted ? [home.path] : [])],
-    ...(env.length > 0 && { env }),
+    command: [settings.toolkit ? `${TOOLKIT_DIR}/tools/sh` : '/bin/sh', ...words],
     volumeMounts: [
       { name: VOLUMES.source, mountPath: LIVE_DIR, readOnly: true },
-      { name: VOLUMES.prepared, mountPath: OUT },
-      ...(toolkit ? [TOOLKIT_MOUNT] : []),
+      output,
+      ...(settings.toolkit ? [TOOLKIT_MOUNT] : []),
     ],
   };
 }
 
 /** With the model's CPU and memory, a ResourceQuota accepts the pod and its QoS class and total request stay the same. */
-function modelledOn({ resources, securityContext }: V1Container): Partial<V1Container> {
+function modelledOn({ resources, securityContext }: V1Container, { heldScripts }: PodPlan): Partial<V1Container> {
+  // A LimitRange may refuse less, which must not stop a job that ran before the upgrade.
+  const cpu = heldScripts ? undefined : justUnderWholeCpus(resources);
   const basics = (amounts: Record<string, string> | undefined): Record<string, string> | undefined =>
-    amounts &&
-    Object.fromEntries(Object.entries(amounts).filter(([key]) => /^(cpu|memory|ephemeral-storage)$/.test(key)));
+    amounts && {
+      ...Object.fromEntries(Object.entries(amounts).filter(([key]) => /^(cpu|memory|ephemeral-storage)$/.test(key))),
+      ...(cpu && 'cpu' in amounts && { cpu }),
+    };
   return {
     resources: { requests: basics(resources?.requests), limits: basics(resources?.limits) },
     securityContext: structuredClone(securityContext),
     terminationMessagePath: '/dev/termination-log',
     terminationMessagePolicy: 'FallbackToLogsOnError',
   };
+}
+
+/**
+ * The kubelet gives a Guaranteed container that asks for whole CPUs its own, and the main container must then reuse
+ * them, also if its GPUs are on another NUMA node. One that asks for a thousandth less is given none.
+ */
+function justUnderWholeCpus({ requests, limits }: V1ResourceRequirements = {}): string | undefined {
+  const [limit, request] = [limits?.cpu, requests?.cpu ?? limits?.cpu].map((amount) => {
+    const text = String(amount);
+    return text.endsWith('m') ? Number(text.slice(0, -1)) : Number(text) * 1000;
+  });
+  return limit && limit === request && limit % 1000 === 0 && limits?.memory ? `${limit - 1}m` : undefined;
 }
 
 /** The container's mount points, one a line, less the token's, which every pod has and no file is placed near. */
@@ -65,7 +99,7 @@ function mountsToAvoid(container: V1Container): string {
     .join('\n');
 }
 
-export function valueOf({ env }: V1Container, variable: string): string | undefined {
+function valueOf({ env }: V1Container, variable: string): string | undefined {
   return env?.findLast(({ name }) => name === variable)?.value;
 }
 

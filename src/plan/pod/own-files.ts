@@ -1,14 +1,14 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { hostName } from '../../jobs/hosts.js';
 import { LIMITS } from '../../jobs/validate.js';
-import { SELF_FILE, selfStanza } from '../../ssh/client-config.js';
+import { SELF_FILE, fixedClientConfig, selfStanza } from '../../ssh/client-config.js';
 import { serverConfig } from '../../ssh/server-config.js';
 import { hostfileOf, logsInToItself, namesIn, type Group } from '../hostfile.js';
-import { peerOf, portOf } from '../peers.js';
+import { listFamilies, peerOf, portOf } from '../peers.js';
 import { rolesFile, unnamedLauncher } from '../roles.js';
 import type { PodPlan } from './plan.js';
 
-/** A public file that differs from pod to pod. It comes from the pod's annotations, so the Secret does not grow. */
+/** A public file that differs from pod to pod, or must never change. It comes from the pod's annotations. */
 export interface OwnFile {
   path: string;
   annotation: string;
@@ -21,11 +21,16 @@ export function ownFiles(pod: V1Pod, plan: PodPlan): OwnFile[] {
   const { hosts } = task;
   const name = hosts ? hostName(hosts, numbers) : unnamedLauncher(task);
   const hasOtherHostName = pod.spec?.hostNetwork || (pod.spec?.hostname || pod.metadata?.name) !== name;
+  const lacksIsPeer = plan.heldScripts?.includes('is-peer') === false;
   const files = {
     ...(name && hasOtherHostName && { host: `${name}\n` }),
-    ...(hosts && logsInToItself(job, task) && { [SELF_FILE]: selfStanza(peerOf(job, { ...task, hosts }, numbers)) }),
+    ...(hosts &&
+      logsInToItself(job, task) && { [SELF_FILE]: selfStanza(peerOf(job, { ...task, hosts }, numbers), lacksIsPeer) }),
+    ...(task.accelerators > 0 && { accelerators: `${task.accelerators}\n` }),
     ...(job.groups && groupFiles(plan)),
-    ...(job.settings.port === 'auto' && { sshd_config: serverConfig(portOf(job, id, task, numbers)) }),
+    ssh_config: fixedClientConfig(listFamilies(job, plan.cluster), job.settings.port),
+    sshd_config: serverConfig(portOf(job, id, task, numbers)),
+    grace: `${pod.spec?.terminationGracePeriodSeconds ?? 30}\n`,
   };
   return Object.entries(files).map(([path, text]) => ({ path, annotation: `pod.jobssh.dev/${path}`, text }));
 }

@@ -8,6 +8,10 @@ export interface PodPlan {
   job: Job;
   id: string;
   keyFile: KeyFile;
+  /** The Secret that holds the job's scripts. Unset for a job of 0.1.0 or 0.2.0, whose own Secret has them. */
+  scripts?: string;
+  /** For such a job: the scripts that its Secret holds. */
+  heldScripts?: string[];
   replica: Replica;
   cluster: ClusterSettings;
 }

@@ -1,7 +1,11 @@
 import { posix } from 'node:path';
 import type { V1Container, V1Pod, V1PodSpec } from '@kubernetes/client-node';
+import { showsLauncher } from '../../jobs/launcher-commands.js';
+import { commandLine, defaultContainerName } from '../../jobs/main-container.js';
 import { DEFAULT_SETTINGS, type Settings } from '../../jobs/settings.js';
-import { homeOf, prepareContainer, toolkitContainer, valueOf } from './init-containers.js';
+import { isCalledLauncher, runsRanks } from '../hostfile.js';
+import { hostfileContainers } from './hostfile-mounts.js';
+import { homeOf, prepareContainer, programVariables, toolkitContainer } from './init-containers.js';
 import { isCovered, isWithin, mountPointsOf } from './paths.js';
 import type { PodPlan } from './plan.js';
 
@@ -9,6 +13,10 @@ export interface Preparation {
   initContainers: V1Container[];
   /** The containers that use private copies, each with its directory in the prepared volume. */
   directories: Map<V1Container, string>;
+  /** Those that need private copies and get none, since their image may have no shell. */
+  unprepared: V1Container[];
+  /** The container whose image copies the launcher's hostfile. */
+  hostfileModel?: V1Container;
 }
 
 function userOf(spec: V1PodSpec, container: V1Container): number | undefined {
@@ -27,12 +35,18 @@ export function mayBeUnprivileged(spec: V1PodSpec, container: V1Container): bool
   return userOf(spec, container) !== 0 || (container.securityContext?.capabilities?.drop?.length ?? 0) > 0;
 }
 
+/** CRI-O covers /etc/passwd for a uid that the image lacks, unless a mount names that path. Such a user cannot edit it. */
+export function needsPasswdByPath(spec: V1PodSpec, container: V1Container): boolean {
+  const cannotGain = container.securityContext?.allowPrivilegeEscalation === false;
+  return (userOf(spec, container) ?? 0) > 65_535 || (isNonRoot(spec, container) && cannotGain);
+}
+
 /** Whether only the image can tell what this container needs, or a plain mount cannot give it. */
-function needsPreparing(spec: V1PodSpec, container: V1Container, { sshDir, toolkit }: Settings): boolean {
+export function needsCopies(spec: V1PodSpec, container: V1Container, { sshDir, toolkit }: Settings): boolean {
   // Files of a Secret belong to root and take the pod's fsGroup, so only a plain root container can use them as they are.
-  const needsCopies =
-    isNonRoot(spec, container) || spec.securityContext?.fsGroup !== undefined || sshDir !== DEFAULT_SETTINGS.sshDir;
-  return toolkit || needsCopies || hasReadOnlyRoot(container) || isCovered(`${sshDir}/config`, container);
+  const isPlainRoot =
+    !isNonRoot(spec, container) && spec.securityContext?.fsGroup === undefined && sshDir === DEFAULT_SETTINGS.sshDir;
+  return toolkit || !isPlainRoot || hasReadOnlyRoot(container) || isCovered(`${sshDir}/config`, container);
 }
 
 export function hasReadOnlyRoot({ securityContext }: V1Container): boolean {
@@ -46,41 +60,61 @@ export function hasReadOnlyRoot({ securityContext }: V1Container): boolean {
 export function planPreparation(pod: V1Pod, chosen: V1Container[], plan: PodPlan): Preparation {
   const spec = pod.spec as V1PodSpec;
   const { settings } = plan.job;
-  const suited = imagesWithShell(pod, chosen);
-  const prepared = chosen.filter(
-    (container) => needsPreparing(spec, container, settings) && (settings.containers || suited.has(container.image)),
-  );
+  const marked = chosen.filter(showsShell);
+  const main = mainOf(pod, chosen);
+  const suited = new Set([...marked, ...(main ? [main] : [])].map(({ image }) => image));
+  // A key that is replaced and a launcher's hostfile take an init container too. A task that only stands beside the
+  // hosts, such as an etcd, starts without them.
+  const { task } = plan.replica;
+  const takesPart = settings.containers !== undefined || runsRanks(plan.job, task) || isCalledLauncher(task);
+  const usesSsh = (container: V1Container): boolean =>
+    takesPart || marked.some(({ image }) => image === container.image);
+  const prepared = chosen
+    .filter((container) => (settings.keyLifetime && usesSsh(container)) || needsCopies(spec, container, settings))
+    .filter((container) => settings.containers || suited.has(container.image));
   const initContainers = new Map<string, V1Container>();
   const directories = new Map<V1Container, string>();
   for (const container of prepared) {
     const layout = layoutOf(container, settings);
-    const profile = JSON.stringify([userOf(spec, container), container.image, homeOf(container), layout]);
-    const init =
-      initContainers.get(profile) ?? prepareContainer(`jobssh-prepare-${initContainers.size}`, container, plan);
+    // A link cannot be mounted on its own, as the files of ~/.ssh are beside a mount of the author's.
+    const linkKey =
+      !needsCopies(spec, container, settings) && !mountPointsOf(container).some((m) => isWithin(m, settings.sshDir));
+    const profile = JSON.stringify([userOf(spec, container), container.image, homeOf(container), layout, linkKey]);
+    const name = `jobssh-prepare-${initContainers.size}`;
+    const init = initContainers.get(profile) ?? prepareContainer(name, container, linkKey, plan);
     initContainers.set(profile, init);
     directories.set(container, init.name);
   }
-  const [main] = prepared;
-  const toolkit = settings.toolkit && main ? [toolkitContainer(main, plan)] : [];
-  return { initContainers: [...toolkit, ...initContainers.values()], directories };
+  const [first] = prepared;
+  const toolkit = settings.toolkit && first ? [toolkitContainer(first, plan)] : [];
+  const hostfileModel = takesPart ? (main ?? marked[0]) : marked[0];
+  const hostfile = hostfileModel ? hostfileContainers(hostfileModel, chosen, plan) : [];
+  const unprepared = chosen.filter((each) => needsCopies(spec, each, settings) && !directories.has(each));
+  return {
+    initContainers: [...toolkit, ...initContainers.values(), ...hostfile],
+    directories,
+    unprepared,
+    hostfileModel,
+  };
 }
 
 /** What else decides where files are placed: with the toolkit nearly anywhere, and without it only over the home. */
 function layoutOf(container: V1Container, { sshDir, toolkit }: Settings): unknown[] {
   const mounts = mountPointsOf(container);
-  if (toolkit) return [valueOf(container, 'PATH'), ...mounts];
+  if (toolkit) return [programVariables(container), ...mounts];
   const home = posix.dirname(sshDir);
   return mounts.filter((mount) => isWithin(mount, home) || isWithin(home, mount));
 }
 
-function imagesWithShell(pod: V1Pod, chosen: V1Container[]): Set<string | undefined> {
-  const signs =
-    /(^|[\s/])((ba|da|z)?sh|sshd?|pdsh|mpirun|mpiexec|deepspeed|horovodrun)(\s|$|\.)|\.sh(\s|$)|\/etc\/jobssh/;
-  const marked = chosen.filter(({ command, args }) => signs.test([...(command ?? []), ...(args ?? [])].join(' ')));
-  const preferred = pod.metadata?.annotations?.['kubectl.kubernetes.io/default-container'];
-  const regular = (containers: V1Container[]): V1Container[] =>
-    containers.filter((c) => pod.spec?.containers.includes(c));
-  // The main container is the pod's declared default; else the first, unless another is plainly the one.
-  const main = chosen.find(({ name }) => name === preferred) ?? regular(marked)[0] ?? regular(chosen)[0];
-  return new Set([...marked, ...(main ? [main] : [])].map(({ image }) => image));
+const SIGNS_OF_SHELL = /(^|[\s/])((ba|da|z)?sh|sshd?)(\s|$|\.)|\.sh(\s|$)|\/etc\/jobssh/;
+
+function showsShell(container: V1Container): boolean {
+  return SIGNS_OF_SHELL.test(commandLine(container)) || showsLauncher(container);
+}
+
+/** The pod's declared default; else the first, unless another is plainly the one. */
+function mainOf(pod: V1Pod, chosen: V1Container[]): V1Container | undefined {
+  const preferred = defaultContainerName(pod);
+  const regular = chosen.filter((container) => pod.spec?.containers.includes(container));
+  return chosen.find(({ name }) => name === preferred) ?? regular.find(showsShell) ?? regular[0];
 }

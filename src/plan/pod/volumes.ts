@@ -1,6 +1,13 @@
-import type { V1KeyToPath, V1PodSpec, V1Volume, V1VolumeProjection } from '@kubernetes/client-node';
+import { posix } from 'node:path';
+import type {
+  V1DownwardAPIVolumeFile,
+  V1KeyToPath,
+  V1PodSpec,
+  V1Volume,
+  V1VolumeMount,
+  V1VolumeProjection,
+} from '@kubernetes/client-node';
 import { hostName } from '../../jobs/hosts.js';
-import { SCRIPT_NAMES } from '../../pod-scripts/scripts.js';
 import { HOST_KEY } from '../../ssh/paths.js';
 import { hasManyHosts } from '../hostfile.js';
 import { usesCertificates } from '../keys.js';
@@ -14,59 +21,114 @@ export const VOLUMES = {
   files: 'jobssh-files',
   /** The same, readable by any user, for the step that makes private copies. */
   source: 'jobssh-source',
+  /** The files that never change, from which single ones are mounted. */
+  fixed: 'jobssh-fixed',
   prepared: 'jobssh-prepared',
+  hostfile: 'jobssh-hostfile',
   issued: 'jobssh-issued',
   toolkit: 'jobssh-toolkit',
 };
+
+/** Each container has its own, since a runtime such as Kata cannot mount a part of an emptyDir. */
+export const stateVolume = (index: number): string => `jobssh-state-${index}`;
+export const isStateVolume = (name: string): boolean => /^jobssh-state-\d+$/.test(name);
+
+/** Files that are not secret are 0644: a 0600 client config stops every other user's ssh. */
+const PUBLIC = 0o644;
+const PRIVATE = 0o600;
+const PROGRAM = 0o755;
 
 /** The client key's files, the private one first. */
 export function clientKeyFiles({ job, keyFile }: PodPlan): string[] {
   return [keyFile, `${keyFile}.pub`, ...(usesCertificates(job) ? [`${keyFile}-cert.pub`] : [])];
 }
 
+/**
+ * The kubelet fails a container's start if the volume of a subPath is rewritten at that moment, so none of these may
+ * ever differ. A key that is replaced is not among them, and the configs come from the pod's annotations.
+ */
+const FIXED_IN_SECRET = [HOST_KEY, `${HOST_KEY}.pub`, 'known_hosts', 'authorized_keys'];
+const FIXED_IN_POD = ['ssh_config', 'sshd_config', 'hostfile'];
+
+export function fixedFile(file: string, mountPath: string): V1VolumeMount {
+  return { name: VOLUMES.fixed, mountPath, subPath: file, readOnly: true };
+}
+
+/**
+ * A file that an init container has made in its directory. That container has the volume by a subPath too, since under
+ * Kata a subPath is the node's copy of an emptyDir and the whole volume is the guest's.
+ */
+export function preparedFile(directory: string, file: string, mountPath: string): V1VolumeMount {
+  return { name: VOLUMES.prepared, mountPath, subPath: posix.join('all', directory, file) };
+}
+
 /** The volumes that the pod's mounts name. */
 export function volumesFor(spec: V1PodSpec, own: OwnFile[], plan: PodPlan): V1Volume[] {
-  const mounted = [...spec.containers, ...(spec.initContainers ?? [])].flatMap((c) => c.volumeMounts ?? []);
+  const mounts = [...spec.containers, ...(spec.initContainers ?? [])].flatMap((c) => c.volumeMounts ?? []);
+  const names = new Set(mounts.map(({ name }) => name));
   return [
-    secretVolume(VOLUMES.files, 0o600, own, plan),
-    secretVolume(VOLUMES.source, 0o644, own, plan),
+    liveVolume(VOLUMES.files, PRIVATE, own, plan),
+    liveVolume(VOLUMES.source, PUBLIC, own, plan),
+    fixedVolume(own, plan),
     { name: VOLUMES.prepared, emptyDir: { medium: 'Memory' } },
     { name: VOLUMES.issued, emptyDir: { medium: 'Memory' } },
     // On disk, since a memory volume counts against the pod's limit.
     { name: VOLUMES.toolkit, emptyDir: {} },
-  ].filter((volume) => mounted.some(({ name }) => name === volume.name));
+    { name: VOLUMES.hostfile, emptyDir: {} },
+    ...[...names].filter(isStateVolume).map((name) => ({ name, emptyDir: { medium: 'Memory', sizeLimit: '128Mi' } })),
+  ].filter(({ name }) => names.has(name));
 }
 
-function secretVolume(name: string, privateMode: number, own: OwnFile[], plan: PodPlan): V1Volume {
-  const { job, id, keyFile, replica } = plan;
-  const items = (files: string[]): V1KeyToPath[] =>
-    files.map((key) => {
-      if (key === keyFile || key === HOST_KEY) return { key, path: key, mode: privateMode };
-      return SCRIPT_NAMES.some((script) => script === key) ? { key, path: key, mode: 0o755 } : { key, path: key };
-    });
+function liveVolume(name: string, privateMode: number, own: OwnFile[], plan: PodPlan): V1Volume {
+  const { job, id, scripts, heldScripts = [] } = plan;
   const hostsApart = hasManyHosts(job);
-  const perReplica = job.settings.keyScope === 'replica';
-  const shared = items([
-    ...(perReplica ? [] : clientKeyFiles(plan)),
-    ...[HOST_KEY, `${HOST_KEY}.pub`, ...SCRIPT_NAMES],
+  const files = [
+    ...[HOST_KEY, `${HOST_KEY}.pub`],
     ...DERIVED_FILES.filter((file) => !own.some(({ path }) => path === file) && !(hostsApart && file === 'hosts')),
     ...(job.settings.port === 'auto' ? [PORTS_FILE] : []),
-  ]);
-  // Files that are not secret are 0644: a 0600 client config stops every other user's ssh.
-  const defaultMode = 0o644;
-  if (!perReplica && !hostsApart && own.length === 0)
-    return { name, secret: { secretName: secretNameOf(job), defaultMode, items: shared } };
+  ];
+  const shared = [...itemsOf(files, privateMode), ...heldScripts.map((key) => ({ key, path: key }))];
+  const sources = [
+    ...withClientKey(shared, privateMode, plan),
+    ...(scripts ? [{ secret: { name: scripts } }] : []),
+    ...(hostsApart ? [{ secret: { name: hostsSecretName(job, id), items: itemsOf(['hosts'], PUBLIC) } }] : []),
+    { downwardAPI: { items: [podField('pod-uid', 'metadata.uid'), ...own.map(annotationField)] } },
+  ];
+  return { name, projected: { defaultMode: PROGRAM, sources } };
+}
 
-  const sources: V1VolumeProjection[] = [{ secret: { name: secretNameOf(job), items: shared } }];
-  if (perReplica && replica.task.hosts) {
-    const host = hostName(replica.task.hosts, replica.numbers ?? []);
-    sources.push({ secret: { name: replicaSecretName(host, id), items: items(clientKeyFiles(plan)) } });
-  }
-  if (hostsApart) sources.push({ secret: { name: hostsSecretName(job, id), items: items(['hosts']) } });
-  const fields = own.map(({ path, annotation }) => ({
-    path,
-    fieldRef: { apiVersion: 'v1', fieldPath: `metadata.annotations['${annotation}']` },
-  }));
-  if (fields.length > 0) sources.push({ downwardAPI: { items: fields } });
-  return { name, projected: { defaultMode, sources } };
+function fixedVolume(own: OwnFile[], plan: PodPlan): V1Volume {
+  const items = itemsOf(FIXED_IN_SECRET, PRIVATE);
+  const secrets = plan.job.settings.keyLifetime
+    ? [{ secret: { name: secretNameOf(plan.job), items } }]
+    : withClientKey(items, PRIVATE, plan);
+  const fields = own.filter(({ path }) => FIXED_IN_POD.includes(path)).map(annotationField);
+  const sources = [...secrets, { downwardAPI: { items: fields } }];
+  return { name: VOLUMES.fixed, projected: { defaultMode: PUBLIC, sources } };
+}
+
+/** These items of the job's Secret, and the client key, which is in that Secret or in the replica's own. */
+function withClientKey(items: V1KeyToPath[], privateMode: number, plan: PodPlan): V1VolumeProjection[] {
+  const { job, id, replica } = plan;
+  const key = itemsOf(clientKeyFiles(plan), privateMode);
+  if (job.settings.keyScope !== 'replica' || !replica.task.hosts)
+    return [{ secret: { name: secretNameOf(job), items: [...key, ...items] } }];
+  const host = hostName(replica.task.hosts, replica.numbers ?? []);
+  return [
+    { secret: { name: secretNameOf(job), items } },
+    { secret: { name: replicaSecretName(host, id), items: key } },
+  ];
+}
+
+function itemsOf(files: string[], privateMode: number): V1KeyToPath[] {
+  const isPrivate = (file: string): boolean => file === HOST_KEY || /^id_\w+$/.test(file);
+  return files.map((key) => ({ key, path: key, mode: isPrivate(key) ? privateMode : PUBLIC }));
+}
+
+function annotationField({ path, annotation }: OwnFile): V1DownwardAPIVolumeFile {
+  return podField(path, `metadata.annotations['${annotation}']`);
+}
+
+function podField(path: string, fieldPath: string): V1DownwardAPIVolumeFile {
+  return { path, mode: PUBLIC, fieldRef: { apiVersion: 'v1', fieldPath } };
 }

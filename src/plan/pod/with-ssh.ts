@@ -1,14 +1,19 @@
 import type { V1Container, V1Pod, V1PodSpec } from '@kubernetes/client-node';
+import { showsRun } from '../../jobs/commands.js';
 import { hostName } from '../../jobs/hosts.js';
+import { noteUnprepared } from '../../jobs/main-container.js';
 import { isReservedName } from '../../jobs/validate.js';
+import { STATE_DIR } from '../../ssh/paths.js';
 import { launcherVariables } from '../hostfile.js';
+import { replaceOperatorSsh } from '../operator-keys.js';
 import { jobLabels, variablesSecretName } from '../owned.js';
 import { portOf, subdomainOf } from '../peers.js';
+import { hostfileMounts } from './hostfile-mounts.js';
 import { mountsFor } from './mounts.js';
 import type { PodPlan } from './plan.js';
 import { mayBeUnprivileged, planPreparation } from './prepare.js';
 import { ownFiles } from './own-files.js';
-import { volumesFor } from './volumes.js';
+import { stateVolume, volumesFor } from './volumes.js';
 
 /**
  * The pod with its keys, names and variables. The webhook is called again after other webhooks have changed the pod,
@@ -28,11 +33,18 @@ export function withSsh(given: V1Pod, plan: PodPlan): V1Pod {
     plan.replica.task.containers.includes(name),
   );
   if (chosen.length === 0) return pod;
+  replaceOperatorSsh(spec, chosen, plan.replica.task);
   const preparation = planPreparation(pod, chosen, plan);
-  for (const container of chosen) {
-    const mounts = mountsFor(spec, container, preparation.directories.get(container), plan);
-    container.volumeMounts = [...(container.volumeMounts ?? []), ...mounts];
+  noteUnprepared(pod, preparation.unprepared);
+  for (const [index, container] of chosen.entries()) {
+    container.volumeMounts = [
+      ...(container.volumeMounts ?? []),
+      ...mountsFor(spec, container, preparation.directories.get(container), plan),
+      ...hostfileMounts(container, preparation.hostfileModel, plan),
+      { name: stateVolume(index), mountPath: STATE_DIR },
+    ];
     setVariables(container, plan);
+    keepLastWords(container, plan);
   }
   if (preparation.initContainers.length > 0) {
     spec.initContainers = [...preparation.initContainers, ...(spec.initContainers ?? [])];
@@ -85,6 +97,12 @@ function setVariables(container: V1Container, { job, id, replica }: PodPlan): vo
   for (const group of groups.filter((variables) => !Object.keys(variables).some(isSet))) {
     (container.env ??= []).push(...Object.entries(group).map(([name, value]) => ({ name, value })));
   }
+}
+
+/** `run` ends its log with the cause of a failure. The kubelet prefers a message that the container wrote itself. */
+function keepLastWords(container: V1Container, { cluster }: PodPlan): void {
+  if (cluster.terminationMessages !== false && showsRun(container))
+    container.terminationMessagePolicy = 'FallbackToLogsOnError';
 }
 
 const UNPRIVILEGED_PORTS = 'net.ipv4.ip_unprivileged_port_start';

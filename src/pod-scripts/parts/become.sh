@@ -1,30 +1,65 @@
-# shellcheck shell=sh
-# This part comes first: a script's own variables would overwrite those of the container that have the same names.
-jobssh_environment=$(export -p)
+# shellcheck shell=sh disable=SC2034
+# The one place where a command gets its surroundings, whichever way it is started.
+# An environment is held as shell text, one line for each variable, with every value quoted:
+#   export 'NAME=VALUE'
+#   set -- 'NAME=VALUE' "$@"    for a name that a shell cannot hold, such as my.setting or bash's BASH_FUNC_module%%
+# That text may overwrite any variable, so those that must outlive it start with jobssh_.
+jobssh_newline='
+'
+jobssh_before='' jobssh_after=''
+
+# Turns NAME=VALUE entries that end in NUL into lines, less those that describe one shell or one connection.
+# Inside this pipeline the byte 1 stands for a line break, so a value's own are put out of its way first.
+to_lines() (
+  export LC_ALL=C
+  mark=$(printf '\001')
+  passing='_|PWD|OLDPWD|SHLVL|SSH_(CLIENT|CONNECTION|TTY|ORIGINAL_COMMAND)'
+  special='BASHOPTS|BASH_VERSINFO|SHELLOPTS|E?UID|PPID|GROUPS|OPTIND|RANDOM|SECONDS|LINENO'
+  sed -e "s/'/'\\\\''/g" -e "s/$mark/'\"\$(printf \\\\\\\\001)\"'/g" | tr '\0\n' '\n\001' |
+    sed -E -e '/^[^=]+=/!d' -e "/^($passing)=/d" -e "s/$mark/'\"\$jobssh_newline\"'/g" \
+      -e "/^($special)=/b odd" -e '/^[A-Za-z_][A-Za-z0-9_]*=/!b odd' -e "s/.*/export '&'/" -e b \
+      -e ': odd' -e "s/.*/set -- '&' \"\$@\"/"
+) 2>/dev/null
+
+# What a process was started with. A script's own variables, and what its shell dropped, make no difference to this.
+environment_of() { to_lines <"/proc/$1/environ"; }
 
 # become 'NAME=VALUE...' DIRECTORY COMMAND [ARG...]: replaces a subshell with a command, which gets the environment that
-# the script started with, and these variables.
+# the script started with, what take_changes has taken, and these variables.
 become() {
-  set -- "$login_path" "$(odd_variables)" "$@"
-  command eval "$jobssh_environment" 2>/dev/null
+  jobssh_variables=$1 jobssh_directory=$2 jobssh_path=${login_path:-$container_path}
+  shift 2
+  jobssh_words=$# jobssh_program=$1
+  eval "$jobssh_before$(environment_of $$)" 2>/dev/null
   unset JOBSSH_INDEX
-  # shellcheck disable=SC2086,SC2163
-  export PATH="$1" $3
-  [ -z "$4" ] || cd "$4" 2>/dev/null || true
-  jobssh_odd=$2
-  shift 4
+  export PATH="$jobssh_path" JOBSSH_ENVIRONMENT=container
+  eval "$jobssh_after" 2>/dev/null
+  export_words "$jobssh_variables"
+  [ -z "$jobssh_directory" ] || cd "$jobssh_directory" 2>/dev/null || true
   # A shell has what it starts in the background ignore these signals, and dash cannot undo that.
   trap - INT QUIT
-  if [ "${1#*=}" != "$1" ] || [ ! -x /usr/bin/env ]; then exec "$@"; fi
-  set -f
-  IFS=$(printf '\n.') IFS=${IFS%.}
-  # shellcheck disable=SC2086
-  set -- $jobssh_odd "$@"
-  /usr/bin/env --default-signal=INT /bin/sh -c : 2>/dev/null || exec /usr/bin/env -- "$@"
-  exec /usr/bin/env --default-signal=INT,QUIT -- "$@"
+  jobssh_option=--default-signal=INT,QUIT
+  /usr/bin/env $jobssh_option /bin/sh -c : 2>/dev/null || jobssh_option=''
+  exec_command "$@"
 }
 
-# dash drops a variable whose name it cannot use itself, such as my.setting.
-odd_variables() {
-  tr '\0\n' '\n\1' <"/proc/$$/environ" | grep -a '^[A-Za-z0-9_]*[.-][A-Za-z0-9_.-]*=' | grep -av "$(printf '\001')"
-} 2>/dev/null
+# export_words 'NAME=VALUE...', whatever IFS the environment has brought.
+export_words() {
+  while [ -n "$1" ]; do
+    [ -z "${1%% *}" ] || export "${1%% *}"
+    case $1 in *' '*) set -- "${1#* }" ;; *) return 0 ;; esac
+  done
+}
+
+# exec_command [NAME=VALUE...] COMMAND [ARG...], where the command is jobssh_program and has jobssh_words words.
+# env would take a program with "=" in its name for a variable.
+exec_command() {
+  if [ $# -gt "$jobssh_words" ] || [ -n "${jobssh_option:-}" ]; then
+    for jobssh_env in /usr/bin/env /bin/env /etc/jobssh-toolkit/tools/env; do
+      case $jobssh_program in *=*) break ;; esac
+      [ ! -x "$jobssh_env" ] || exec "$jobssh_env" ${jobssh_option:+"$jobssh_option"} -- "$@"
+    done
+  fi
+  shift $(($# - jobssh_words))
+  exec "$@"
+}

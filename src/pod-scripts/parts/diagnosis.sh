@@ -6,7 +6,7 @@ UNLOCK="run /etc/jobssh/serve, or unlock it in the image with usermod -p '*', or
 # sshd with PAM takes no notice of the lock, and the toolkit's none at all.
 is_locked() {
   case " $(locked_accounts)" in *" $user "*) ;; *) return 1 ;; esac
-  find_sshd && [ "$sshd" != $toolkit/bin/sshd ] && ! "$sshd" -T -h $keys/ssh_host_ecdsa_key 2>/dev/null | grep -qx 'usepam yes'
+  find_sshd && [ "$sshd" != $toolkit/bin/sshd ] && ! "$sshd" -T -h $keys/ssh_host_ecdsa_key 2>/dev/null | grep -qix 'usepam yes'
 }
 
 diagnose() {
@@ -17,6 +17,10 @@ diagnose() {
   port=$(printf '%s\n' "$config" | sed -n 's/^port //p')
   case $errors in *"Bad owner or permissions"*)
     problem "wrong file modes" "$last" "let only its owner write to that file"
+    return
+    ;;
+  *'Shell "'*'" is not executable'*)
+    problem "wrong shell" "ssh runs its config's hook through SHELL, which is not a program's path" "start the pod with /etc/jobssh/run or serve, or set SHELL=/bin/sh"
     return
     ;;
   esac

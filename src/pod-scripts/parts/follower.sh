@@ -1,67 +1,166 @@
-# shellcheck shell=sh
-# run in every pod but the leader's.
+# shellcheck shell=sh disable=SC2034,SC2086
+# run in every pod but the leader's. While it has a link and no ranks to end, it only waits for its pipe.
+HEARTBEAT_SECONDS=5
+# Kubernetes takes 350 s to evict the pods of a lost node, and its Job controller then backs off for up to 600 s.
+LOST_LEADER_SECONDS=1200
+# A word PID,PIPE for each link.
+links='' last_link=- former='' begun=''
+last_words='. A leader that has succeeded is never made again, so this pod may have come too late.'
 
 follow() {
   say "serving; $leader runs the command"
-  read_clock
-  last_heard=$now seen=
-  while :; do
-    woken=
-    [ -z "$stopping" ] || stop_following
-    check_server
-    if { read -r order attempt session <"$state/order"; } 2>/dev/null; then obey; fi
-    check_on_leader
-    pause "$poll"
+  heard=$now join_at=$((now + 5))
+  until [ -n "$stopping" ] || [ "$verb" = 'done' ]; do
+    [ -z "$server_ended" ] || leave 1 "$SERVER_ENDED"
+    # The image's own sshd would not end a silent link.
+    if ! is_led || [ -e $state/run/other-sshd ]; then await_leader; fi
+    next_event
   done
+  if [ "$verb" = 'done' ]; then finish; else stop_following; fi
 }
 
-obey() {
-  if [ "$seen" != "$order $attempt" ]; then
-    seen="$order $attempt" obeyed=
-    case $order in
-      term) say "$leader is stopping; sending the ranks SIGTERM" ;;
-      failed) say "the attempt has failed; waiting ${patience}s for a retry (jobssh.dev/wait-timeout)" ;;
-      done) leave ;;
-    esac
+# Only the link that brought the last order counts. Others may have been cut with no word.
+is_led() { case $links in *" $last_link,"*) ;; *) return 1 ;; esac; }
+
+# Sets wait_for. A leader that has not failed by itself takes longer to be replaced.
+read_wait() {
+  read_settings
+  wait_for=$patience
+  if [ "${WAIT_IS_SET:-no}${JOBSSH_WAIT_SECONDS:-}" = no ] && [ -n "$verb" ] && [ "$verb ${haste:-}" != 'failed now' ]; then
+    wait_for=$((patience > LOST_LEADER_SECONDS ? patience : LOST_LEADER_SECONDS))
   fi
-  [ -z "$obeyed" ] || return 0
-  poll=0.2
-  if [ "$order" = term ]; then wind_down || return 0; else end_work || return 0; warned=; fi
-  obeyed=$seen poll=2
-  echo "$obeyed" >"$state/obeyed"
 }
 
-# The container's end would cut off the answer to the leader, so it waits until that login has been closed.
-leave() {
-  say "the command succeeded"
-  read_clock
-  deadline=$((now + 5))
-  while [ -e "/proc/$session" ] && [ "$now" -lt $deadline ]; do nap; read_clock; done
-  exit 0
+await_leader() {
+  read_wait
+  left=$((heard + wait_for + 1 - now))
+  [ $left -gt 0 ] || give_up
+  if [ -n "$is_last" ] && [ -z "$verb" ]; then
+    [ "$now" -lt $join_at ] || { if_possible join; join_at=$((now + 10)); }
+    left=$((join_at - now < left ? join_at - now : left))
+  fi
+  wake_in $((left * 100))
 }
 
-# Silence alone could be a broken branch of the tree, so the leader is asked before a running job is given up.
-check_on_leader() {
-  if { read -r heard <"$state/heard"; } 2>/dev/null && [ "$heard" -gt "$last_heard" ]; then last_heard=$heard; fi
-  read_clock
-  [ $((now - last_heard)) -ge "$patience" ] || return 0
-  for _ in 1 2 3; do
-    last_heard=$now
-    [ -z "$(order=ask attempt=- stand_ins=0 tried=1 && visit "$leader" | answered ok)" ] || return 0
-    pause 1
+# After a scale, the leader's hostfile lags by up to a minute. So the last host of a task tells it of them all.
+join() {
+  JOBSSH_WAIT_SECONDS=0 timeout 60 ssh -T -o ConnectTimeout=10 "$leader" "$live/link --join" <$live/hostfile >/dev/null 2>&1 3>&- &
+}
+
+give_up() {
+  verb=failed gave_up=yes
+  clear_work grace
+  carry_out
+  while [ -n "$goal" ] && [ "$now" -le $((clear_by + LEFTOVER_SECONDS)) ]; do next_event; done
+  leave 1 "no word from $leader for ${wait_for}s (jobssh.dev/wait-timeout); giving up$last_words"
+}
+
+heed() {
+  case ${1:-} in
+    attach) attach "$2" "$3" "$4" "$5" ;;
+    detach) detach "$2" ;;
+    order) shift && take_order "$@" ;;
+    record) shift && keep_record "$*" ;;
+    lost) if_possible end_logins "$2" "$3" "$4" ;;
+    end-hold) tell end-hold ;;
+  esac
+}
+
+# attach PID LEADER ADDRESS PIPE
+attach() {
+  links="$links $1,$4" address=$3
+  if [ "$2" = "$boss" ]; then
+    [ "$verb" != survey ] || tell_facts
+    report
+  fi
+}
+
+detach() {
+  others=''
+  for link in $links; do [ "${link%%,*}" = "$1" ] || others="$others $link"; done
+  links=$others
+  # A leader that was heard at its last heartbeat has been there until now.
+  [ $((now - heard)) -gt $((HEARTBEAT_SECONDS + 1)) ] || heard=$now
+}
+
+# take_order PID LEADER SERIAL VERB ARGUMENT...: a leader's name starts with the time of its start, and the latest wins.
+take_order() {
+  through=$1
+  shift
+  if [ "$1" != "$boss" ]; then
+    if is_superseded "$1"; then tell superseded "$1"; return; fi
+    change_leader "$1"
+  fi
+  shift
+  [ "$1" -lt "$boss_serial" ] || heard=$now last_link=$through
+  [ "$1" -gt "$boss_serial" ] || return 0
+  case $2 in
+    warn) say "$leader is stopping; sending the ranks SIGTERM" ;;
+    hold) say "the job is held; $leader's log says until when" ;;
+    failed) announce_failure "$@" ;;
+    done) say "the command succeeded" && forget_records ;;
+  esac
+  obey "$@"
+}
+
+# A leader that only seems older, by its node's clock, is obeyed once the last one has gone.
+is_superseded() {
+  if [ "$boss" = - ] || [ "${1%%.*}" -gt "${boss%%.*}" ]; then return 1; fi
+  is_among "$former" "$1" || { is_led && [ "${1%%.*}" -lt "${boss%%.*}" ]; }
+}
+
+announce_failure() {
+  verb=$2 haste=$3
+  shift 3
+  last_words=". Its last words: $*"
+  read_wait
+  say "the attempt has failed; waiting ${wait_for}s for a retry (jobssh.dev/wait-timeout)"
+}
+
+# A leader that vanished has left no record of its attempt.
+change_leader() {
+  if [ -n "$begun" ] && ! has_record $((starts - 1)); then
+    case $verb in warn | release) fate=stopped ;; *) fate=lost ;; esac
+    keep_record "$begun ended=$((heard + epoch)) status=- cause=$fate host=$leader next=again"
+  fi
+  former="$former $boss" boss=$1 boss_serial=0 obeyed=0 last_words=''
+  each_record tell record
+}
+
+# The container's end would cut the links through it, so it waits for the leader to close them.
+finish() {
+  read_settings
+  deadline=$((now + patience))
+  while is_led && [ -z "$stopping" ] && [ "$now" -lt $deadline ]; do
+    wake_in $((patience * 100))
+    next_event
   done
-  [ "$(cat "$state/heard" 2>/dev/null)" = "${heard:-}" ] && [ -z "$stopping" ] || return 0
-  say "no word from $leader for ${patience}s (jobssh.dev/wait-timeout); giving up"
-  end_work
-  exit 1
+  leave 0
 }
 
-# The kubelet kills the pod when its grace period is over, so there is no limit here.
+# The kubelet kills the pod when its grace period is over, so there is no limit here. If the leader is stopping too,
+# the shells wait for the ranks of all hosts: a launcher takes a shell's death for a reason to kill those.
 stop_following() {
   say "told to stop; waiting for the ranks to end"
-  true >"$state/stopping"
-  until wind_down; do nap; nap; done
-  let_output_drain
-  say "stopped"
-  exit "$stopping"
+  # With no goal, an order counts as carried out, and a leader that is stopping would not wait for these ranks.
+  case $verb in warn | release) goal=$verb ;; *) goal='' ;; esac
+  clear_by=''
+  report
+  until wind_down warn && ! { is_led && [ "$verb" = warn ]; } && wind_down release; do
+    wake_in 10
+    next_event
+  done
+  drain_output
+  leave "$stopping" stopped
+}
+
+# Gives the launcher's processes a moment to pass on the ranks' last lines. Then they are killed, before they can
+# report a status that run has withheld.
+drain_output() {
+  for _ in 1 2 3 4 5 6 7 8; do
+    find_work
+    if_possible sleep 0.1
+    [ -n "$work" ] || break
+  done
+  send KILL $work
 }

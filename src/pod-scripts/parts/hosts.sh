@@ -3,10 +3,10 @@
 
 # Sets hosts and count. They come from the hostfile, which every pod has.
 read_hosts() {
-  hosts='' count=0
-  while IFS=' :' read -r name _; do
-    hosts="$hosts $name" count=$((count + 1))
-  done <"$live/hostfile" || fail "cannot read $live/hostfile."
+  hosts=$(while IFS=' :' read -r name _; do printf ' %s' "$name"; done <"$live/hostfile") || fail "cannot read $live/hostfile."
+  # shellcheck disable=SC2086
+  set -- $hosts
+  count=$#
 }
 
 # Sets own_host. A pod has the file only where its host name is not its name in the job.
@@ -15,21 +15,21 @@ read_own_host() {
   own_host=${own_host%%.*}
 }
 
-# some_of NAME...: the first twenty, for a message.
-some_of() {
+# list_some NAME...: sets listed to the first twenty, for a message.
+list_some() {
   listed='' shown=0
   for name; do
     [ "$shown" -lt 20 ] || { listed="$listed and $(($# - shown)) more"; break; }
     listed="$listed $name" shown=$((shown + 1))
   done
-  printf %s "${listed# }"
+  listed=${listed# }
 }
 
-# without 'NAME...' NAME...: prints those of the names that are not in the first list.
+some_of() { list_some "$@" && printf %s "$listed"; }
+
+# without NAME HOST...: prints the other hosts.
 without() {
-  taken=" $1 "
+  left_out=$1
   shift
-  for name; do
-    case $taken in *" $name "*) ;; *) printf '%s ' "$name" ;; esac
-  done
+  for name; do [ "$name" = "$left_out" ] || printf '%s ' "$name"; done
 }

@@ -4,8 +4,13 @@
 # Sets image_settings. sshd itself follows the Include and Match lines, and prints each setting in one form.
 read_image_settings() {
   set -- -T -h $keys/ssh_host_ecdsa_key -C "user=$user,host=localhost,addr=127.0.0.1"
-  image_settings=$("$sshd" "$@" -f /etc/ssh/sshd_config 2>/dev/null || "$sshd" "$@" 2>/dev/null ||
-    "$sshd" "$@" -f /dev/null 2>/dev/null)
+  image_settings=$({ "$sshd" "$@" -f /etc/ssh/sshd_config || "$sshd" "$@" || "$sshd" "$@" -f /dev/null; } 2>/dev/null |
+    with_keywords_in_lower_case)
+}
+
+# OpenSSH 10.4 and later print them in mixed case. The line is held, its first word is changed, and the rest put back.
+with_keywords_in_lower_case() {
+  LC_ALL=C sed -e h -e 's/ .*//' -e 'y/ABCDEFGHIJKLMNOPQRSTUVWXYZ/abcdefghijklmnopqrstuvwxyz/' -e G -e 's/\n[^ ]*//'
 }
 
 # What it grants a session. Its restrictions could break a launcher, and its ways to log in are not the job's.

@@ -1,64 +1,85 @@
-# shellcheck shell=sh
-# The SetEnv lines (sshd 7.8 and later) that give a login the container's environment.
+# shellcheck shell=sh disable=SC2016
+# What serve does so that a login is the container: it writes the file that login reads, and has sshd start login.
 
-# The environment that this script started with, less values with line breaks, which a config cannot hold.
-container_variables() {
-  break_mark=$(printf '\001')
-  tr '\0\n\r' '\n\1\1' <"/proc/$$/environ" | LC_ALL=C sed -e '/^[A-Za-z_][A-Za-z0-9_]*=/!d' -e "/$break_mark/d"
-}
-
-# A namespace can have more service links than sshd allows variables.
-without_service_links() {
-  suffixes='SERVICE_(HOST|PORT[A-Z0-9_]*)|PORT_[0-9]+_(TC|UD|SCT)P[A-Z_]*'
-  LC_ALL=C sed -E -e '/^KUBERNETES_/b' -e "/^[A-Z0-9_]*_($suffixes)=/d" -e '/^[A-Z0-9_]*_PORT=(tc|ud|sct)p:/d'
-}
-
-# without_names PATTERN
-without_names() { LC_ALL=C sed -E "/^($1)=/d"; }
-
-# What the image's sshd_config sets and the container does not.
-image_variables() {
-  printf '%s\n' "$image_settings" | while read -r keyword pair; do
-    case $keyword:${pair%%=*} in setenv:[0-9]* | setenv:*[!A-Za-z0-9_]*) ;; setenv:?*)
-      eval "[ -n \"\${${pair%%=*}+set}\" ]" || printf '%s\n' "$pair"
-      ;;
-    esac
+open_held_dir() {
+  make_own_directory 711 "$held_dir" || exit 1
+  for old in "$held_dir"/[0-9]*; do
+    [ ! -e "$old" ] || is_held_by_a_live_serve "$old" || rm -f "$old"
   done
 }
 
-# /etc/profile resets PATH in an interactive login. After it, bash runs PROMPT_COMMAND and other shells read ENV.
-# shellcheck disable=SC2016
-path_variables() {
-  printf '%s\n' "PATH=$login_path" "JOBSSH_PATH=$login_path"
-  restore='[ -z "${JOBSSH_PATH-}" ] || case :$PATH: in *":$JOBSSH_PATH:"*) ;; *) PATH=$JOBSSH_PATH:$PATH ;; esac; unset JOBSSH_PATH'
-  [ -n "${PROMPT_COMMAND+set}" ] || printf '%s\n' "PROMPT_COMMAND=$restore"
-  # shellcheck disable=SC3067
-  [ -n "${ENV+set}" ] || ! { [ -O "$scratch" ] && printf '%s\n' "$restore" >"$scratch/path"; } || echo "ENV=$scratch/path"
+# hold_surroundings PREFIX sets held to a new file. With no prefix, others find it.
+hold_surroundings() {
+  read_start $$
+  held=$(mktemp "$held_dir/$1$started-$$.XXXXXX") || exit 1
+  # Six characters are all that busybox's mktemp fills in.
+  second=$(mktemp -u XXXXXX)$(mktemp -u XXXXXX)
+  {
+    printf '%s\0' "jobssh_directory=$PWD" "jobssh_umask=$(umask)" | to_lines | sed "s/^export '\\([a-z_]*\\)=/\\1='/"
+    environment_of $$ | LC_ALL=C sed -E "/^export '(PATH|JOBSSH_ENVIRONMENT)=/d"
+    printf '%s\0' "PATH=$login_path" JOBSSH_ENVIRONMENT=container | to_lines
+    keep_limits
+    [ "$uid" != 0 ] || keep_groups
+  } >"$held" || fail "cannot write to $held_dir."
+  [ "$uid" != 0 ] || chmod 644 "$held"
+  mv "$held" "$held$second" && held=$held$second
+}
+
+# A command from outside does not inherit the limits that an entrypoint has set. A soft limit is set twice, since it may
+# have to go down before the hard one, or up after it.
+# shellcheck disable=SC3045
+keep_limits() {
+  for resource in c l n s v; do
+    for kind in S H S; do printf 'ulimit -%s -%s ' $kind $resource && ulimit -$kind -$resource; done
+  done
+}
+
+# Root's sshd gives a login the groups of /etc/group in place of the pod's. Prints what login needs to undo that.
+keep_groups() {
+  groups=$(id -G) && listed=$(id -G "$user") || return 0
+  [ "$groups" != "$listed" ] || return 0
+  gid=${groups%% *}
+  for chroot in /usr/sbin/chroot /usr/bin/chroot; do
+    set -- "--userspec=+0:+$gid" "--groups=+$(echo "$groups" | sed 's/ /,+/g')"
+    if "$chroot" "$@" --skip-chdir / /bin/sh -c : 2>/dev/null; then
+      echo "jobssh_chroot=$chroot jobssh_userspec=$1 jobssh_groups=$2"
+      return 0
+    fi
+  done
+  # busybox has no program for it, so the container's own /etc/group gains them.
+  for group in $groups; do
+    case " $listed " in *" $group "*) continue ;; esac
+    { echo "jobssh$group:x:$group:$user" >>/etc/group; } 2>/dev/null ||
+      say "logins will lack the group $group, since /etc/group is read-only and this image has no GNU chroot. Install coreutils, or set a non-root runAsUser."
+  done
+}
+
+# What the image's sshd_config sets. The container's own value wins, since login sets it afterwards.
+image_variables() {
+  printf '%s\n' "$image_settings" | sed -n -E 's/^setenv ([A-Za-z_][A-Za-z0-9_]*=)/\1/p'
+}
+
+# sshd starts login through the user's shell, which must not read its start-up files yet. bash reads none where it is
+# not the first shell, and the others find none. sshd starts a session in the true home all the same.
+session_variables() {
+  printf '%s\n' "jobssh_held=$held" SHLVL=1
+  while IFS=: read -r name _ _ _ _ _ shell; do
+    case $name:$shell in "$user":*zsh | "$user":*csh | "$user":*fish) echo "HOME=$live" ;; esac
+  done </etc/passwd
+  image_variables
 }
 
 # Turns lines of NAME=VALUE into one setting.
 to_setting() {
-  LC_ALL=C sed -e "$quote" -e 's/.*/ "&"/' | head -n 900 | tr -d '\n' | sed 's/^./SetEnv &/'
+  LC_ALL=C sed -e "$1" -e 's/.*/ "&"/' | head -n 900 | tr -d '\n' | sed 's/^./SetEnv &/'
   echo
 }
 
-environment_settings() {
-  if accepts 'SetEnv "A=\" b #"'; then quote='s/["\\]/\\&/g'
-  elif accepts 'SetEnv A=b'; then quote='/["\\#]/d'
-  else
-    say "this sshd is older than 7.8, so logins do not get the container's environment."
-    return 0
+# login_settings [--outside]. Before 7.8 sshd has no SetEnv, and login then looks for the file itself.
+login_settings() {
+  echo "ForceCommand exec $live/login${1:+ $1}"
+  [ "${STARTUP_FILES:-read}" = read ] || echo 'PermitUserRC no'
+  if accepts 'SetEnv "A=\" b #"'; then session_variables | to_setting 's/["\\]/\\&/g'
+  elif accepts 'SetEnv A=b'; then session_variables | to_setting '/["\\#]/d'
   fi
-  variables=$(
-    path_variables
-    container_variables | without_service_links |
-      without_names 'PATH|JOBSSH_PATH|USER|LOGNAME|SHELL|PWD|OLDPWD|SHLVL|TERM|_|SSH_[A-Z_]*'
-    image_variables
-  )
-  # Only root's sshd lets other users in, and they keep their own homes.
-  if [ "$uid" = 0 ]; then
-    printf '%s\n' "$variables" | without_names HOME | to_setting
-    echo "Match User $user"
-  fi
-  printf '%s\n' "$variables" | to_setting
 }

@@ -2,12 +2,11 @@
 # What this user has just learned about its peers. A note is an empty file in the directory of a two-second slot, and
 # counts in that slot and the next. Where notes cannot be written, logins only take longer.
 read_uid
-read -r notes </proc/sys/kernel/hostname
-notes=/dev/shm/jobssh-notes-$uid-$notes
+notes=/etc/jobssh-state/notes-$uid
 
 is_noted() { [ -e "$notes/$((now / 2))/$1" ] || [ -e "$notes/$((now / 2 - 1))/$1" ]; }
 
-# Sets slot to the present slot's directory. Other users share /dev/shm, so it must be our own.
+# Sets slot to the present slot's directory. Other users share the volume, so it must be our own.
 # shellcheck disable=SC3067
 open_slot() {
   slot=$notes/$((now / 2))

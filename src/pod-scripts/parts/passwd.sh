@@ -5,6 +5,8 @@
 make_passwd() {
   user_home='' passwd_differs='' added_account='' has_nobody=''
   [ ! -r /etc/passwd ] || while IFS=: read -r name password id group comment dir shell || [ -n "$name" ]; do
+    # CRI-O has added this line for a uid that the image lacks.
+    [ "$name:$comment:$shell" != "$uid:$uid user:/sbin/nologin" ] || continue
     if [ "$id" = "$uid" ] && [ -z "$user_home" ]; then
       mend_account
     elif [ "$uid" = 0 ] && [ "$ssh_dir" = "$dir/.ssh" ]; then

@@ -24,6 +24,12 @@ place() {
   is_in_volume "$2" || is_in_volume "$real" || any_mount is_above "$2" || ln -s "$2" "$out/places/$1"
 }
 
+# crun follows a link only to a directory that exists, and makes one only for a file. So a file goes first.
+place_directory() {
+  place "$1" "$2"
+  [ ! -L "$out/places/$1" ] || [ -d "$2" ] || ln -s "$2/.jobssh" "$out/places/in-${1##*/}"
+}
+
 # on_path PATH PROGRAM prints where it is. busybox's `command -v` would answer for its own applets.
 on_path() (
   IFS=:
@@ -50,10 +56,24 @@ program_directory() (
 place_programs() {
   bin=$(program_directory)
   mkdir "$out/bin"
-  for program in ssh scp sftp ssh-keygen pdsh; do
+  for program in ssh scp sftp ssh-keygen pdsh rsync; do
     target=$(on_path /usr/local/bin:/usr/bin:/bin $program) || target=$toolkit/bin/$program
     printf '%s\n' "#!$toolkit/tools/sh" "exec $target \"\$@\"" >"$out/bin/$program"
     chmod 755 "$out/bin/$program"
     on_path "$container_path" $program >/dev/null || [ -z "$bin" ] || place $program "$bin/$program"
+  done
+  place_stand_ins
+}
+
+# Where the image's ssh cannot work, a stand-in goes before it. run and serve see to what an entrypoint brings about.
+place_stand_ins() {
+  find_ssh_faults "$container_path"
+  [ -n "$ssh_complaint$shell_fault" ] && [ -n "$bin" ] || return 0
+  case :${container_path%%"${image_ssh%/*}"*} in *":$bin:"*) ;; *) [ -z "$image_ssh" ] || return 0 ;; esac
+  working=${image_ssh:-$(on_path /usr/local/bin:/usr/bin:/bin ssh)} || working=$toolkit/bin/ssh
+  [ -z "$ssh_complaint" ] || working=$toolkit/bin/ssh
+  write_stand_ins "$out/bin" "$working"
+  for program in ssh scp sftp; do
+    [ -L "$out/places/$program" ] || [ -e "$bin/$program" ] || place $program "$bin/$program"
   done
 }

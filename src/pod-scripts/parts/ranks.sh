@@ -1,114 +1,106 @@
-# shellcheck shell=sh
-# Finds and ends what the command and the logins have started in this container.
-LEFTOVER_SECONDS=10
+# shellcheck shell=sh disable=SC2034,SC2086
+# Ends ranks so that they can save their work. The topmost program gets one SIGTERM and its children get none. The
+# shells above it are paused meanwhile, so that no script goes on as if its rank had finished, and get theirs afterwards.
 
-# having FILE GREP_ARGUMENT...: prints the ids of the processes whose file under /proc matches.
-having() {
-  file=$1
-  shift
-  # shellcheck disable=SC2013
-  for match in $(grep -lsF "$@" /proc/[0-9]*/"$file"); do
-    match=${match#/proc/}
-    printf '%s ' "${match%/*}"
+# find_ranks 'PID...' [pause]: looks at those processes and what is below them. Sets ranks; waves, the lists of those
+# that get SIGTERM later, innermost first and with commas in them; filters; and under_daemon, a child of each MPI daemon.
+find_ranks() {
+  ranks='' waves='' filters='' under_daemon='' generation=$1 plumbing=''
+  while [ -n "$generation$plumbing" ]; do
+    sort_generation
+    [ -z "${2:-}" ] || send STOP $shells
+    [ -z "$wave" ] || waves="${wave#,} $waves"
+    # A shell that is paused starts nothing more, so this scan has all its children.
+    scan_processes
+    for daemon in $daemons; do
+      find_children "$daemon"
+      under_daemon="$under_daemon ${children##* }"
+    done
+    find_children "$ours" && plumbing=$children
+    find_children "$carriers $shells" && generation=$children
   done
 }
 
-# A program that has cleared its environment and left its parent. What `kubectl exec` starts keeps the container's.
-# shellcheck disable=SC3013,SC2154
-is_stray() {
-  eval "parent=\$parent_$1 session=\$session_$1 born=\$born_$1 own_session=\$session_$$ served=\${born_$server:-0}"
-  [ "$parent" = 1 ] && [ "$session" != "$own_session" ] && [ "$born" -gt "$served" ] &&
-    { [ $$ = 1 ] || [ "/proc/$1/root" -ef / ]; } && ! grep -qs KUBERNETES_SERVICE_HOST= "/proc/$1/environ"
-}
-
-# Prints PID:NAME for each process of the work. sshd and the logins that carry run's own orders are no part of it.
-work() (
-  scan_processes
-  roots="$server ${command:-} $(having environ -e "JOBSSH_RUN=$state")"
-  orders=$(having cmdline -e "$state/" -e --jobssh-order)
-  for pid in $pids; do
-    if is_stray "$pid"; then roots="$roots $pid"; fi
+# Sorts one generation into ranks, shells, carriers, daemons, ours and this generation's wave.
+sort_generation() {
+  shells='' carriers='' daemons='' ours='' wave='' working=''
+  for pid in $plumbing; do
+    classify "$pid" || continue
+    if [ "$role" = carrier ] || [ -e "$state/rank-$pid" ]; then generation="$generation $pid"; else ours="$ours $pid"; fi
   done
-  for pid in $pids; do
-    eval "name=\$name_$pid"
-    case $pid:$name in "$server":* | *:sshd | *:sshd-*) continue ;; esac
-    if is_under "$roots" "$pid" && ! is_under "$orders" "$pid" && [ -e "/proc/$pid" ]; then
-      printf '%s\n' "$pid:${name%%[!A-Za-z0-9_.-]*}"
+  for pid in $generation; do
+    classify_work "$pid" || continue
+    case $role in
+      ours) ours="$ours $pid" ;;
+      carrier) carriers="$carriers $pid" ;;
+    esac
+    ! is_among "$MPI_DAEMONS" "$process_name" || daemons="$daemons $pid"
+    if [ "$role" = filter ]; then filters="$filters $pid"; else working="$working $pid"; fi
+  done
+  for pid in $working; do
+    classify "$pid" || continue
+    case $role in ours | carrier) continue ;; esac
+    # Like a filter, it carries a rank's output. If it does not end with its input, it is signalled after that rank.
+    if is_fed_by "$working" "$pid"; then wave=$wave,$pid
+    elif [ "$role" = shell ]; then
+      shells="$shells $pid" wave=$wave,$pid
+      # A filter that writes to a paused shell could never finish.
+      ! is_fed_by "$filters" "$pid" || filters=''
+    else ranks="$ranks $pid"
     fi
   done
-)
-
-# A launcher and its daemons answer SIGTERM by killing their ranks within seconds. They, and the filters of a pipeline,
-# carry the ranks' output.
-ranks() {
-  launchers=" $(having cmdline -e deepspeed.launcher. -e torch.distributed.run -e torch.distributed.launch)"
-  for process in $(work); do
-    case $launchers in *" ${process%:*} "*) continue ;; esac
-    case ${process#*:} in
-      mpirun* | mpiexec* | orterun | orted | prterun | prte | prted | hydra_* | pmi_proxy) ;;
-      deepspeed | horovodrun | torchrun | pt_elastic | accelerate | pdsh | ssh | each | serve | before-login) ;;
-      tee | cat | grep | sed | awk | [gm]awk | ts | logger) ;;
-      *) printf '%s ' "${process%:*}" ;;
-    esac
-  done
 }
 
-# wrappers PID...: prints those that have children and no handler for SIGTERM, such as `bash train.sh`.
-wrappers() (
-  scan_processes
-  parents=' '
-  for pid in $pids; do eval "parents=\$parents\$parent_$pid' '"; done
+# As classify, but it fails for the logins that carry run's orders, which are no part of the work.
+classify_work() { classify "$1" && ! is_among "${link_sessions:-}" "$process_session"; }
+
+# warn PID...: one SIGTERM each, also if `each` and `run` both end them. A second could cut a handler short.
+warn() {
+  awaited=$*
   for pid; do
-    # The mask may have more bits than the shell's numbers, but those of its last sixteen digits are enough for bit 14.
-    eval "caught=\${caught_$pid:-0}"
-    [ ${#caught} -le 16 ] || caught=1${caught#"${caught%????????????????}"}
-    case $parents in *" $pid "*) [ $((caught & 16384)) != 0 ] || printf '%s ' "$pid" ;; esac
+    read_process "$pid" || continue
+    terminate_once
+    send CONT "$pid"
   done
-)
-
-# send SIGNAL PID[:NAME]...
-send() {
-  signal=$1
-  shift
-  for process; do kill -s "$signal" "${process%:*}" 2>/dev/null; done
 }
 
-# Call it until it succeeds, which it does when no rank is left. Each gets one SIGTERM, since a second could cut its
-# handler short. A wrapper gets its own only afterwards: a launcher takes a wrapper's death for that of its rank.
-# shellcheck disable=SC2086
-wind_down() {
-  left=$(ranks)
-  [ -n "$left" ] || return 0
-  for pid in $warned; do
-    case " $left" in *" $pid "*) return 1 ;; esac
+# For the process that was read last.
+terminate_once() {
+  [ -e "$state/warned-$process_id-$process_born" ] || send TERM "$process_id"
+  { true >"$state/warned-$process_id-$process_born"; } 2>/dev/null
+}
+
+# Open MPI wakes the processes of a job that it aborts. So a shell that has come to a halt gets its SIGTERM at once, and
+# the kernel holds it until the shell is woken, by whomever.
+warn_paused() {
+  IFS=', '
+  set -- $waves
+  unset IFS
+  for pid; do
+    if read_process "$pid" && [ "$process_state" = T ]; then terminate_once; fi
   done
-  if [ -n "$warned" ]; then warned=$left; else warned=$(without "$(wrappers $left)" $left); fi
-  warned=${warned:-$left}
-  send TERM $warned
+}
+
+# Whether a filter whose input has ended is still at work, as xz is on a checkpoint that a rank has just written.
+# shellcheck disable=SC3013
+is_any_flushing() {
+  for filter in $filters; do
+    { read_process "$filter" && has_own_pipe "$filter" 0; } || continue
+    for descriptor in /proc/[0-9]*/fd/*; do
+      case $descriptor in */fd/0) ;; *) [ ! "$descriptor" -ef "/proc/$filter/fd/0" ] || continue 2 ;; esac
+    done
+    return 0
+  done
   return 1
 }
 
-# Gives the launcher's processes a moment to pass on the ranks' last lines.
-let_output_drain() {
-  for _ in 1 2 3 4 5 6 7 8 9 10; do
-    [ -n "$(work)" ] || break
-    nap
-  done
-  nap
-}
-
-# SIGTERM, and SIGKILL for what outlasts it. It fails if the pod is told to stop first, or a process cannot be ended.
-# shellcheck disable=SC2086
-end_work() {
-  left=$(work)
-  [ -n "$left" ] || return 0
-  say "ending what the last attempt left running: $(some_of $left)"
-  send TERM $left
-  read_clock
-  kill_at=$((now + LEFTOVER_SECONDS))
-  while nap; left=$(work); [ -n "$left" ]; do
-    read_clock
-    [ -z "$stopping" ] && [ "$now" -lt $((kill_at + LEFTOVER_SECONDS)) ] || return 1
-    [ "$now" -lt $kill_at ] || send KILL $left
-  done
+# Signals the next wave, or fails if there is none.
+warn_next_wave() {
+  set -- $waves
+  [ $# -gt 0 ] || return
+  waves=${waves#*"$1" }
+  IFS=,
+  set -- $1
+  unset IFS
+  warn "$@"
 }

@@ -22,6 +22,6 @@ reach_group() {
   until visit "$@"; do
     shift
     tried=$((tried + 1))
-    [ $# -gt 0 ] && [ $tried -le "$stand_ins" ] || return 0
+    [ $# -gt 0 ] && [ $tried -le "${stand_ins:-0}" ] || return 0
   done
 }

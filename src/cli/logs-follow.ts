@@ -1,0 +1,141 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { V1Pod } from '@kubernetes/client-node';
+import { causeLine } from '../inspect/attempt-lines.js';
+import { jobFailure } from '../inspect/attempt-problems.js';
+import { attemptsOf } from '../inspect/attempts.js';
+import { Unavailable } from '../inspect/errors.js';
+import { withHistory } from '../inspect/history.js';
+import { leaderPods } from '../inspect/leader.js';
+import { sourcesIn, type Source } from '../inspect/leader-log.js';
+import { LogRelay } from '../inspect/log-relay.js';
+import { lookAt, type Look } from '../inspect/look.js';
+import { outlookOf, type Outlook } from '../inspect/outlook.js';
+import { isLive } from '../inspect/pods.js';
+import { ApiError, ConnectionError } from '../kube/errors.js';
+import { LogsOutput } from './logs-output.js';
+import type { Session } from './session.js';
+
+const OUTAGE_MS = 600_000;
+/** An operator deletes a failed job's pods in this time, if it ever does. */
+const CLEAN_UP_MS = 5000;
+/** Every failure passes through these, so they are told only if they last. */
+const PASSING = ['leader-ended', 'pod-deleting', 'pod-failed'];
+/** A fault can hide for a moment, as while a container is tried again. */
+const RELAPSE_MS = 30_000;
+
+/** Looks at a job again and again, beside the relay that prints its leader's log. */
+export class Follower {
+  private readonly output = new LogsOutput();
+  private readonly end = new AbortController();
+  private readonly signal: AbortSignal;
+  private readonly relay: LogRelay;
+  /** As each was last seen. An operator may delete a failed job's pods at once. */
+  private readonly leaders = new Map<string | undefined, V1Pod>();
+  /** With a ttlSecondsAfterFinished of 0, a job can fail and be deleted between two looks. */
+  private leaderStatus?: number;
+  /** From one look to the next. */
+  private lapMs = 0;
+  /** When each thing that it waits for was first and last seen. */
+  private readonly waits = new Map<string, { since: number; seen: number }>();
+
+  constructor(
+    private readonly session: Session,
+    private look: Look,
+    signal?: AbortSignal,
+  ) {
+    this.signal = AbortSignal.any([this.end.signal, ...(signal ? [signal] : [])]);
+    this.relay = new LogRelay(session.api, this.output, this.signal);
+  }
+
+  async toTheEnd(): Promise<number> {
+    try {
+      for (;;) {
+        const { job, facts, deleted } = this.look;
+        const outlook = outlookOf(job, facts, new Date());
+        const sources = sourcesIn(leaderPods(job, facts.pods ?? []), new Date());
+        this.remember(leaderPods(job, facts.pods ?? []));
+        const running = await this.relay.advance(sources);
+        if (!deleted) this.leaderStatus = outlook.is === 'running' ? undefined : outlook.status;
+        const isOver = outlook.is === 'over' || deleted;
+        if (isOver && !this.relay.isBehind && (!running || this.outlivesJob(running)))
+          return await this.verdict(outlook);
+        if (outlook.is === 'running' && running) this.output.started.add(running.id);
+        if (outlook.is === 'waiting' && !deleted) this.waitFor(outlook, running);
+        const paused = performance.now();
+        await this.relay.pause(this.intervalMs(outlook));
+        await this.lookAgain();
+        this.lapMs = performance.now() - paused;
+      }
+    } catch (error) {
+      this.signal.throwIfAborted();
+      throw error;
+    } finally {
+      this.end.abort();
+    }
+  }
+
+  private remember(leaders: V1Pod[]): void {
+    for (const pod of leaders) this.leaders.set(pod.metadata?.uid, pod);
+  }
+
+  private outlivesJob({ pod }: Source): boolean {
+    return !pod.metadata?.deletionTimestamp && this.waitedMs('clean-up') > CLEAN_UP_MS;
+  }
+
+  private waitedMs(code: string): number {
+    const now = performance.now();
+    const last = this.waits.get(code);
+    const since = last && now - last.seen < RELAPSE_MS + this.lapMs ? last.since : now;
+    this.waits.set(code, { since, seen: now });
+    return now - since;
+  }
+
+  private waitFor({ what, patience }: Outlook & { is: 'waiting' }, running: Source | undefined): void {
+    const waited = this.waitedMs(what.code);
+    const quiet = PASSING.includes(what.code) ? CLEAN_UP_MS : 0;
+    if (waited >= quiet && this.waitedMs(`said ${what.code}`) === 0) this.output.note(`waiting: ${what.problem}`);
+    // A command that has started may outlive a host, and `run` has its own time-out for that host's return.
+    if (waited < patience * 1000 || (running && this.output.started.has(running.id))) return;
+    throw new Unavailable(`the job cannot start: ${what.problem}${what.fix ? `. Fix: ${what.fix}.` : ''}`);
+  }
+
+  /** A log's end cuts the pause short. A large job is costly to list, and a queue can take days. */
+  private intervalMs(outlook: Outlook): number {
+    const wait = outlook.is === 'waiting' ? this.waits.get(outlook.what.code) : undefined;
+    const base = outlook.is === 'running' ? 5000 : Math.min(500 + (wait ? wait.seen - wait.since : 0) / 20, 10_000);
+    return Math.max(base, (this.look.facts.pods?.length ?? 0) * 10);
+  }
+
+  private async lookAgain(): Promise<void> {
+    for (;;) {
+      try {
+        this.look = await lookAt(this.session.api, this.look.facts);
+        this.waits.delete('outage');
+        return;
+      } catch (error) {
+        const mayPass = error instanceof ConnectionError || (error instanceof ApiError && error.code >= 429);
+        const waited = this.waitedMs('outage');
+        if (!mayPass || waited > OUTAGE_MS) throw error;
+        if (waited === 0) this.output.note(`trying again: ${error.message}`);
+        await sleep(1000, undefined, { signal: this.signal });
+      }
+    }
+  }
+
+  private async verdict(outlook: Outlook): Promise<number> {
+    if (outlook.is === 'over' && outlook.succeeded) return 0;
+    const { job } = this.look;
+    if (outlook.is !== 'over' && !this.leaderStatus)
+      throw new Unavailable(`${job.kind.id}/${job.name} was deleted before it had ended`);
+    const facts = await withHistory(this.session, job, { ...this.look.facts, records: this.output.records });
+    const present = new Set(facts.pods?.map(({ metadata }) => metadata?.uid));
+    const gone = [...this.leaders].flatMap(([uid, pod]) => (present.has(uid) || isLive(pod) ? [] : pod));
+    const attempts = attemptsOf(job, { ...facts, pods: [...gone, ...(facts.pods ?? [])] });
+    const last = attempts.at(-1);
+    const problem = jobFailure(job, facts, attempts)?.problem;
+    this.output.note(
+      problem ?? `the job has not come back${last ? `; attempt ${last.attempt}: ${causeLine(last)}` : ''}`,
+    );
+    return last?.status || this.leaderStatus || (outlook.is === 'over' && outlook.status) || 1;
+  }
+}

@@ -1,0 +1,111 @@
+import type { CoreV1Event, V1ContainerStateTerminated, V1Pod } from '@kubernetes/client-node';
+import type { Job } from '../jobs/job.js';
+import type { Wire } from '../kube/resources.js';
+import { commandContainer, commandStatus, hostOf } from './leader.js';
+import { faultOf } from './pod-fault.js';
+import { isLive, timeOf, timeOfEvent } from './pods.js';
+import { inline } from './problem.js';
+
+export type Event = Wire<CoreV1Event>;
+
+/** What Kubernetes knows of how one of a job's containers ended. Times are in milliseconds. */
+export interface Ending {
+  host: string;
+  began?: number;
+  at: number;
+  /** `removed` is by the job's own operator, and so follows from something else. `deleted` may have been an eviction. */
+  cause:
+    | ('done' | 'failed' | 'memory' | 'unhealthy' | 'not-started')
+    | ('evicted' | 'preempted' | 'node-lost' | 'deleted' | 'removed');
+  detail?: string;
+  status?: number;
+  memoryLimit?: string;
+  /** How often the container had been started before. */
+  restarts?: number;
+}
+
+/** The reasons of a pod's DisruptionTarget condition, of its status, and of its Events. */
+export const DISRUPTIONS: Partial<Record<string, Ending['cause']>> = {
+  EvictionByEvictionAPI: 'evicted',
+  TerminationByKubelet: 'evicted',
+  DeletionByTaintManager: 'evicted',
+  TaintManagerEviction: 'evicted',
+  Evicted: 'evicted',
+  PreemptionByScheduler: 'preempted',
+  Preempted: 'preempted',
+  Preempting: 'preempted',
+  DeletionByPodGC: 'node-lost',
+  NodeLost: 'node-lost',
+};
+
+/** The node stopped answering, and its kubelet has said nothing of the pod since. `events` are the pod's, in order. */
+export function hasLostNode(events: Event[]): boolean {
+  const isOfKubelet = ({ source }: Event): boolean => source?.component === 'kubelet';
+  return events.findLast((event) => event.reason === 'NodeNotReady' || isOfKubelet(event))?.reason === 'NodeNotReady';
+}
+
+export function memoryLimitOf(pod: V1Pod): string | undefined {
+  return commandContainer(pod)?.resources?.limits?.memory ?? pod.spec?.resources?.limits?.memory;
+}
+
+/** A pod shows its container's last two runs at most. */
+export function endingsOfPod(job: Job, pod: V1Pod, events: Event[]): Ending[] {
+  const host = hostOf(job, pod);
+  if (host === undefined) return [];
+  const { state, lastState, restartCount = 0 } = commandStatus(pod) ?? {};
+  const [earlier, last] = [lastState?.terminated, state?.terminated].map(
+    (end) => end && exitOf(host, pod, end, events),
+  );
+  const stop = isLive(pod) ? undefined : stopOf(pod, events);
+  const began = timeOf(state?.running?.startedAt) ?? last?.began;
+  // A container that had ended before its pod was told to go did so by itself.
+  const final = stop && !(last && (last.cause === 'done' || last.at < stop.at)) && { ...last, host, began, ...stop };
+  const latest = final || last || neverStarted(host, pod);
+  return [
+    ...(earlier ? [{ ...earlier, restarts: restartCount - (state?.waiting ? 0 : 1) }] : []),
+    ...(latest ? [{ ...latest, restarts: restartCount }] : []),
+  ];
+}
+
+function exitOf(host: string, pod: V1Pod, end: V1ContainerStateTerminated, events: Event[]): Ending | undefined {
+  const [began, at, status] = [timeOf(end.startedAt), timeOf(end.finishedAt), end.exitCode];
+  if (at === undefined || end.reason === 'StartError') return undefined;
+  const ending = { host, began, at, status };
+  if (status === 0) return { ...ending, cause: 'done' };
+  if (end.reason === 'OOMKilled') return { ...ending, cause: 'memory', memoryLimit: memoryLimitOf(pod) };
+  const probe = events.findLast((event) => {
+    const isInRun = timeOfEvent(event) >= (began ?? 0) && timeOfEvent(event) <= at;
+    return isInRun && event.reason === 'Killing' && /failed \w+ probe/.test(event.message ?? '');
+  });
+  return probe
+    ? { ...ending, cause: 'unhealthy', detail: inline(probe.message ?? '') }
+    : { ...ending, cause: 'failed' };
+}
+
+function stopOf(pod: V1Pod, events: Event[]): Pick<Ending, 'at' | 'cause' | 'detail'> | undefined {
+  const { metadata, status } = pod;
+  const condition = status?.conditions?.find(({ type, status }) => type === 'DisruptionTarget' && status === 'True');
+  const deadline = timeOf(metadata?.deletionTimestamp);
+  const deleted = deadline && deadline - (metadata?.deletionGracePeriodSeconds ?? 0) * 1000;
+  const at = timeOf(condition?.lastTransitionTime) ?? deleted ?? lastChangeOf(pod);
+  const cause = DISRUPTIONS[status?.reason ?? ''] ?? DISRUPTIONS[condition?.reason ?? ''];
+  if ((cause || deleted) && hasLostNode(events)) return { at, cause: 'node-lost', detail: pod.spec?.nodeName };
+  if (cause === 'node-lost') return { at, cause, detail: pod.spec?.nodeName };
+  if (cause) return { at, cause, detail: status?.message && inline(status.message) };
+  return deleted ? { at, cause: 'deleted' } : undefined;
+}
+
+function neverStarted(host: string, pod: V1Pod): Ending | undefined {
+  if (pod.status?.phase !== 'Failed') return undefined;
+  return {
+    host,
+    at: lastChangeOf(pod),
+    cause: 'not-started',
+    detail: faultOf(pod)?.cause.replace(/^has failed \((.*)\)$/, '$1'),
+  };
+}
+
+function lastChangeOf({ metadata, status }: V1Pod): number {
+  const times = [metadata?.creationTimestamp, ...(status?.conditions ?? []).map((each) => each.lastTransitionTime)];
+  return Math.max(...times.map((time) => timeOf(time) ?? 0));
+}

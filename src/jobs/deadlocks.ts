@@ -1,0 +1,26 @@
+import type { Job } from './job.js';
+import type { TaskSpec } from './kind.js';
+import { showsLauncher } from './launcher-commands.js';
+import { commandLine } from './main-container.js';
+import type { Problem } from './refusal.js';
+import { probedPort, type Container } from './schema.js';
+
+function awaitsPeers(container: Container): boolean {
+  return /\/etc\/jobssh\/(run|wait|each)/.test(commandLine(container)) || showsLauncher(container);
+}
+
+/** A task that must be ready before the other pods are made, while its command waits for those pods. */
+export function deadlocksIn({ settings }: Job, tasks: TaskSpec[]): Problem[] {
+  // Only a probe of the SSH port passes before the command has started.
+  const needsCommand = (container: Container): boolean =>
+    [container.readinessProbe, container.startupProbe].some(
+      (probe) => probe && probedPort(container, probe) !== settings.port,
+    );
+  return tasks
+    .filter(({ readyFirst, template }) => readyFirst && template.spec.containers.filter(awaitsPeers).some(needsCommand))
+    .map(({ name, readyFirst }) => ({
+      problem: `task ${name} waits for pods that are made only once it is ready, which is a deadlock if its probe needs its command`,
+      fix: `${readyFirst}, or probe the SSH port`,
+      code: 'start-deadlock',
+    }));
+}

@@ -1,0 +1,58 @@
+import type { V1Container, V1Pod } from '@kubernetes/client-node';
+import { LIVE_DIR } from '../ssh/paths.js';
+import { UNPREPARED_ANNOTATION } from './labels.js';
+
+/** What is read of a container, whether it is a template's or a pod's. */
+export interface Commanded {
+  name: string;
+  command?: unknown[] | null;
+  args?: unknown[] | null;
+}
+
+interface PodLike<Container> {
+  metadata?: { annotations?: Record<string, string> | null } | null;
+  spec?: { containers: Container[] };
+}
+
+export function commandLine({ command, args }: Commanded): string {
+  return [...(command ?? []), ...(args ?? [])].join(' ');
+}
+
+export function defaultContainerName({ metadata }: PodLike<unknown>): string | undefined {
+  return metadata?.annotations?.['kubectl.kubernetes.io/default-container'];
+}
+
+/** The container that does a pod's work: the one with `run` or `serve`, else the declared default, else the first. */
+export function mainContainer<Container extends Commanded>(
+  pod: PodLike<Container>,
+  named?: string[],
+): Container | undefined {
+  const candidates = pod.spec?.containers.filter(({ name }) => named?.includes(name) ?? true) ?? [];
+  return (
+    candidates.find((container) => /\/etc\/jobssh\/(run|serve)\b/.test(commandLine(container))) ??
+    candidates.find(({ name }) => name === defaultContainerName(pod)) ??
+    candidates[0]
+  );
+}
+
+/** The pod webhook notes which containers it could not prepare, so that nobody else has to work that out. */
+export function noteUnprepared(pod: V1Pod, containers: V1Container[]): void {
+  const names = containers.map(({ name }) => name).join(',');
+  if (names) ((pod.metadata ??= {}).annotations ??= {})[UNPREPARED_ANNOTATION] = names;
+  else delete pod.metadata?.annotations?.[UNPREPARED_ANNOTATION];
+}
+
+export function isUnprepared({ metadata }: V1Pod, container: string | undefined): boolean {
+  return metadata?.annotations?.[UNPREPARED_ANNOTATION]?.split(',').some((name) => name === container) ?? false;
+}
+
+/** Where a login from outside goes: kubectl's default container, or the first, of those that can use the job's keys. */
+export function entryContainer(pod: V1Pod): V1Container | undefined {
+  const all = pod.spec?.containers ?? [];
+  const withKeys = all.filter(
+    ({ name, volumeMounts }) =>
+      volumeMounts?.some(({ mountPath }) => mountPath === LIVE_DIR) && !isUnprepared(pod, name),
+  );
+  const candidates = withKeys.length > 0 ? withKeys : all;
+  return candidates.find(({ name }) => name === defaultContainerName(pod)) ?? candidates[0];
+}

@@ -1,0 +1,81 @@
+import * as z from 'zod/mini';
+import { numbered, numbersIn } from './hosts.js';
+import { controllerOf, type Kind, type TaskSpec } from './kind.js';
+import { KUBEFLOW_SUSPEND, kubeflowOutcome } from './kubeflow.js';
+import { operatorSettings } from './operator-ssh.js';
+import { conditions, count, hasCondition, maybe, parse, podTemplate, text } from './schema.js';
+
+const LABEL = 'training.kubeflow.org/';
+
+const replicaSpec = maybe(z.object({ replicas: count, template: podTemplate }));
+const schema = z.object({
+  spec: z.object({
+    slotsPerWorker: count,
+    runLauncherAsWorker: maybe(z.boolean()),
+    launcherCreationPolicy: text,
+    sshAuthMountPath: text,
+    mpiReplicaSpecs: z.object({ Launcher: replicaSpec, Worker: replicaSpec }),
+  }),
+  status: maybe(z.object({ conditions })),
+});
+
+function tasksOf(spec: z.infer<typeof schema>['spec'], job: string): TaskSpec[] {
+  return (['Launcher', 'Worker'] as const).flatMap((type) => {
+    const { replicas, template } = spec.mpiReplicaSpecs[type] ?? {};
+    if (!template) return [];
+    const isWorker = type === 'Worker';
+    const holdsUpLauncher = isWorker && spec.launcherCreationPolicy === 'WaitForWorkersReady';
+    return {
+      name: type.toLowerCase(),
+      path: ['spec', 'mpiReplicaSpecs', type, 'template'],
+      template,
+      hosts: isWorker ? numbered(`${job}-worker-`, replicas ?? 0) : numbered(`${job}-launcher`),
+      dns: { by: 'subdomain', subdomain: job },
+      readyFirst: holdsUpLauncher ? 'set launcherCreationPolicy: AtStartup' : undefined,
+      operatorSsh: {
+        volume: 'ssh-auth',
+        mountPath: spec.sshAuthMountPath || '/root/.ssh',
+        container: template.spec.containers[0]?.name ?? '',
+        startsSshd: isWorker,
+      },
+    };
+  });
+}
+
+/** mpi-operator's job. The operator makes the workers' pods itself, and the launcher's through a Job. */
+export const mpiJob: Kind = {
+  id: 'mpijob',
+  group: 'kubeflow.org',
+  version: 'v2beta1',
+  kind: 'MPIJob',
+  plural: 'mpijobs',
+  templates: ['spec.mpiReplicaSpecs{}.template'],
+  suspendField: KUBEFLOW_SUSPEND,
+  firstPods: ['worker-0'],
+  read(object, name) {
+    const { spec, status } = parse(schema, object);
+    const tasks = tasksOf(spec, name);
+    return {
+      tasks,
+      // Never `waiting`: the launcher's Job is made while the MPIJob is suspended, and keeps the template that it got.
+      phase: hasCondition(status?.conditions, 'Succeeded', 'Failed') ? 'finished' : 'running',
+      operatorSecret: `${name}-ssh`,
+      implied: {
+        ...operatorSettings(tasks, spec.slotsPerWorker ?? 1),
+        secretName: `${name}-jobssh`,
+        hostfileTasks: spec.runLauncherAsWorker ? ['launcher', 'worker'] : ['worker'],
+      },
+    };
+  },
+  outcome: kubeflowOutcome,
+  jobOf(pod) {
+    const name = pod.metadata?.labels?.[`${LABEL}job-name`];
+    const owner = controllerOf(pod);
+    // Nothing on the launcher's pod has the MPIJob's UID.
+    return name === undefined ? undefined : { name, uid: owner?.name === name ? owner.uid : undefined };
+  },
+  replicaOf({ metadata }, tasks) {
+    const task = tasks.find(({ name }) => name === metadata?.labels?.[`${LABEL}job-role`]);
+    return task && { task, numbers: numbersIn(task.hosts, metadata?.name) };
+  },
+};

@@ -1,0 +1,20 @@
+import { hasDefaultSshd } from './commands.js';
+import type { TaskSpec } from './kind.js';
+import { probedPort } from './schema.js';
+import { sshDirectory, type Settings } from './settings.js';
+
+/** The settings under which jobssh's keys stand in for those of an operator, with no change to the author's spec. */
+export function operatorSettings(tasks: TaskSpec[], slots: number | undefined): Partial<Settings> {
+  const sshDir = sshDirectory(tasks[0]?.operatorSsh?.mountPath ?? '');
+  // `serve` takes the default sshd's place, and its pod must still become ready.
+  const [port] = tasks.flatMap(({ template, operatorSsh }) =>
+    template.spec.containers
+      .filter((container) => hasDefaultSshd(container, operatorSsh))
+      .flatMap((container) => probedPort(container, container.readinessProbe ?? container.startupProbe) ?? []),
+  );
+  return {
+    ...(sshDir && { sshDir }),
+    ...(slots !== undefined && { slots: Math.max(slots, 1) }),
+    ...(port !== undefined && port >= 1 && port <= 65_535 && { port }),
+  };
+}

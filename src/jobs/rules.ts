@@ -1,0 +1,45 @@
+// Rules for admission alone. A later release may be stricter, and must go on serving the jobs that an earlier one took.
+import type { JobSpec, TaskSpec } from './kind.js';
+import { Refusal, quote, sentenceOf, type Problem } from './refusal.js';
+import { containersOf } from './schema.js';
+import type { Settings } from './settings.js';
+import { isReservedName } from './validate.js';
+
+/** `own` holds the settings that the author wrote. An update may keep a fault that the job had `before`. */
+export function checkRules(spec: JobSpec, own: Partial<Settings>, before?: [JobSpec, Partial<Settings>]): void {
+  const known = new Set(before && faultsIn(...before).map(sentenceOf));
+  const fault = faultsIn(spec, own).find((each) => !known.has(sentenceOf(each)));
+  if (fault) throw new Refusal(fault.problem, fault.fix);
+}
+
+function faultsIn({ tasks, conflict }: JobSpec, own: Partial<Settings>): Problem[] {
+  const containers = tasks.flatMap(({ template }) => containersOf(template));
+  return [
+    ...(conflict ? [conflict] : []),
+    ...missingNames('containers', own.containers, containers),
+    ...missingNames('hostfile-tasks', own.hostfileTasks, tasks),
+    ...tasks.flatMap(clashes),
+  ];
+}
+
+function missingNames(annotation: string, named: string[] | undefined, present: { name: string }[]): Problem[] {
+  const names = new Set(present.map(({ name }) => name));
+  const fix = `it has ${[...names].slice(0, 20).map(quote).join(', ')}`;
+  return (named ?? [])
+    .filter((name) => !names.has(name))
+    .map((name) => ({ problem: `jobssh.dev/${annotation} names ${quote(name)}, which the job does not have`, fix }));
+}
+
+function clashes({ template }: TaskSpec): Problem[] {
+  const mounts = containersOf(template)
+    .flatMap((container) => container.volumeMounts ?? [])
+    .filter(({ mountPath }) => /^\/etc\/jobssh(-keys|-issued|-toolkit|-places|-state)?(\/|$)/.test(mountPath))
+    .map(({ mountPath }) => `the mount at ${quote(mountPath)} is in a directory that jobssh fills`);
+  const names = [...(template.spec.volumes ?? []), ...containersOf(template)]
+    .filter(({ name }) => isReservedName(name))
+    .map(({ name }) => `the name ${quote(name)} is one that jobssh gives its own volumes and containers`);
+  return [
+    ...mounts.map((problem) => ({ problem, fix: 'move it' })),
+    ...names.map((problem) => ({ problem, fix: 'rename it' })),
+  ];
+}

@@ -1,0 +1,45 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { V1APIGroupList, V1APIResourceList } from '@kubernetes/client-node';
+
+const LOOK_EVERY_MS = 5000;
+
+/**
+ * Tells the watches of resources that are not installed when to try again. One look at the API's groups serves them
+ * all, however many kinds and namespaces there are. Watching CRDs would take a right across the cluster.
+ */
+export class Discovery {
+  /** What the next look gives, for each group and version that is asked for. */
+  private next?: Promise<(groupVersion: string) => Promise<string[]>>;
+
+  constructor(private readonly get: <Item>(path: string) => Promise<Item | undefined>) {}
+
+  /** Resolves when this collection seems to be served, or when that cannot be told. */
+  async appearanceOf(path: string, stop: AbortSignal): Promise<void> {
+    const [groupVersion, plural] = [path.split('/').slice(2, 4).join('/'), path.split('/').at(-1) ?? ''];
+    try {
+      while (!stop.aborted) {
+        const pluralsOf = await (this.next ??= this.look(stop));
+        if (!path.startsWith('/apis/') || (await pluralsOf(groupVersion)).includes(plural)) return;
+      }
+    } catch {
+      // The watch's own list finds out, and reports what is wrong.
+    }
+  }
+
+  private async look(stop: AbortSignal): Promise<(groupVersion: string) => Promise<string[]>> {
+    await sleep(LOOK_EVERY_MS, undefined, { signal: stop }).finally(() => (this.next = undefined));
+    const groups = (await this.get<V1APIGroupList>('/apis'))?.groups ?? [];
+    const served = groups.flatMap(({ versions }) => versions.map(({ groupVersion }) => groupVersion));
+    const answers = new Map<string, Promise<string[]>>();
+    return (groupVersion) => {
+      if (!answers.has(groupVersion) && served.includes(groupVersion))
+        answers.set(groupVersion, this.pluralsOf(groupVersion));
+      return answers.get(groupVersion) ?? Promise.resolve([]);
+    };
+  }
+
+  private async pluralsOf(groupVersion: string): Promise<string[]> {
+    const list = await this.get<V1APIResourceList>(`/apis/${groupVersion}`);
+    return list?.resources.map(({ name }) => name) ?? [];
+  }
+}

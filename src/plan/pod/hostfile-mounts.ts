@@ -1,0 +1,51 @@
+import { posix } from 'node:path';
+import type { V1Container, V1VolumeMount } from '@kubernetes/client-node';
+import { launcherFor } from '../../ssh/launchers.js';
+import { LIVE_DIR } from '../../ssh/paths.js';
+import { shellContainer } from './init-containers.js';
+import { isCovered, isWithin, mountPointsOf } from './paths.js';
+import type { PodPlan } from './plan.js';
+import { VOLUMES, fixedFile } from './volumes.js';
+
+const OUT = '/etc/jobssh-launcher';
+
+/**
+ * Some launchers read their hostfile at a fixed path, and no file can be mounted there from a volume that changes. So an
+ * init container makes a copy, which `serve` renews when a container starts again. Where the image has no directory at
+ * that path, it also has one mounted over the copy, with a link to the live file. See places.ts for how.
+ */
+const SCRIPT = `set -e; PATH=/etc/jobssh-toolkit/tools:$PATH:/usr/bin:/bin; cd ${OUT}
+mkdir -p directory; cat ${LIVE_DIR}/hostfile >hostfile; ln -sf ${LIVE_DIR}/hostfile "directory/\${0##*/}"
+[ -e "\${0%/*}" ] || [ -L place ] || ln -s "\${0%/*}" place`;
+
+function pathIn(container: V1Container, { job }: PodPlan): string | undefined {
+  const { hostfilePath } = launcherFor(job.settings.launcher);
+  return hostfilePath && !isCovered(hostfilePath, container) ? hostfilePath : undefined;
+}
+
+/** The init container that these containers need, made from the image of `model`. A group's hostfile never changes. */
+export function hostfileContainers(model: V1Container, containers: V1Container[], plan: PodPlan): V1Container[] {
+  const path = containers.map((container) => pathIn(container, plan)).find(Boolean);
+  if (!path || plan.job.groups) return [];
+  // No earlier release had this container, so whole CPUs would pin a pod that was not pinned before.
+  const asNew = { ...plan, heldScripts: undefined };
+  return [shellContainer('jobssh-hostfile', model, ['-c', SCRIPT, path], part('', OUT), asNew)];
+}
+
+/** `model` is unset if the pod has no container that could make the copy. */
+export function hostfileMounts(container: V1Container, model: V1Container | undefined, plan: PodPlan): V1VolumeMount[] {
+  const path = pathIn(container, plan);
+  if (path && plan.job.groups) return [fixedFile('hostfile', path)];
+  if (!path || !model) return [];
+  const directory = posix.dirname(path);
+  const canCover = container.image === model.image && !mountPointsOf(container).some((m) => isWithin(m, directory));
+  return [
+    { ...part('hostfile', path), readOnly: true },
+    part('', OUT),
+    ...(canCover ? [part('directory', `${OUT}/place`)] : []),
+  ];
+}
+
+function part(file: string, mountPath: string): V1VolumeMount {
+  return { name: VOLUMES.hostfile, mountPath, subPath: posix.join('all', file) };
+}

@@ -1,0 +1,54 @@
+// The jobs of a namespace share one Secret for each version of the scripts.
+import type { V1Pod, V1Secret } from '@kubernetes/client-node';
+import { SCRIPTS } from '../pod-scripts/scripts.js';
+import { digestOf } from './keys.js';
+import { MANAGED_BY } from './owned.js';
+import { encoded, type Data } from './secret-data.js';
+
+/** On a Secret of scripts, and on each pod that mounts it. Its value is their version. */
+export const SCRIPTS_LABEL = 'jobssh.dev/scripts';
+
+/** The entries in which a job's Secret of format 1 holds its own scripts. 0.1.0 had the first five. */
+export const HELD_SCRIPTS = ['serve', 'wait', 'check', 'prepare', 'before-login', 'run', 'each', 'discover', 'is-peer'];
+
+/** Where a job's pods get their scripts. */
+export interface JobScripts {
+  /** That of the shared Secret. Unset for a job that 0.1.0 or 0.2.0 started, until it is moved on. */
+  version?: string;
+  /** What such a job's own Secret holds. Its pods list these entries, so none may ever leave. */
+  held?: Data;
+}
+
+/** The first 96 bits of a digest, which is too many for other scripts to be made to match. */
+export function versionOfScripts(data: Data): string {
+  return Buffer.from(digestOf(data), 'base64url').toString('hex', 0, 12);
+}
+
+export function isVersion(text: string | undefined): text is string {
+  return /^[0-9a-f]{24}$/.test(text ?? '');
+}
+
+export const CURRENT_SCRIPTS = encoded(SCRIPTS);
+export const CURRENT_VERSION = versionOfScripts(CURRENT_SCRIPTS);
+
+export function scriptsSecretName(version: string): string {
+  return `jobssh-scripts-${version}`;
+}
+
+/** It has no owner, since naming each job in it would cost every job one more write. */
+export function scriptsSecret(namespace: string, version: string, data: Data): V1Secret {
+  const labels = { ...MANAGED_BY, [SCRIPTS_LABEL]: version };
+  return { metadata: { name: scriptsSecretName(version), namespace, labels }, type: 'Opaque', immutable: true, data };
+}
+
+/** What a pod's plan says of its scripts. */
+export function scriptsInPlan({ version, held = {} }: JobScripts): { scripts?: string; heldScripts?: string[] } {
+  return version ? { scripts: scriptsSecretName(version) } : { heldScripts: Object.keys(held) };
+}
+
+/** By this label the controller finds the pods that still need a version. */
+export function withScriptsLabel(pod: V1Pod, { version }: JobScripts): V1Pod {
+  const others = Object.entries(pod.metadata?.labels ?? {}).filter(([name]) => name !== SCRIPTS_LABEL);
+  const labels = { ...Object.fromEntries(others), ...(version && { [SCRIPTS_LABEL]: version }) };
+  return { ...pod, metadata: { ...pod.metadata, labels } };
+}

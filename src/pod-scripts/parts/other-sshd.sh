@@ -1,0 +1,66 @@
+# shellcheck shell=sh
+# An image's entrypoint may have started its own sshd, which the job's drop-in has put on the job's port.
+
+# make_way [SSHD OPTION...] ends such an sshd, since only serve's makes a login the container, and sets made_way.
+# One that is not ours to end, as after sudo, serves in its place, and then this does not return.
+make_way() {
+  made_way=''
+  case " $*" in *" -p"* | *[Pp][Oo][Rr][Tt][=\ ]*) return 0 ;; esac
+  port=$(sed -n 's/^Port //p' $live/sshd_config)
+  sockets=$(sockets_on "$port")
+  [ -n "$sockets" ] || return 0
+  other=$(sshd_with "$sockets")
+  [ -n "$other" ] || return 0
+  if [ "$other" = 1 ] || ! kill "$other" 2>/dev/null; then serve_through "$other"; fi
+  say "the image's sshd was already on port $port. It was ended, and serve's takes its place."
+  for _ in 1 2 3 4 5; do [ -z "$(sockets_on "$port")" ] || sleep 1; done
+  made_way=yes
+}
+
+# Prints the inodes of the sockets that listen on a port.
+sockets_on() {
+  sed -n -E "s/^ *[0-9]+: [0-9A-F]+:$(printf %04X "$1") [0:]+ 0A( +[^ ]+){5} +([0-9]+).*/\\2/p" \
+    /proc/net/tcp /proc/net/tcp6 2>/dev/null
+}
+
+# Prints the sshd of this container that has one of these sockets, unless it is another serve's. Root's open files are
+# hidden from other users, who go by its title.
+sshd_with() {
+  for process in /proc/[0-9]*; do
+    { read -r name <"$process/comm" && [ "$name" = sshd ] && is_in_this_container "$process"; } || continue
+    title=$(tr '\0' ' ' <"$process/cmdline")
+    case $title in *" -f /proc/"*) continue ;; esac
+    if [ -r "$process/fd" ] && readlink "$process/exe" >/dev/null; then has_socket "$process" "$1"
+    else case $title in *'[listener]'* | /*) ;; *) false ;; esac
+    fi && echo "${process#/proc/}" && return
+  done
+} 2>/dev/null
+
+# With hostPID, the node's own sshd is in sight.
+is_in_this_container() {
+  [ "$(cat "$1/cgroup")" = "$(cat /proc/self/cgroup)" ] && [ "$(head -n 1 "$1/mountinfo")" = "$(head -n 1 /proc/self/mountinfo)" ]
+}
+
+has_socket() {
+  for file in "$1"/fd/*; do
+    file=$(readlink "$file")
+    for inode in $2; do [ "$file" != "socket:[$inode]" ] || return 0; done
+  done
+  return 1
+}
+
+# That sshd reads the job's authorized_keys at each login, and a key's line can name a command as ForceCommand does.
+serve_through() {
+  say "the image's sshd is already on port $port and cannot be ended, so it serves the logins."
+  # run looks for the ranks below it.
+  [ ! -d /etc/jobssh-state/run ] || echo "$1" >/etc/jobssh-state/run/other-sshd
+  if [ -w $keys/authorized_keys ]; then
+    sed -E "/^cert-authority/s|^|command=\"exec $live/login\",|; /^command=/!s|^|command=\"exec $live/login\" |" \
+      $live/authorized_keys >$keys/authorized_keys
+  fi
+  while [ -n "$(sockets_on "$port")" ]; do
+    sleep 5 &
+    wait $!
+  done
+  fail "the image's sshd has ended."
+}

@@ -1,0 +1,49 @@
+import { accessSync, constants, lstatSync, readdirSync, readlinkSync, statSync, type Stats } from 'node:fs';
+import { join, posix } from 'node:path';
+import type { Header } from 'tar-stream';
+
+/** A file, a directory or a link on the user's machine. `name` has slashes, and is "." for the top. */
+export type Entry = { file: string } & Pick<Header, 'name' | 'type' | 'size' | 'mode' | 'mtime'> &
+  Partial<Pick<Header, 'linkname'>>;
+
+/** Says whether an entry is left out, with all that it holds. */
+export type Filter = (name: string, isDirectory: boolean) => boolean;
+
+/**
+ * What is at and under `top`, each directory before its content. A link is followed only at the top, where the user
+ * named it. Sockets, pipes and devices go to `onSpecial`.
+ */
+export function* walk(top: string, onSpecial: (file: string) => void, leavesOut?: Filter): Generator<Entry> {
+  function* visit(name: string, stats: Stats): Generator<Entry, void, void> {
+    const file = join(top, name);
+    const common = { file, name, size: 0, mode: stats.mode & 0o777, mtime: stats.mtime };
+    if (stats.isSymbolicLink()) return yield { ...common, type: 'symlink', linkname: readlinkSync(file) };
+    if (stats.isFile()) {
+      accessSync(file, constants.R_OK);
+      return yield { ...common, type: 'file', size: stats.size };
+    }
+    if (!stats.isDirectory()) return onSpecial(file);
+    // Its owner could not move a read-only directory into place.
+    yield { ...common, type: 'directory', mode: common.mode | 0o700 };
+    for (const child of readdirSync(file, { withFileTypes: true })) {
+      const inner = posix.join(name, child.name);
+      if (!leavesOut?.(inner, child.isDirectory())) yield* visit(inner, lstatSync(join(top, inner)));
+    }
+  }
+  yield* visit('.', statSync(top));
+}
+
+export function bytesIn(entries: Entry[]): number {
+  return entries.reduce((sum, { size }) => sum + size, 0);
+}
+
+/**
+ * Whether the link at `name` leads to a place in the same tree. A step up counts only at the target's start, since
+ * after a name that is itself a link it could lead anywhere.
+ */
+export function staysInside(name: string, target: string): boolean {
+  const steps = target.split(/[/\\]/).filter((step) => step !== '' && step !== '.');
+  const ups = steps.filter((step) => step === '..').length;
+  const isAbsolute = /^([/\\]|[A-Za-z]:)/.test(target);
+  return target !== '' && !isAbsolute && steps.lastIndexOf('..') < ups && ups < name.split('/').length;
+}

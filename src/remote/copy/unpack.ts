@@ -1,0 +1,67 @@
+// A pod chooses every name and link in its archive. Three rules keep them inside one new directory: a name has no step
+// up, nothing is written over, and no symbolic link exists until all else has been written.
+import { closeSync, futimesSync, linkSync, mkdirSync, openSync, symlinkSync, utimesSync, writeFileSync } from 'node:fs';
+import { dirname, join, sep } from 'node:path';
+import type { Readable } from 'node:stream';
+import { extract, type Header } from 'tar-stream';
+import { quote } from '../../jobs/refusal.js';
+import { staysInside } from './tree.js';
+
+export interface Unpacked {
+  /** The archive has an entry for its own top, as one of a directory does. */
+  hasTop: boolean;
+  /** Devices, pipes, and links that lead out of the copy. */
+  leftOut: string[];
+}
+
+/** Writes an archive into `root`, which must be an empty directory that nobody else uses. */
+export async function unpack(source: Readable, root: string): Promise<Unpacked> {
+  const archive = extract();
+  source.pipe(archive as unknown as NodeJS.WritableStream);
+  const [directories, links] = [new Map<string, Date>(), new Map<string, string>()];
+  const leftOut: string[] = [];
+  for await (const entry of archive) {
+    const { type, mode, mtime, linkname } = entry.header;
+    const name = checked(entry.header.name);
+    const file = join(root, name);
+    if (name !== '') mkdirSync(dirname(file), { recursive: true });
+    if (type === 'file' || type === 'contiguous-file') {
+      await write(file, entry.header, entry as AsyncIterable<Buffer>);
+      continue;
+    }
+    entry.resume();
+    const target = type === 'symlink' ? (linkname ?? '') : type === 'link' ? links.get(checked(linkname)) : undefined;
+    if (type === 'directory') {
+      mkdirSync(file, { recursive: true, mode: (mode & 0o777) | 0o700 });
+      directories.set(name, mtime);
+    } else if (target !== undefined) links.set(name, target);
+    else if (type === 'link') linkSync(join(root, checked(linkname)), file);
+    else leftOut.push(name);
+  }
+  for (const [name, target] of links) {
+    if (staysInside(name, target)) symlinkSync(target, join(root, name));
+    else leftOut.push(`${name} -> ${target}`);
+  }
+  for (const [name, mtime] of directories) utimesSync(join(root, name), mtime, mtime);
+  return { hasTop: directories.has(''), leftOut };
+}
+
+/** The name with no empty or "." step, so the top is "". */
+function checked(name: string | null): string {
+  const steps = (name ?? '').split('/').filter((step) => step !== '' && step !== '.');
+  const isUnsafeOnWindows = sep === '\\' && /[\\:]/.test(name ?? '');
+  if (name?.startsWith('/') || steps.includes('..') || isUnsafeOnWindows) {
+    throw new Error(`sent the name ${quote(name ?? '')}, which leads out of the copy`);
+  }
+  return steps.join('/');
+}
+
+async function write(file: string, { mode, mtime }: Header, content: AsyncIterable<Buffer>): Promise<void> {
+  const descriptor = openSync(file, 'wx', mode & 0o777);
+  try {
+    for await (const chunk of content) writeFileSync(descriptor, chunk);
+    futimesSync(descriptor, mtime, mtime);
+  } finally {
+    closeSync(descriptor);
+  }
+}
