@@ -39,6 +39,10 @@ test.each(['/apis/batch.volcano.sh/v1alpha1/', '/services'])(
     const [proxy, namespace] = await Promise.all([startProxy(), newNamespace()]);
     try {
       const replica = await Replica.start({ server: proxy.url });
+      // The look for unserved jobs lists the kind too, and a call that is under way cannot know of another's 429.
+      await eventually(() =>
+        proxy.requests.some(({ url }) => url.includes('volcano.sh/v1alpha1/jobs?labelSelector=%21')),
+      );
       proxy.retryAfter = 30;
       proxy.decide = ({ url }) => (url.includes(part) ? 429 : undefined);
       proxy.cutWatches();
