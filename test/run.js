@@ -1,12 +1,17 @@
-// npm test [-- LAYER... [JEST ARGUMENT...]]: runs the layers unit, integration, release and e2e. The
-// integration and e2e layers each get a throw-away cluster. With CLUSTER_NAME set, they use that cluster, which must be
-// up, and leave it running.
+// npm test [-- LAYER... [JEST ARGUMENT...]]: runs the layers that are named, or all. Those that need a cluster each get
+// a throw-away one. With CLUSTER_NAME set, they use that cluster, which must be up, and leave it running.
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, openSync, readFileSync, rmSync } from 'node:fs';
 
-const LAYERS = ['unit', 'integration', 'release', 'e2e'];
-const ON_CLUSTERS = ['integration', 'e2e'];
+const LAYERS = ['unit', 'pods', 'integration', 'release', 'nodes', 'e2e'];
+const IMAGE = 'build/jobssh-image.tar';
+/** The cluster that each of these layers needs. The caller's CLUSTER_* variables go before its `env`. */
+const CLUSTERS = {
+  integration: { flags: ['--no-node'] },
+  nodes: { images: [IMAGE], env: { CLUSTER_NODES: '3', CLUSTER_RUNTIME: 'crun' } },
+  e2e: { images: [IMAGE, 'as-user', 'versions'] },
+};
 const CLUSTER = 'test/cluster/cluster';
 const JEST = ['node', '--experimental-vm-modules', '--no-warnings', 'node_modules/jest/bin/jest.js'];
 const words = process.argv.slice(2);
@@ -16,6 +21,7 @@ const totals = { passed: 0, failed: 0, skipped: 0 };
 const ownCluster = !process.env.CLUSTER_NAME;
 const children = new Set();
 const clusters = new Set();
+let imageBuild;
 
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(130));
 process.on('exit', () => {
@@ -40,10 +46,8 @@ async function jest(layer, options) {
   const flags = ['--roots', `test/${layer}`, '--verbose', '--json', `--outputFile=${report}`, '--maxConcurrency=4'];
   const command = [...JEST, ...jestArguments, ...flags];
   // A test that fails midway can leave a watch open, hence --forceExit.
-  const code = await exec(
-    options,
-    ON_CLUSTERS.includes(layer) ? [CLUSTER, 'run', ...command, '--runInBand', '--forceExit'] : command,
-  );
+  if (layer in CLUSTERS || layer === 'pods') command.push('--runInBand', '--forceExit');
+  const code = await exec(options, layer in CLUSTERS ? [CLUSTER, 'run', ...command] : command);
   const result = JSON.parse(readFileSync(report, 'utf8'));
   totals.passed += result.numPassedTests;
   totals.skipped += result.numPendingTests;
@@ -51,16 +55,16 @@ async function jest(layer, options) {
 }
 
 async function onCluster(layer, stdio) {
-  const env = { CLUSTER_NAME: `${layer}-${process.pid}`, ...process.env };
+  const { flags = [], images = [], env: wanted } = CLUSTERS[layer];
+  const env = { CLUSTER_NAME: `${layer}-${process.pid}`, ...wanted, ...process.env };
   const options = { stdio, env };
-  if (layer === 'e2e') await step(options, 'npm', 'run', '--silent', 'image');
+  if (images.includes(IMAGE)) await (imageBuild ??= step(options, 'npm', 'run', '--silent', 'image'));
   try {
     if (ownCluster) {
       clusters.add(env);
-      await step(options, CLUSTER, 'up', ...(layer === 'e2e' ? [] : ['--no-node']));
+      await step(options, CLUSTER, 'up', ...flags);
     }
-    for (const image of layer === 'e2e' ? ['build/jobssh-image.tar', 'as-user', 'versions'] : [])
-      await step(options, CLUSTER, 'load', image);
+    for (const image of images) await step(options, CLUSTER, 'load', image);
     await jest(layer, options);
   } finally {
     if (clusters.delete(env)) await step(options, CLUSTER, 'down');
@@ -74,7 +78,7 @@ async function runLayer(layer, foreground) {
   const output = foreground ? openSync(log, 'w') : 'inherit';
   const stdio = ['ignore', output, output];
   console.log(`\n=== ${layer} tests${foreground ? `, in the background; see ${log}` : ''}`);
-  const work = ON_CLUSTERS.includes(layer) ? onCluster(layer, stdio) : jest(layer, { stdio });
+  const work = layer in CLUSTERS ? onCluster(layer, stdio) : jest(layer, { stdio });
   const error = await work.catch((reason) => reason);
   const seconds = Math.round((Date.now() - started) / 1000);
   await foreground;
@@ -96,7 +100,7 @@ async function withoutTools(layers, lacks) {
   if (layers.includes('unit')) await runLayer('unit');
   if (skipped.length === 0) return;
   const rule = '!'.repeat(80);
-  console.log(`\n${rule}\nSKIPPED: all ${skipped.join(' and ')} tests. This machine lacks:\n${lacks}\n${rule}`);
+  console.log(`\n${rule}\nSKIPPED: all ${skipped.join(', ')} tests. This machine lacks:\n${lacks}\n${rule}`);
   if (process.env.CI === 'true') totals.failed += skipped.length;
 }
 
@@ -104,8 +108,8 @@ async function main(layers) {
   const lacks = spawnSync('test/cluster/tools', ['missing'], { encoding: 'utf8' }).stdout?.trim() ?? 'bash';
   await step({}, 'npm', 'run', '--silent', 'build');
   if (lacks) return withoutTools(layers, lacks);
-  if (!ownCluster && ON_CLUSTERS.every((layer) => layers.includes(layer)))
-    throw new Error('with CLUSTER_NAME set, name one layer: integration or e2e');
+  if (!ownCluster && layers.filter((layer) => layer in CLUSTERS).length > 1)
+    throw new Error('with CLUSTER_NAME set, name one layer: integration, nodes or e2e');
   await step({}, 'test/cluster/tools', 'tests');
   if (layers.length === 1 || !layers.includes('e2e')) return inTurn(layers);
   // The e2e layer is the longest, and spends much of its time waiting for pods. So it runs beside all the others.

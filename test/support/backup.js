@@ -17,7 +17,7 @@ export async function backUp(namespace) {
 /** Restores one type of object. With `plain`, it leaves no trace of itself, as a script around kubectl would. */
 export async function restore(namespace, backup, plural, { plain = false } = {}) {
   const [apiVersion, kind] = KINDS[plural];
-  for (const { metadata, spec, data, type } of structuredClone(backup[plural])) {
+  for (const { metadata, spec, data, type, immutable } of structuredClone(backup[plural])) {
     const { name, annotations, managedFields } = metadata;
     const labels = { ...metadata.labels, ...(!plain && { 'velero.io/restore-name': 'nightly' }) };
     if (kind === 'Pod') delete spec.nodeName;
@@ -26,7 +26,7 @@ export async function restore(namespace, backup, plural, { plain = false } = {})
       for (const each of [labels, spec.template.metadata.labels])
         for (const label of ['controller-uid', 'batch.kubernetes.io/controller-uid']) delete each[label];
     }
-    await create(namespace, { apiVersion, kind, metadata: { name, labels, annotations }, spec, data, type });
+    await create(namespace, { apiVersion, kind, metadata: { name, labels, annotations }, spec, data, type, immutable });
     if (!plain) await patch(plural, namespace, name, { metadata: { managedFields } });
   }
 }

@@ -10,16 +10,25 @@ const CRDS = {
   leaderworkerset: ['leaderworkerset.x-k8s.io', 'v1', 'LeaderWorkerSet'],
   pytorchjob: ['kubeflow.org', 'v1', 'PyTorchJob'],
   tfjob: ['kubeflow.org', 'v1', 'TFJob'],
+  mpijob: ['kubeflow.org', 'v2beta1', 'MPIJob'],
+  oldmpijob: ['kubeflow.org', 'v1', 'MPIJob'],
+  bothmpijobs: ['kubeflow.org', 'v2beta1', 'MPIJob', 'v1'],
   trainjob: ['trainer.kubeflow.org', 'v1alpha1', 'TrainJob'],
 };
 
 export function installCrds(...ids) {
   return Promise.all(
     ids.map(async (id) => {
-      const [group, version, kind] = CRDS[id];
+      const [group, version, kind, ...earlier] = CRDS[id];
       const plural = `${kind.toLowerCase()}s`;
       const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-      const versions = [{ name: version, served: true, storage: true, subresources: { status: {} }, schema }];
+      const versions = [version, ...earlier].map((name) => ({
+        name,
+        served: true,
+        storage: name === version,
+        subresources: { status: {} },
+        schema,
+      }));
       await apply('default', {
         apiVersion: 'apiextensions.k8s.io/v1',
         kind: 'CustomResourceDefinition',

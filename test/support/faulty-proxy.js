@@ -8,7 +8,7 @@ import { SERVER } from './kube.js';
 
 /**
  * Stands between a replica and the API server. `decide(request)` returns a fault or nothing:
- * stall, reset, lose-answer (the server does the work), 429, 500, or 410 (for a watch).
+ * stall, reset, lose-answer (the server does the work), 429, 500, or 410 (for a watch). With a promise, it delays.
  * `versionsAhead` is added to the versions in the lists and watches of all namespaces.
  */
 export async function startProxy() {
@@ -16,8 +16,8 @@ export async function startProxy() {
   const agent = new https.Agent({ keepAlive: true, ca: cert });
   const watches = new Set();
   const proxy = { decide: () => undefined, counts: {}, requests: [], retryAfter: 2, versionsAhead: 0 };
-  const server = https.createServer({ cert, key }, (request, response) => {
-    const fault = proxy.decide(request);
+  const server = https.createServer({ cert, key }, async (request, response) => {
+    const fault = await proxy.decide(request);
     proxy.requests.push({ at: performance.now(), method: request.method, url: request.url, fault });
     if (fault) proxy.counts[fault] = (proxy.counts[fault] ?? 0) + 1;
     if (fault === 'stall') return;

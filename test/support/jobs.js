@@ -33,7 +33,7 @@ export function indexedJob(name, options, { replicas = 2, pod, ...spec } = {}) {
 
 /** One that makes no pods. */
 export function suspendedJob(name, options, spec) {
-  return indexedJob(name, options, { suspend: true, ...spec });
+  return indexedJob(name, options, { suspend: true, podReplacementPolicy: 'Failed', ...spec });
 }
 
 export function statefulSet(name, options, { replicas = 2, pod, ...spec } = {}) {
@@ -60,6 +60,46 @@ export function volcanoJob(name, options, { tasks = { mpimaster: 1, worker: 2 },
     metadata: { name, annotations: annotations(options) },
     spec: {
       tasks: Object.entries(tasks).map(([task, replicas]) => ({ name: task, replicas, template: template(pod) })),
+      ...spec,
+    },
+  };
+}
+
+/** `tasks` maps the names of replicated jobs to what `template` takes. */
+export function jobSet(name, options, { tasks = { worker: {} }, ...spec } = {}) {
+  const replicatedJobs = Object.entries(tasks).map(([task, pod]) => ({
+    name: task,
+    template: { spec: { template: template(pod) } },
+  }));
+  return {
+    apiVersion: 'jobset.x-k8s.io/v1alpha2',
+    kind: 'JobSet',
+    metadata: { name, annotations: annotations(options) },
+    spec: { replicatedJobs, ...spec },
+  };
+}
+
+export function leaderWorkerSet(name, options, { size = 2, pod, ...spec } = {}) {
+  return {
+    apiVersion: 'leaderworkerset.x-k8s.io/v1',
+    kind: 'LeaderWorkerSet',
+    metadata: { name, annotations: annotations(options) },
+    spec: { leaderWorkerTemplate: { size, workerTemplate: template(pod) }, ...spec },
+  };
+}
+
+/** `launcher` and `worker` are as for `template`. A worker has no command unless it is given one. */
+export function mpiJob(name, options, { workers = 2, launcher, worker, ...spec } = {}) {
+  const workerPod = { ...worker, container: { command: undefined, ...worker?.container } };
+  return {
+    apiVersion: 'kubeflow.org/v2beta1',
+    kind: 'MPIJob',
+    metadata: { name, annotations: annotations(options) },
+    spec: {
+      mpiReplicaSpecs: {
+        Launcher: { replicas: 1, template: template(launcher) },
+        Worker: { replicas: workers, template: template(workerPod) },
+      },
       ...spec,
     },
   };

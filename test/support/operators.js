@@ -7,7 +7,7 @@ export function ownedBy({ apiVersion, kind, metadata: { name, uid } }) {
   return [{ apiVersion, kind, name, uid, controller: true, blockOwnerDeletion: true }];
 }
 
-function withMetadata(template, labels, annotations = {}) {
+export function withMetadata(template, labels, annotations = {}) {
   const { metadata } = template;
   return {
     ...template,
@@ -15,7 +15,7 @@ function withMetadata(template, labels, annotations = {}) {
   };
 }
 
-function headless(owner, name, selector, publishNotReadyAddresses) {
+export function headless(owner, name, selector, publishNotReadyAddresses) {
   const metadata = { name, ownerReferences: ownedBy(owner) };
   return create(owner.metadata.namespace, {
     apiVersion: 'v1',
@@ -25,7 +25,7 @@ function headless(owner, name, selector, publishNotReadyAddresses) {
   });
 }
 
-function pod(owner, name, { metadata, spec }) {
+export function pod(owner, name, { metadata, spec }) {
   return create(owner.metadata.namespace, {
     apiVersion: 'v1',
     kind: 'Pod',

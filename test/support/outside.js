@@ -10,7 +10,7 @@ import { eventually, must, run } from './shell.js';
 /** Writes the job's ssh config into the directory, where its key goes too, and gives the file's path. */
 export async function printSshConfig(directory, name, args, env) {
   const text = await must(process.execPath, ['dist/jobssh.js', 'ssh-config', ...args], {
-    env: { XDG_STATE_HOME: join(directory, 'state of 100%'), ...env },
+    env: { XDG_STATE_HOME: join(directory, 'state\\of 100%'), ...env },
   });
   writeFileSync(join(directory, name), text, { mode: 0o600 });
   return join(directory, name);

@@ -4,6 +4,7 @@ import { admitJob } from '../../src/plan/admit-job.js';
 import { DEFAULT_CLUSTER } from '../../src/plan/cluster-settings.js';
 import { pairFiles } from '../../src/plan/keys.js';
 import { withSsh } from '../../src/plan/pod/with-ssh.js';
+import { CURRENT_VERSION, scriptsInPlan } from '../../src/plan/scripts.js';
 import { jobSecret } from '../../src/plan/secrets.js';
 import { generateKey } from '../../src/ssh/keys.js';
 
@@ -26,8 +27,8 @@ export function secretFiles(manifest, cluster = {}) {
 }
 
 /** The pod as the pod webhook changes it, taken for the first replica of the job's first task. */
-export function changedPod(job, pod) {
+export function changedPod(job, pod, scripts = { version: CURRENT_VERSION }) {
   const [task] = job.tasks;
   const replica = { task, numbers: task.hosts?.ranges.map(({ start }) => start) };
-  return withSsh(pod, { job, id: ID, keyFile: 'id_rsa', replica, cluster: DEFAULT_CLUSTER });
+  return withSsh(pod, { job, id: ID, keyFile: 'id_rsa', replica, cluster: DEFAULT_CLUSTER, ...scriptsInPlan(scripts) });
 }

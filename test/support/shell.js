@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { spawn } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Runs a program, with no shell, and resolves whatever its exit code. */
@@ -25,7 +25,7 @@ export async function must(command, args, options) {
 }
 
 export function jobssh(args, options) {
-  return run(process.execPath, ['dist/jobssh.js', ...args], options);
+  return run(process.execPath, [resolve('dist/jobssh.js'), ...args], options);
 }
 
 /** Tests run side by side, so jest's own count of assertions cannot tell which attempt made one. */
