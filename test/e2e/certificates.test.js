@@ -32,7 +32,11 @@ test.concurrent.each([
   const mounted = pods[0].spec.volumes
     .flatMap(({ projected }) => projected?.sources ?? [])
     .flatMap(({ secret }) => secret?.name ?? []);
-  expect([...new Set(mounted)]).toEqual(['a-ssh', expect.stringMatching(/^a-0-ssh-key-/)]);
+  expect([...new Set(mounted)]).toEqual([
+    'a-ssh',
+    expect.stringMatching(/^a-0-ssh-key-/),
+    expect.stringMatching(/^jobssh-scripts-/),
+  ]);
 
   await patch('statefulsets', namespace, 'a', { spec: { replicas: 3 } });
   await remove('pods', namespace, 'a-1');
@@ -44,7 +48,7 @@ test.concurrent.each([
   expect(await publicKeyOf(replaced)).toBe(theirs);
 
   await patch('statefulsets', namespace, 'a', { spec: { replicas: 2 } });
-  await eventually(async () => (await list('secrets', namespace)).length === 4);
+  await eventually(async () => (await list('secrets', namespace, 'jobssh.dev/job-id')).length === 4);
   await remove('statefulsets', namespace, 'a');
   await disappears('secrets', namespace, 'a-ssh');
   await eventually(async () => (await list('secrets', namespace)).length === 0);

@@ -133,6 +133,13 @@ test.concurrent("check tells an unknown uid and the client's own limits apart", 
   const check = async (before, as = '') => (await sh(pod, `${before}; ${as} /etc/jobssh/check a-1`)).stdout;
   expect(await check('true', 'setpriv --reuid 4711')).toMatch(/^this pod: unknown uid: uid 4711/);
   expect((await sh(pod, '/etc/jobssh/check 127.0.0.2')).stdout).toMatch(/^127.0.0.2: not a peer/);
+  expect((await sh(pod, '/etc/jobssh/check --codes a-1 127.0.0.2')).stdout).toMatch(
+    /^a-1\tok\n127.0.0.2\tnot-a-peer\tnot a peer: [^\t]+\tuse a name [^\t]+\n$/,
+  );
+  expect(await check('true', 'SHELL=bash')).toMatch(/^a-1: wrong shell/);
+  expect(await check('mkdir /tmp/lib; echo >/tmp/lib/libcrypto.so.3', 'LD_LIBRARY_PATH=/tmp/lib')).toMatch(
+    /^this pod: ssh cannot start: .*libcrypto/,
+  );
   expect(await check("echo '  PubkeyAcceptedAlgorithms ssh-ed25519' >>/etc/ssh/ssh_config")).toMatch(
     /^a-1: no algorithm in common/,
   );

@@ -108,7 +108,9 @@ test.concurrent(
     expect((await sh(pod, 'ssh -o PubkeyAuthentication=no a-0 true')).stderr).toContain(
       'Permission denied (publickey)',
     );
-    expect((await sh(pod, 'grep -r kept /dev/shm /tmp')).stdout).toBe('');
+    expect((await sh(pod, 'grep -r kept /dev/shm /tmp; su mpiuser -c "grep -r kept /etc/jobssh-state"')).stdout).toBe(
+      '',
+    );
   },
 );
 

@@ -11,7 +11,7 @@ export const VALUES = { jobNetworkPolicies: true, keyPoolSize: 0 };
 /** jobssh as an operator installs it: the image, by Helm. */
 export function useInstalledJobssh() {
   beforeAll(async () => {
-    await installCrds('vcjob', 'jobset', 'leaderworkerset', 'pytorchjob', 'tfjob');
+    await installCrds('vcjob', 'jobset', 'leaderworkerset', 'pytorchjob', 'tfjob', 'mpijob');
     await installChart(VALUES, { flags: ['--wait'] });
     await webhookAnswers();
   });

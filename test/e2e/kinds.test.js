@@ -17,7 +17,7 @@ async function example(kind, change = () => undefined) {
 }
 
 async function secretNames(namespace) {
-  return (await list('secrets', namespace)).map(({ metadata }) => metadata.name);
+  return (await list('secrets', namespace, 'jobssh.dev/job-id')).map(({ metadata }) => metadata.name);
 }
 
 const condition = (type) => ({ conditions: [{ type, status: 'True' }] });

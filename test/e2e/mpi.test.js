@@ -122,9 +122,10 @@ test.concurrent.each([
   expect([leader.phase, worker.phase]).toEqual(['Succeeded', 'Succeeded']);
 });
 
-test.concurrent('examples/statefulset.yaml runs MPI', async () => {
+test.concurrent('examples/statefulset.yaml runs MPI, whose ranks do not crowd on to the same cores', async () => {
   const [pod] = await running(await runExample('statefulset.yaml'), 'pool', 2);
   expect((await sh(pod, 'mpirun python3 -m mpi4py.bench helloworld')).stdout).toContain('process 1 of 2 on pool-1');
+  await expectBindingOnlyOnRequest(pod);
 });
 
 test.concurrent("MPICH's workers call the launcher back by its bare name", async () => {
@@ -151,6 +152,16 @@ test.concurrent("MPICH's workers are not started before the launcher's name is i
   expect((await ended(namespace, 'slow-0')).log).toContain('slow-1 rank=1 sum=1');
 });
 
+/** How many of the ranks are kept to fewer cores than their pod has. */
+async function boundRanks(pod, options = '') {
+  const cores = 'grep Cpus_allowed_list /proc/self/status';
+  return Number((await sh(pod, `mpirun ${options} ${cores} | grep -vcxF "$(${cores})"`)).stdout);
+}
+
+async function expectBindingOnlyOnRequest(pod) {
+  expect([await boundRanks(pod), await boundRanks(pod, '--bind-to hwthread')]).toEqual([0, 2]);
+}
+
 // The worker finds these launchers' daemons only through the PATH that serve passes on.
 test.concurrent.each([
   ['Open MPI 5', 'openmpi', 'openmpi5', 1, 'hostname', /\(Open MPI\) 5\./, ''],
@@ -172,6 +183,7 @@ test.concurrent.each([
     `${firstLines(2 * slots, `mpirun ${program}`)} | grep -v ${NOTICES} | sed 's/ rank=.//' | sort`,
   );
   expect(stdout).toBe(`a-0${result}\n`.repeat(slots) + `a-1${result}\n`.repeat(slots));
+  if (launcher === 'openmpi') await expectBindingOnlyOnRequest(pod);
 });
 
 // Both pods have the node's host name and addresses, and the launcher runs no sshd.

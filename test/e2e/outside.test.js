@@ -97,7 +97,7 @@ describe('ssh', () => {
       return (await cli('ssh', 'v', '-c', 'side')).stderr;
     };
     expect(await answerTo('exit 1')).toMatch(
-      /^error: host v-worker-0 still has the .*serve of an older jobssh; upgrade/,
+      /^error: host v-worker-0 still has the .*serve of an older jobssh, .* move the job on/,
     );
     expect(await answerTo('echo "root LocalCommand"; echo a b # --only-key')).toMatch(/did not tell a plain user name/);
     await sh(pod, 'rm -r /etc/jobssh', 'side');
@@ -281,12 +281,94 @@ describe('exec', () => {
   });
 });
 
+describe('cp', () => {
+  const local = (script) => must('sh', ['-ec', script], { cwd: directory });
+  const at = (name) => `${directory}/${name}`;
+  const LISTING = "find . -printf '%p %y %m %l\\n' -type f -printf '%Ts ' -exec md5sum {} \\; | LC_ALL=C sort";
+
+  beforeAll(() =>
+    local(`mkdir -p tree/empty tree/.hidden/$(printf %0120d 0) && cd tree && seq 200000 >big && : >zero
+      echo a >'-é $(x) *' && echo b >.hidden/$(printf %0120d 0)/$(printf %0120d 1) && chmod 755 big && ln -s ../big .hidden/link`),
+  );
+
+  test.each([
+    ['a', ['a-0', 'a-1']],
+    ['job/u', ['u-0', 'u-1']],
+    ['kit', ['kit-0']],
+  ])('a tree goes to every host of %s and comes back as it was', async (job, hosts) => {
+    const path = "/dev/shm/new/it's here";
+    expect(await cli('cp', at('tree'), `${job}:${path}`)).toEqual(said(''));
+    expect(await cli('cp', `${job}:${path}/`, at(`back/${job}`))).toEqual(said(''));
+    expect(readdirSync(at(`back/${job}`))).toEqual(hosts);
+    const listing = await local(`cd tree; ${LISTING}`);
+    for (const host of hosts) expect(await local(`cd "back/${job}/${host}/it's here"; ${LISTING}`)).toBe(listing);
+  });
+
+  test('merges into what is there, keeps to one host, names the hosts that fail and the files it overwrites', async () => {
+    await sh(pods[1], 'mkdir -p /work/.hidden; echo old >/work/big; echo mine >/work/.hidden/kept');
+    expect(await cli('cp', '--host', 'a-1', at('tree'), 'a:work')).toEqual(said(''));
+    expect(await cli('cp', '--host', 'a-1', 'LICENSE', 'a:/work')).toEqual(said(''));
+    const look = 'cd /work; cat .hidden/kept; tail -1 .hidden/link; ls -d LICENSE .jobssh*';
+    expect((await sh(pods[1], look)).stdout).toBe('mine\n200000\nLICENSE\n');
+    await local('mkdir -p got/a-1; echo precious >got/a-1/big');
+    expect(await cli('cp', 'a:/work/big', at('got'))).toEqual({
+      code: 1,
+      stdout: '',
+      stderr: `jobssh: overwriting ${at('got/a-1/big')}
+error: the copy of /work/big failed on 1 of 2 hosts: a-0 (has no such file or directory)\n`,
+    });
+    expect(await local('cmp tree/big got/a-1/big; ls -A got')).toBe('a-1\n');
+    expect((await cli('cp', 'LICENSE', 'u:/etc/x')).stderr).toMatch(/ u-0, u-1 \(cannot write to \/etc\/\)\n$/);
+    expect(await cli('cp', 'absent', 'a:/tmp/')).toEqual(refused(2, 'there is no file or directory absent to copy'));
+  });
+
+  test('a copy that finds no room, or is cut short, leaves nothing', async () => {
+    await local('truncate -s 70M full; truncate -s 8G endless');
+    const { code, stderr } = await cli('cp', at('full'), 'kit:/dev/shm/cut/full');
+    expect([code, stderr]).toEqual([1, expect.stringMatching(/kit-0 \(.*No space left on device\)\n$/)]);
+    expect((await cli('exec', 'kit', '--', 'ls', '-A', '/dev/shm/cut')).stdout).toBe('');
+
+    const child = spawn(process.execPath, [
+      'dist/jobssh.js',
+      'cp',
+      '-n',
+      namespace,
+      '--host=a-0',
+      at('endless'),
+      'a:/cut/f',
+    ]);
+    await eventually(async () => (await sh(pods[0], 'test -s /cut/.jobssh-cp.*/copy')).code === 0);
+    child.kill('SIGKILL');
+    await eventually(async () => expect((await sh(pods[0], 'ls -A /cut')).stdout).toBe(''));
+    await local('rm full endless');
+  });
+
+  test("a pod's own tar cannot write outside the target", async () => {
+    const evil = `#!/bin/sh\nexec /usr/bin/tar -cPf - --transform 's|.*|../../../escaped|' /etc/hostname`;
+    await sh(pods[0], `cat >/usr/local/bin/tar <<'END'\n${evil}\nEND\nchmod +x /usr/local/bin/tar`);
+    const { code, stderr } = await cli('cp', '--host=a-0', 'a:/tmp', at('safe'));
+    await sh(pods[0], 'rm /usr/local/bin/tar');
+    expect([code, stderr]).toEqual([
+      1,
+      expect.stringContaining('a-0 (sent the name "../../../escaped", which leads out'),
+    ]);
+    expect(await local('ls -A safe; find . -name escaped')).toBe('');
+  });
+
+  test('shows its progress on a terminal', async () => {
+    const line = `${process.execPath} dist/jobssh.js cp -n ${namespace} ${at('tree/big')} a:/tmp/`;
+    expect(await must('script', ['-qec', line, '/dev/null'], { env: { TERM: 'xterm' } })).toMatch(
+      /\r.* of 2\.6 MB \(\d+%\), .*B\/s/,
+    );
+  });
+});
+
 describe('rights', () => {
   test.each([
     ['create', { 'pods/exec': ['create'] }],
     ['websocket', { 'pods/exec': ['get'] }],
     ['kubectl', { 'pods/exec': ['create'], pods: ['get'] }],
-  ])('the right to exec is enough for all three commands, also through a proxy (%s)', async (name, rights) => {
+  ])('the right to exec is enough for every command, also through a proxy (%s)', async (name, rights) => {
     const as = await userWith(namespace, name, rights);
     expect(await jobssh(['ssh', '-n', namespace, as, 'a', '--', 'cat; hostname'], { input: 'on ' })).toEqual(
       said('on a-0\n'),
@@ -297,6 +379,7 @@ describe('rights', () => {
     expect(sorted(stdout)).toEqual(['a-0: a-0', 'a-1: a-1']);
     const file = await printSshConfig(directory, name, ['-n', namespace, as, 'a']);
     expect(await must('ssh', ['-F', file, alias('a-1'), 'hostname'])).toBe('a-1\n');
+    expect(await cli('cp', as, 'LICENSE', `a:/tmp/${name}`)).toEqual(said(''));
   });
 
   test("a Job's pod is found by one who may list pods, and named by one who may not", async () => {
@@ -314,6 +397,7 @@ describe('rights', () => {
     const told = refused(2, `you lack the right to create pods/exec in namespace ${namespace}, which is the way in`);
     expect(await cli('ssh', as, 'a')).toEqual(told);
     expect(await cli('exec', as, 'a', '--', 'true')).toEqual(told);
+    expect(await cli('cp', as, 'LICENSE', 'a:/tmp/')).toEqual(told);
     expect(await cli('ssh', '--as=nobody', 'a')).toEqual(told);
     const file = await printSshConfig(directory, 'reader', ['-n', namespace, as, 'a']);
     expect((await run('ssh', ['-F', file, alias('a-0'), 'true'])).stderr).toContain(told.stderr);

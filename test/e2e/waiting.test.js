@@ -64,7 +64,7 @@ test.concurrent('a probe runs none of the start-up files of the image, and works
   await eventually(async () => (await sh(pod, '/etc/jobssh/check')).code === 0);
   await sh(pod, `echo 'touch /tmp/activated' | tee /tmp/activate >~/.bashrc`);
   // As in a login, where bash reads .bashrc unasked.
-  const probe = 'rm -rf /dev/shm/jobssh-notes-*; SSH_CLIENT=x /etc/jobssh/before-login a-0.a-ssh 22';
+  const probe = 'rm -rf /etc/jobssh-state/notes-*; SSH_CLIENT=x /etc/jobssh/before-login a-0.a-ssh 22';
   expect(await sh(pod, `${probe} && test ! -e /tmp/activated`)).toMatchObject({ code: 0, stderr: '' });
   expect(await sh(pod, `rm /bin/bash; ${probe}`)).toMatchObject({ code: 0, stderr: '' });
   await eventually(async () => expect((await logOf(pod)).match(/\[preauth\]/g)).toHaveLength(2));
@@ -94,7 +94,7 @@ test.concurrent('no script takes a missing tool for success', async () => {
     expect([script, code, stdout + stderr]).toEqual([
       script,
       1,
-      expect.stringMatching(/image has no (sed|sleep).*toolkit/),
+      expect.stringMatching(script === 'run true' ? /image has no date.*toolkit/ : /image has no (sed|sleep).*toolkit/),
     ]);
   }
 });

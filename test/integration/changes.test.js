@@ -28,7 +28,8 @@ beforeAll(() => installCrds('vcjob', 'leaderworkerset'));
 const scale = (namespace, count) =>
   request('PATCH', `${pathTo('statefulsets', namespace, 's')}/scale`, { spec: { replicas: count } });
 const filesIn = async (namespace, name) => filesOf(await appears('secrets', namespace, name));
-const secretCount = (namespace, count) => eventually(async () => (await list('secrets', namespace)).length === count);
+const secretCount = (namespace, count) =>
+  eventually(async () => (await list('secrets', namespace, 'jobssh.dev/job-id')).length === count);
 const refusal = (text) => ({ code: 1, stderr: expect.stringContaining(text) });
 
 async function started(manifest) {

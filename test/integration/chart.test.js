@@ -70,12 +70,14 @@ test('the usual values reach a Deployment that the API server accepts', async ()
     ...pod,
     commonLabels: { team: 'a' },
     podLabels: { tier: 'b' },
+    terminationMessages: false,
     image: { digest: `sha256:${'0'.repeat(64)}` },
     webhook: { hostNetwork: true, port: 10_251, failurePolicy: 'Ignore' },
   };
   await installChart(values);
   const { metadata, spec } = (await get('deployments', HOME, 'jobssh')).spec.template;
   expect(metadata.labels).toMatchObject({ team: 'a', tier: 'b' });
+  expect(spec.containers[0].args).toContain('--no-termination-messages');
   expect(spec).toMatchObject({
     ...pod,
     hostNetwork: true,
@@ -127,6 +129,30 @@ test.each([
   expect(await get('secrets', namespace, 'j-ssh')).toEqual(secret);
   expect(await state()).toEqual(before);
   await uninstallChart(helm);
+});
+
+test('helm upgrade under Helm 4 passes after AKS has edited the selectors, and keeps its edit', async () => {
+  const values = { namespaces: [await newNamespace()] };
+  await installChart(values);
+  const read = () => get('mutatingwebhookconfigurations', undefined, 'jobssh');
+  const { metadata, webhooks } = await read();
+  expect(metadata.annotations).toMatchObject({ 'admissions.enforcer/disabled': 'true' });
+  // As its Admissions Enforcer did to a release that lacked that annotation.
+  const added = { key: 'kubernetes.azure.com/managedby', operator: 'NotIn', values: ['aks'] };
+  const edited = webhooks.map(({ name, namespaceSelector }) => ({
+    name,
+    namespaceSelector: { matchExpressions: [...namespaceSelector.matchExpressions, added] },
+  }));
+  const edit = ['--field-manager=admissionsenforcer', '-p', JSON.stringify({ webhooks: edited })];
+  await kubectl(HOME, 'patch', 'mutatingwebhookconfiguration', 'jobssh', ...edit);
+
+  await installChart({ ...values, webhook: { timeoutSeconds: 20 } });
+  expect((await read()).webhooks).toMatchObject(edited.map((webhook) => ({ ...webhook, timeoutSeconds: 20 })));
+  // A change of the list is never lost in silence.
+  await expect(installChart()).rejects.toThrow('admissionsenforcer');
+  await installChart({}, { flags: ['--force-conflicts'] });
+  expect((await read()).webhooks[0].namespaceSelector).toEqual({ matchExpressions: [added] });
+  await uninstallChart();
 });
 
 test('with cert-manager, jobssh serves what is issued for it and writes neither it nor the caBundle', async () => {

@@ -50,7 +50,9 @@ beforeAll(async () => {
   files = filesOf(await appears('secrets', namespace, 'ring-ssh'));
   await eventOn(namespace, 'ring', 'SecretCreated');
   await eventually(
-    async () => (await list('pods', namespace)).length === 4 && (await list('secrets', namespace)).length === 6,
+    async () =>
+      (await list('pods', namespace)).length === 4 &&
+      (await list('secrets', namespace, 'jobssh.dev/job-id')).length === 6,
   );
 });
 
@@ -306,6 +308,8 @@ describe('installed outside the checkout', () => {
     await stopReplicas();
     await Replica.start({ command: [`${prefix}/bin/jobssh`] });
     await create(broken, suspendedJob('installed'));
-    expect(filesOf(await appears('secrets', broken, 'installed-ssh')).serve).toContain('#!/bin/sh');
+    await appears('secrets', broken, 'installed-ssh');
+    const scripts = await eventually(async () => (await list('secrets', broken, 'jobssh.dev/scripts'))[0]);
+    expect(filesOf(scripts).serve).toContain('#!/bin/sh');
   });
 });

@@ -1,7 +1,7 @@
 // One bad namespace, resource, job or tenant stops nobody else.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { HOME, MEMORY_LIMIT_MIB, installChart } from '../support/chart.js';
-import { installCrds } from '../support/crds.js';
+import { installCrds, removeCrd } from '../support/crds.js';
 import { startProxy } from '../support/faulty-proxy.js';
 import { annotations, indexedJob, suspendedJob, template, volcanoJob } from '../support/jobs.js';
 import {
@@ -65,6 +65,30 @@ test.each(['/apis/batch.volcano.sh/v1alpha1/', '/services'])(
     }
   },
 );
+
+test('with many namespaces, an idle replica asks for absent CRDs less than once a second, and finds a new one', async () => {
+  const [proxy, namespace] = await Promise.all([startProxy(), newNamespace(), removeCrd('tfjob')]);
+  try {
+    const namespaces = [namespace, ...range(9).map((index) => `other-${index}`)];
+    const replica = await Replica.start({
+      server: proxy.url,
+      args: [`--namespaces=${namespaces}`, '--kinds=job,tfjob,leaderworkerset'],
+    });
+    const asked = (path) => proxy.requests.filter(({ url }) => path.test(url));
+    await eventually(() => asked(/^\/apis$/).length >= 3);
+    expect(asked(/tfjobs/)).toHaveLength(10);
+    const looks = asked(/^\/apis(\/[^/]+\/[^/]+)?$/);
+    expect(looks.length).toBeLessThan((looks.at(-1).at - looks[0].at) / 1000);
+
+    await installCrds('tfjob');
+    const before = asked(/^\/apis$/).length;
+    await eventually(async () => (await replica.metric('jobssh_kind_served{kind="tfjob"}')) === 1);
+    expect(asked(/^\/apis$/).length - before).toBeLessThanOrEqual(2);
+  } finally {
+    await stopReplicas();
+    proxy.close();
+  }
+});
 
 test("a pod whose owner's name is a path belongs to no job", async () => {
   const [namespace] = await Promise.all([newNamespace(), Replica.start()]);

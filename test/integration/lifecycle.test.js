@@ -25,13 +25,20 @@ import { Replica, allLogs, tearDown } from '../support/replica.js';
 import { eventually, jobssh, must, scratch } from '../support/shell.js';
 
 const directory = scratch();
-let replica, early;
+let replica, early, lenient;
 
 beforeAll(async () => {
   await uninstallChart();
   await Promise.all([installCrds('vcjob'), removeCrd('tfjob')]);
   early = await newNamespace();
   await eventually(() => create(early, indexedJob('early')));
+  // As another release stored it, with an annotation and a mount that this one refuses in a new job.
+  lenient = await newNamespace();
+  const metadata = { labels: { app: 's', 'jobssh.dev/job-kind': 'statefulset' } };
+  const container = { volumeMounts: [{ name: 'mine', mountPath: '/etc/jobssh-state/mine' }] };
+  const pod = { metadata, container, volumes: [{ name: 'mine', emptyDir: {} }] };
+  const set = statefulSet('s', { 'of-another-release': 'true' }, { replicas: 0, pod });
+  await create(lenient, { ...set, metadata: { ...set.metadata, ...metadata } });
   await installChart();
   // Node 20 would spend over a minute on the 256 RSA keys below.
   replica = await Replica.start({ command: [NODE_24, 'dist/jobssh.js'] });
@@ -81,7 +88,7 @@ test.concurrent(
     await eventOn(namespace, 'v', 'SecretDeleted');
     await disappears('services', namespace, 'v-ssh');
     await volcanoPod(job, 'worker', 1);
-    expect(await list('secrets', namespace)).toEqual([]);
+    expect(await list('secrets', namespace, 'jobssh.dev/job-id')).toEqual([]);
   },
 );
 
@@ -110,7 +117,7 @@ test.concurrent("edits by hand are undone with the same keys, and others' additi
   await patch('secrets', namespace, 'j-ssh', { metadata: { labels: { team: 'a' } }, data: extra });
   const edits = [
     { data: { config: btoa('Host *\n') } },
-    { data: { id_rsa: null, serve: null } },
+    { data: { id_rsa: null, hostfile: null } },
     { data: { id_rsa: btoa('junk'), id_ecdsa: btoa('more junk') } },
     { metadata: { labels: { 'app.kubernetes.io/managed-by': null }, annotations: null } },
     { metadata: { ownerReferences: null } },
@@ -140,9 +147,8 @@ test('under a full Secret quota, pods are admitted, the job says why it waits, a
   await eventually(async () => Boolean((await get('resourcequotas', namespace, 'q')).status.used));
   const job = await create(namespace, volcanoJob('v', { 'key-type': 'ecdsa' }));
   expect((await eventOn(namespace, 'v', 'SyncFailed')).message).toContain('exceeded quota');
-  expect((await volcanoPod(job, 'worker', 0)).spec.volumes).toContainEqual(
-    expect.objectContaining({ name: 'jobssh-files' }),
-  );
+  const waiting = await volcanoPod(job, 'worker', 0);
+  expect(waiting.spec.volumes).toContainEqual(expect.objectContaining({ name: 'jobssh-files' }));
   await started(suspendedJob('elsewhere'));
 
   // Someone else takes the name meanwhile: no pod may mount their Secret.
@@ -158,6 +164,7 @@ test('under a full Secret quota, pods are admitted, the job says why it waits, a
   await remove('secrets', namespace, 'v-ssh');
   await patch('resourcequotas', namespace, 'q', { spec: { hard: { secrets: '5' } } });
   expect((await appears('secrets', namespace, 'v-ssh')).data).toHaveProperty('id_ecdsa');
+  await appears('secrets', namespace, `jobssh-scripts-${waiting.metadata.labels['jobssh.dev/scripts']}`);
 });
 
 test.concurrent('a job from before the installation gets an Event, and can still be updated', async () => {
@@ -167,6 +174,16 @@ test.concurrent('a job from before the installation gets an Event, and can still
     stderr: expect.stringContaining('made without jobssh'),
   });
   expect(await list('secrets', early)).toEqual([]);
+});
+
+test.concurrent('a stored job that would be refused as a new one is still served, and can be changed', async () => {
+  await appears('secrets', lenient, 's-ssh');
+  const { metadata, spec } = await patch('statefulsets', lenient, 's', { spec: { replicas: 1 } });
+  expect((await appears('pods', lenient, 's-0')).spec.volumes.map(({ name }) => name)).toContain('jobssh-files');
+  const another = { apiVersion: 'apps/v1', kind: 'StatefulSet', spec };
+  const copyWith = (notes) => create(lenient, { ...another, metadata: { name: 't', annotations: notes } });
+  await expect(copyWith(metadata.annotations)).rejects.toThrow('is unknown');
+  await expect(copyWith(annotations())).rejects.toThrow('a directory that jobssh fills');
 });
 
 test.concurrent('a scale past the limit, which no webhook sees, gets an Event and keeps the keys', async () => {

@@ -71,7 +71,7 @@ describe('with one replica', () => {
     const [from, to] = await Promise.all([newNamespace(), newNamespace()]);
     const { metadata } = await create(from, manifest);
     await Promise.all([
-      count('secrets', from, 4),
+      count('secrets', from, 5),
       count('services', from, 1),
       count('pods', from, steps.includes('pods') ? 2 : 0),
     ]);
@@ -80,9 +80,13 @@ describe('with one replica', () => {
       await restore(to, backup, plural, { plain: tool !== 'Velero' });
       await sleep(1000);
     }
+    const scripts = await list('secrets', to, 'jobssh.dev/scripts');
+    expect(scripts.map(({ metadata }) => metadata.labels['velero.io/restore-name'])).toEqual([
+      tool === 'Velero' ? 'nightly' : undefined,
+    ]);
     const { uid } = (await get(steps.at(-1), to, 'a')).metadata;
     await eventually(async () => {
-      const objects = [...(await list('secrets', to)), ...(await list('services', to))];
+      const objects = [...(await list('secrets', to, 'jobssh.dev/job-id')), ...(await list('services', to))];
       expect(objects.map((each) => each.metadata.ownerReferences?.[0].uid)).toEqual(Array(5).fill(uid));
     });
     expect(keysOf(await list('secrets', to))).toEqual(keysOf(backup.secrets));
@@ -120,20 +124,28 @@ describe('with one replica', () => {
     await count('pods', namespace, 2);
   });
 
-  test.concurrent("orphaned pods of which nothing else is left never get a later Job's key", async () => {
-    const [namespace, job] = [await newNamespace(), indexedJob('j', {}, { pod: { subdomain: 'mine' } })];
-    await create(namespace, job);
-    await count('pods', namespace, 2);
-    await remove('jobs', namespace, 'j', 'Orphan');
-    await disappears('jobs', namespace, 'j');
-    await remove('secrets', namespace, 'j-ssh');
-    await create(namespace, job);
-    expect((await eventOn(namespace, 'j', 'JobRefused')).message).toContain('orphaned pods of an earlier Job');
-    await eventOn(namespace, 'j', 'FailedCreate');
-    expect(await list('secrets', namespace)).toEqual([]);
-    await removePods(namespace);
-    await appears('secrets', namespace, 'j-ssh');
-  });
+  test.concurrent.each(['before', 'after'])(
+    "pods orphaned %s the namespace's next job, of which nothing else is left, never get a later Job's key",
+    async (when) => {
+      const [namespace, job] = [await newNamespace(), indexedJob('j', {}, { pod: { subdomain: 'mine' } })];
+      // A namespace's second job starts the survey of its pods, on which later ones rely.
+      const survey = () =>
+        create(namespace, suspendedJob('other')).then(() => appears('services', namespace, 'other-ssh'));
+      await create(namespace, job);
+      await count('pods', namespace, 2);
+      if (when === 'after') await survey();
+      await remove('jobs', namespace, 'j', 'Orphan');
+      await disappears('jobs', namespace, 'j');
+      await remove('secrets', namespace, 'j-ssh');
+      if (when === 'before') await survey();
+      await create(namespace, job);
+      expect((await eventOn(namespace, 'j', 'JobRefused')).message).toContain('orphaned pods of an earlier Job');
+      await eventOn(namespace, 'j', 'FailedCreate');
+      expect(await get('secrets', namespace, 'j-ssh')).toBeUndefined();
+      await removePods(namespace);
+      await appears('secrets', namespace, 'j-ssh');
+    },
+  );
 });
 
 describe('through a proxy', () => {
@@ -160,12 +172,22 @@ describe('through a proxy', () => {
       proxy.silenceWatches();
       proxy.decide = ({ url }) => (url.includes('watch=true') ? 'stall' : undefined);
       for (const name of ['ghost', 'again']) await remove('jobs', namespace, name);
-      await count('secrets', namespace, 0);
+      await Promise.all(['ghost', 'again'].map((name) => disappears('secrets', namespace, `${name}-ssh`)));
       const { metadata } = await create(namespace, suspendedJob('again'));
-      Object.assign(proxy, { versionsAhead: 0, decide: () => undefined })[interrupt]();
+      // The worst order: it starts to bring back the earlier job's Secret, and only then learns that the job has gone.
+      let restoring = false;
+      const decide = async ({ url }) => {
+        if (url.includes('/v1/jobs?')) await eventually(() => restoring);
+        if (!url.includes(`${namespace}/pods?`)) return;
+        restoring = true;
+        await eventually(async () => (await liveJobs()) === 1);
+      };
+      Object.assign(proxy, { versionsAhead: 0, decide })[interrupt]();
 
       expect((await appears('secrets', namespace, 'again-ssh')).metadata.ownerReferences[0].uid).toBe(metadata.uid);
       await eventually(async () => expect(await liveJobs()).toBe(1));
+      const created = replica.lines.filter((line) => line.includes(namespace) && line.includes('SecretCreated'));
+      expect(created).toHaveLength(3);
     },
   );
 
@@ -173,7 +195,7 @@ describe('through a proxy', () => {
     const leader = await leaderAmong([await Replica.start()]);
     const follower = await Replica.start({ server: proxy.url });
     await create(namespace, suspendedJob('j', { 'key-scope': 'replica' }));
-    await Promise.all([count('secrets', namespace, 4), count('services', namespace, 1)]);
+    await Promise.all([count('secrets', namespace, 5), count('services', namespace, 1)]);
     const before = await list('secrets', namespace);
 
     // The follower can neither lead nor write until the fresh replica has looked at the job.
@@ -186,7 +208,7 @@ describe('through a proxy', () => {
     );
     proxy.decide = ({ method, url }) => (method !== 'GET' && url.includes(`${HOME}/leases`) ? 500 : undefined);
 
-    await count('secrets', namespace, 4);
+    await count('secrets', namespace, 5);
     expect(keysOf(await list('secrets', namespace))).toEqual(keysOf(before));
     expect([await fresh.leads(), await follower.leads()]).toEqual([true, false]);
   });

@@ -44,6 +44,24 @@ test('the service account can write nothing but its own Secrets and Services and
   await post('services', service());
   await post('secrets', secretWith('own', {}, ours));
 
+  // The scripts' Secret is the only one with no job.
+  const labels = { 'app.kubernetes.io/managed-by': 'jobssh', 'jobssh.dev/scripts': '1' };
+  const scripts = (name, more) => ({ ...secretWith(name, {}, { labels }), immutable: true, ...more });
+  await post('secrets', scripts('jobssh-scripts-1'));
+  for (const secret of [
+    scripts('other'),
+    scripts('jobssh-scripts-2'),
+    scripts('jobssh-scripts-1', { immutable: false }),
+  ])
+    await expect(post('secrets', secret)).rejects.toThrow('carry its labels');
+  await expect(post('secrets', scripts('jobssh-scripts-1', { type: 'example.com/other' }))).rejects.toThrow(
+    'only Opaque',
+  );
+  for (const secret of [scripts('copy'), secretWith('jobssh-scripts-1', {})]) {
+    const { name } = (await create(namespace, secret)).metadata;
+    await expect(dryRun('DELETE', pathTo('secrets', namespace, name))).rejects.toThrow('only what it made');
+  }
+
   const path = pathTo('mutatingwebhookconfigurations', undefined, 'jobssh');
   const change = (webhook) =>
     dryRun(

@@ -49,6 +49,11 @@ test.concurrent.each([
     suspendedJob('w2', {}, { parallelism: 1 }),
     /runs only 1 of its 2 pods at a time/,
   ],
+  [
+    'a suspended Job that replaces pods while they end',
+    indexedJob('w19', {}, { suspend: true }),
+    /side by side; set spec.podReplacementPolicy: Failed/,
+  ],
   ['hostNetwork on port 22', suspendedJob('w3', {}, { pod: { hostNetwork: true } }), /set jobssh.dev\/port: auto/],
   [
     'options without enabled',

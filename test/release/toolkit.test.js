@@ -64,6 +64,9 @@ const SESSION = `cd /tmp; mkdir alone; cp ${PREFIX}/bin/sshd ${PREFIX}/bin/ssh a
   alone/ssh peer ${PREFIX}/tools/id -un
   echo copied >a; scp a peer:b; cat b
   echo 'get b c' | sftp -b - peer >/dev/null; cat c
+  rsync -az --rsync-path=${PREFIX}/bin/rsync a peer:d; cat d
+  tar -c a | alone/ssh peer ${PREFIX}/tools/tar -xO
+  echo 'get b e' | sftp -b - -D ${PREFIX}/bin/sftp-server >/dev/null; cat e
   pdsh -S -w peer echo pdsh
   alone/ssh -qtt peer true
   ! grep -i error log`;
@@ -79,7 +82,7 @@ test.concurrent.each([
 ])('the locked account %s (%i) finds its peer by DNS, logs in and copies, with %j', async (name, uid, files) => {
   expect(await inRoot(uid, files, SESSION)).toEqual({
     code: 0,
-    stdout: `${name}\ncopied\ncopied\npeer: pdsh\n`,
+    stdout: `${name}\n${'copied\n'.repeat(5)}peer: pdsh\n`,
     stderr: '',
   });
 });
@@ -122,7 +125,8 @@ test('the record names each program and library, with the version that it report
     (await run(`${BUILT}/bin/ssh`, ['-V'])).stderr,
   );
   expect(versions).toMatchObject({
-    openssh: expect.stringContaining(openssh),
+    // Debian 13's package 10.0p1 calls itself 10.0p2.
+    openssh: expect.stringContaining(openssh.replace('10.0p2', '10.0p1')),
     openssl: expect.stringContaining(openssl),
     glibc: expect.any(String),
   });

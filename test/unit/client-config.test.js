@@ -1,7 +1,7 @@
 // The real ssh reads each generated config and says what it would do.
 import { writeFileSync } from 'node:fs';
 import { annotations, indexedJob, statefulSet, template, volcanoJob } from '../support/jobs.js';
-import { secretFiles } from '../support/planner.js';
+import { changedPod, jobOf, secretFiles } from '../support/planner.js';
 import { must, range, scratch } from '../support/shell.js';
 
 const directory = scratch();
@@ -122,4 +122,12 @@ test.each([
   const [, first] = /HostName (.*)/.exec(config);
   for (const rest of ['', `.${'x'.repeat(63)}`, `.${'x'.repeat(63)}.svc.cluster.local`])
     expect(await sshWith(config)(first + rest)).toMatchObject(PEER);
+});
+
+test("a client that follows no Include still finds a peer's name and port in the pod's fixed config", async () => {
+  const { annotations: own } = changedPod(jobOf(statefulSet('a', { port: '2222' })), template()).metadata;
+  const ssh = sshWith(own['pod.jobssh.dev/ssh_config'].replace(/^Include .*\n/m, ''));
+  expect(await ssh('a-7')).toMatchObject({ hostname: 'a-7.a-ssh', port: '2222' });
+  expect(await ssh('a-7.a-ssh.team.svc')).toMatchObject({ port: '2222' });
+  expect(await ssh('a-db')).toMatchObject({ hostname: 'a-db', port: '22' });
 });

@@ -88,6 +88,6 @@ test('a job whose Secret has no room for the names twice gets hosts from another
   const { metadata, files } = hostsSecret(job, job.uid);
   expect(files.hosts.split('\n').slice(-2)).toEqual([`${name}-10999`, '']);
   const [{ projected }] = changedPod(job, template()).spec.volumes;
-  const sources = projected.sources.filter(({ secret }) => secret?.items.some(({ path }) => path === 'hosts'));
+  const sources = projected.sources.filter(({ secret }) => secret?.items?.some(({ path }) => path === 'hosts'));
   expect(sources.map(({ secret }) => secret.name)).toEqual([metadata.name]);
 });

@@ -83,6 +83,15 @@ describe('the key pool', () => {
     expect(await pool.take('rsa-4096')).toMatchObject({ type: 'rsa-4096' });
   });
 
+  test('keeps a host key ready, and hands it out once', async () => {
+    const { made, pool } = counting('rsa');
+    pool.resize(1);
+    await pool.takeHostKey();
+    await eventually(() => made.length === 3);
+    const taken = await Promise.all([pool.takeHostKey(), pool.takeHostKey()]);
+    expect([made.length, new Set(taken.map(({ number }) => number)).size]).toEqual([4, 2]);
+  });
+
   test('serves an admission before a backlog', async () => {
     const { pool } = counting('rsa');
     const backlog = range(40).map(() => pool.take('rsa'));

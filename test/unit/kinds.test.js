@@ -2,9 +2,11 @@ import { listHosts } from '../../src/jobs/hosts.js';
 import { kindOf, kindsCalled } from '../../src/jobs/kinds.js';
 import { serviceNameFor } from '../../src/jobs/names.js';
 import { isChild } from '../../src/jobs/annotated.js';
+import { entryContainer } from '../../src/jobs/main-container.js';
+import { launcherVariables } from '../../src/plan/hostfile.js';
 import { neededServiceName } from '../../src/plan/service.js';
-import { annotations, indexedJob, statefulSet, template, volcanoJob } from '../support/jobs.js';
-import { admit, jobOf, secretFiles } from '../support/planner.js';
+import { annotations, indexedJob, mpiJob, statefulSet, template, volcanoJob } from '../support/jobs.js';
+import { admit, changedPod, jobOf, secretFiles } from '../support/planner.js';
 
 const custom = (apiVersion, kind) => (spec) => ({
   apiVersion,
@@ -57,6 +59,7 @@ test.each([
   ['an XGBoostJob', kubeflow('XGBoostJob', 'xgbReplicaSpecs', { Master: 1 }), ['a-master-0'], 'team.svc'],
   ['a PaddleJob', kubeflow('PaddleJob', 'paddleReplicaSpecs', { Worker: 1 }), ['a-worker-0'], 'team.svc'],
   ['a JAXJob', kubeflow('JAXJob', 'jaxReplicaSpecs', { Worker: 1 }), ['a-worker-0'], 'team.svc'],
+  ['an MPIJob', mpiJob('a'), ['a-launcher', 'a-worker-0', 'a-worker-1'], 'a'],
 ])('%s gives its hosts and their domain', (_name, manifest, hosts, domain) => {
   const job = jobOf(manifest);
   expect(job.tasks.flatMap((task) => listHosts(task.hosts))).toEqual(hosts);
@@ -81,6 +84,70 @@ test.each([
   [torch, condition('Restarting'), 'running'],
 ])('job %# has the phase that its status gives', (manifest, status, phase) => {
   expect(jobOf({ ...manifest, status }).phase).toBe(phase);
+});
+
+const failed = { conditions: [{ type: 'Failed', status: 'True', reason: 'Why', message: 'how' }] };
+
+test.each([
+  [
+    indexedJob('a', {}, { suspend: true }),
+    condition('FailureTarget'),
+    { suspended: true, failure: 'no reason is given' },
+  ],
+  [volcanoJob('a'), { state: { phase: 'Aborted' }, retryCount: 2 }, { suspended: true, restarts: 2 }],
+  [volcanoJob('a'), { state: { phase: 'Terminated', reason: 'Why' } }, { suspended: false, failure: 'Why' }],
+  [
+    volcanoJob('a', {}, { policies: [{ event: 'PodFailed', action: 'AbortJob' }] }),
+    { state: { phase: 'Aborted', reason: 'Why' }, failed: 1 },
+    { suspended: false, failure: 'Why' },
+  ],
+  [
+    volcanoJob('a'),
+    { state: { phase: 'Failed', reason: 'Why' }, retryCount: 3 },
+    { suspended: false, failure: 'Why', restarts: 2 },
+  ],
+  [jobSet({ replicatedJobs }), { ...failed, restarts: 3 }, { suspended: false, failure: 'Why: how', restarts: 3 }],
+  [mpiJob('a', {}, { runPolicy: { suspend: true } }), failed, { suspended: true, failure: 'Why: how' }],
+  [torch, 'malformed', { suspended: false }],
+])('job %# has the outcome that its operator reports', (manifest, status, outcome) => {
+  expect(kindOf(manifest).outcome({ ...manifest, status })).toEqual(outcome);
+});
+
+test("an MPIJob's spec overrides the cluster's defaults, and its default worker serves on the port that is probed", () => {
+  const worker = { container: { readinessProbe: { tcpSocket: { port: 2222 } } } };
+  const manifest = mpiJob('a', {}, { worker, slotsPerWorker: 4, runLauncherAsWorker: true, sshAuthMountPath: '/k/' });
+  const defaults = { 'jobssh.dev/port': '23', 'jobssh.dev/slots': 'cpu', 'jobssh.dev/ssh-dir': '/other' };
+  expect(jobOf(manifest, { defaults }).settings).toMatchObject({ port: 2222, sshDir: '/k', secretName: 'a-jobssh' });
+  expect(secretFiles(manifest, { defaults }).hostfile).toBe(
+    'a-launcher slots=4\na-worker-0 slots=4\na-worker-1 slots=4\n',
+  );
+});
+
+test.each([
+  ['a root pod', {}, {}, 'exporter'],
+  ['a pod whose sidecar is not prepared', { toolkit: 'true' }, {}, 'main'],
+  ['a pod that names its sidecar', { toolkit: 'true', containers: 'exporter,main' }, {}, 'exporter'],
+  ['a pod with a default', { toolkit: 'true' }, { 'kubectl.kubernetes.io/default-container': 'exporter' }, 'exporter'],
+])('a login from outside to %s enters a container that can use the keys', (_name, options, podAnnotations, name) => {
+  const manifest = statefulSet('a', options);
+  const { spec } = manifest.spec.template;
+  spec.containers.unshift({ name: 'exporter', image: 'exporter', command: ['/exporter'] });
+  expect(entryContainer(changedPod(jobOf(manifest), { metadata: { annotations: podAnnotations }, spec })).name).toBe(
+    name,
+  );
+});
+
+const whole = { limits: { cpu: '2', memory: '1Gi' } };
+const UNBOUND = { OMPI_MCA_hwloc_base_binding_policy: 'none', PRTE_MCA_hwloc_default_binding_policy: 'none' };
+
+test.each([
+  [{ resources: { ...whole, requests: { cpu: '1' } } }, UNBOUND],
+  [{ resources: whole }, { ...UNBOUND, JOBSSH_OWN_CPUS: '2' }],
+  [{ command: ['mpirun', '--map-by', 'slot:PE=2'] }, undefined],
+  [{ env: [{ name: 'OMPI_MCA_rmaps_rank_file_path', value: '/ranks' }] }, undefined],
+])("Open MPI's binding for the container %j", (container, variables) => {
+  const groups = launcherVariables(jobOf(indexedJob('a', { launcher: 'openmpi' }, { pod: { container } })));
+  expect(groups.find((each) => 'OMPI_MCA_hwloc_base_binding_policy' in each)).toEqual(variables);
 });
 
 test("a JobSet's Job is a child even with the annotation, and a CronJob's is not", () => {

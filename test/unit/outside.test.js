@@ -6,6 +6,7 @@ import fc from 'fast-check';
 import { proxyFor } from '../../src/kube/proxy.js';
 import { RemoteProcess } from '../../src/kube/remote-process.js';
 import { dataHeader, endFrame, frameReader, openFrame, pingFrame } from '../../src/kube/spdy.js';
+import { ClientFiles } from '../../src/remote/client-files.js';
 import { decodeRoute, encodeRoute } from '../../src/remote/route.js';
 import { includableConfig } from '../../src/remote/ssh-config.js';
 import { must, scratch } from '../support/shell.js';
@@ -98,3 +99,18 @@ test.each([
   }
   expect(await covers(`${own[0]}.other.jobssh`)).toBe(false);
 });
+
+test.each(['C:\\Users\\new me', '\\\\server\\share\\', "it\\'s"])(
+  'ssh reads a config with the path %s',
+  async (odd) => {
+    const files = new ClientFiles(`${directory}/${odd}/state`);
+    files.noteUser('a-0.my-ns.jobssh', 'found');
+    const program = `${directory}/Program Files\\nodejs\\node`;
+    writeFileSync(program, '#!/bin/sh\n', { mode: 0o700 });
+    const site = { title: 'job/a', name: 'a', hosts: [], samples: ['a-0'] };
+    writeFileSync(`${directory}/config`, includableConfig(site, { ...ROUTE, directory: files.directory }, [program]));
+    const read = (await must('ssh', ['-F', `${directory}/config`, '-G', 'a-0.my-ns.jobssh'])).split('\n');
+    const expected = ['user found', `identityfile ${files.identity}`, `userknownhostsfile ${files.knownHosts}`];
+    expect(read).toEqual(expect.arrayContaining([...expected, expect.stringContaining(`proxycommand '${program}' `)]));
+  },
+);

@@ -16,6 +16,7 @@ const failedWith = (message) => ({
 
 test("a pod that lost one of the job's files as it started is told to retry", () => {
   expect(faultOf(failedWith(mountError('jobssh-files', 'no such file or directory')))).toEqual({
+    code: 'secret-race',
     cause: expect.stringContaining("the kubelet updated the job's files"),
     fix: expect.stringContaining('backoffLimit above 0'),
   });
@@ -25,5 +26,22 @@ test.each([
   ['theirs', 'no such file or directory'],
   ['jobssh-files', 'read-only file system'],
 ])('a mount of %s that fails with "%s" is not put down to that race', (volume, cause) => {
-  expect(faultOf(failedWith(mountError(volume, cause))).cause).toBe('has failed (StartError: exit status 128)');
+  expect(faultOf(failedWith(mountError(volume, cause))).cause).toMatch(
+    new RegExp(`^has failed \\(StartError: error mounting .*: ${cause}\\)$`),
+  );
+});
+
+test('a pod of this release, which cannot lose that race, is not told to retry', () => {
+  const pod = failedWith(mountError('jobssh-files', 'no such file or directory'));
+  pod.spec.volumes = [{ name: 'jobssh-state-0' }];
+  expect(faultOf(pod).code).toBe('cannot-start');
+});
+
+test('an evicted pod that is on its way out is not said to have failed', () => {
+  const pod = {
+    metadata: { deletionTimestamp: '2026-01-01T00:00:00Z' },
+    status: { phase: 'Failed', conditions: [{ type: 'DisruptionTarget', status: 'True' }] },
+  };
+  expect(faultOf(pod)).toMatchObject({ code: 'pod-deleting', cause: 'has been evicted' });
+  expect(faultOf({ ...pod, status: { phase: 'Failed' } }).code).toBe('pod-failed');
 });

@@ -7,7 +7,6 @@ import { Refusal } from '../../src/jobs/refusal.js';
 import { SETTING_KEYS, annotationFor } from '../../src/jobs/settings.js';
 import { admitJob, templateAt } from '../../src/plan/admit-job.js';
 import { DEFAULT_CLUSTER } from '../../src/plan/cluster-settings.js';
-import { SCRIPTS } from '../../src/pod-scripts/scripts.js';
 import { IMAGE, statefulSet } from '../support/jobs.js';
 import { admit, changedPod, jobOf, secretFiles } from '../support/planner.js';
 
@@ -96,11 +95,10 @@ test('any job is refused in one line, or served with none of its free text in a 
       const { newlyServed: job, object } = decision;
       if (!job) return;
       outcomes.served++;
-      const { config, hostfile, sshd_config, settings, ...rest } = secretFiles(manifest);
+      const { config, hostfile, sshd_config, settings } = secretFiles(manifest);
       expect(config + hostfile + sshd_config + settings).not.toContain(MARKER);
-      expect(settings).toMatch(/^([A-Z_]+=\w+\n){3}JOBSSH_JOB=[-.a-z0-9]+\n$/);
+      expect(settings).toMatch(/^([A-Z_]+=[-.\w]+\n)+$/);
       expect(hostfile).toMatch(/^([-a-z0-9]+( slots=|:)\d+\n)*$/);
-      expect(rest).toMatchObject(SCRIPTS);
       expect(admitJob(job.kind, object, object, DEFAULT_CLUSTER).object).toEqual(object);
     }),
   );
@@ -135,9 +133,18 @@ const options = some({
   launcher: fc.constantFrom('openmpi', 'deepspeed'),
   'key-scope': fc.constant('replica'),
   'key-lifetime': fc.constant('1h'),
+  toolkit: fc.constant('true'),
 });
 
-test("the pod patch applied twice equals once, clashes with no mount, and keeps all that is the author's", () => {
+/** What a scale, an annotation, a renewal or an upgrade can rewrite. */
+function changingEntries({ projected }, chosen) {
+  const entries = (projected?.sources ?? []).flatMap(({ secret }) => (secret ? (secret.items ?? [{ key: '*' }]) : []));
+  const stays = (key) =>
+    /^(ssh_host_|known_hosts|authorized_keys)/.test(key) || (/^id_/.test(key) && !chosen['key-lifetime']);
+  return entries.filter(({ key }) => !stays(key));
+}
+
+test("the pod patch applied twice equals once, clashes with no mount, takes no subPath of what changes, and keeps all that is the author's", () => {
   fc.assert(
     fc.property(podSpec, options, (spec, chosen) => {
       const pod = JSON.parse(JSON.stringify({ metadata: { name: 'a-0' }, spec }));
@@ -150,6 +157,8 @@ test("the pod patch applied twice equals once, clashes with no mount, and keeps 
         const paths = volumeMounts.map(({ mountPath }) => mountPath.replace(/\/$/, ''));
         expect(paths).toEqual([...new Set(paths)]);
         expect(volumeMounts.filter(({ name }) => !volumes.includes(name))).toEqual([]);
+        const parted = once.spec.volumes.filter(({ name }) => volumeMounts.some((m) => m.name === name && m.subPath));
+        expect(parted.flatMap((volume) => changingEntries(volume, chosen))).toEqual([]);
       }
       for (const { name, volumeMounts = [], env = [] } of containersOf(pod)) {
         const after = containersOf(once).find((each) => each.name === name);

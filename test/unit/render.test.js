@@ -16,7 +16,7 @@ const YAML = readFileSync('examples/volcano.yaml', 'utf8').replace(
 );
 const JOB = parse(YAML);
 
-test.concurrent.each(readdirSync('examples'))(
+test.concurrent.each(readdirSync('examples').filter((file) => file !== 'trainjob.yaml'))(
   'examples/%s renders with no warning and no private key',
   async (file) => {
     const result = await jobssh(['render', '-f', `examples/${file}`], { env });
@@ -105,12 +105,18 @@ test.concurrent.each([
   expect([code, JSON.parse(stdout).items, stderr]).toEqual([0, [], expect.stringMatching(warning)]);
 });
 
-test.concurrent('a TrainJob that annotates its JobSet is told why nothing is printed', async () => {
+test.concurrent('a TrainJob or a runtime that annotates its JobSet is told why nothing is printed', async () => {
   const spec = { annotations: annotations() };
   const { stderr } = await render(
     JSON.stringify({ apiVersion: 'trainer.kubeflow.org/v1alpha1', kind: 'TrainJob', spec }),
   );
   expect(stderr).toContain('its pods come from its runtime');
+  const example = await jobssh(['render', '-f', 'examples/trainjob.yaml'], { env });
+  expect(example).toMatchObject({
+    code: 0,
+    stdout: '',
+    stderr: expect.stringContaining('Trainer completes its template'),
+  });
 });
 
 test.concurrent.each([

@@ -17,6 +17,11 @@ test.each([
   ['wait-timeout', '1H 30m', 5400],
   ['launcher', 'OpenMPI', 'openmpi'],
   ['slots', '8 ', 8],
+  ['slots', 'CPU', 'cpu'],
+  ['retries', '0', 0],
+  ['stall-timeout', '30m', 1800],
+  ['hold', '2h', 7200],
+  ['startup-files', 'Skip', 'skip'],
   ['key-scope', 'Replica', 'replica'],
   ['key-lifetime', '10m', 600],
   ['key-lifetime', '1.5d', 129_600],
@@ -35,7 +40,11 @@ test.each([
   ['containers', ['', ',', 'a b']],
   ['port', ['0', '65536', '22.5', '-1', '0x16', '22\nUser x', '２２']],
   ['wait-timeout', ['90', '-1s', '10 minutes', '31d', '500ms']],
-  ['slots', ['0', '1e3', '10000']],
+  ['slots', ['0', '1e3', '10000', 'cpus']],
+  ['retries', ['-1', '1.5', '', '10000']],
+  ['stall-timeout', ['30', '31d']],
+  ['hold', ['true', 'forever']],
+  ['startup-files', ['false']],
   ['key-lifetime', ['599s', '0s', 'never']],
 ])('%s refuses %j, with the annotation, the value and what would be right', (name, texts) => {
   for (const text of texts) {
@@ -68,11 +77,17 @@ test("the cluster's defaults give way to the author, and apply only where they n
 });
 
 const gpus = { container: { resources: { limits: { 'nvidia.com/gpu': '4', cpu: '8' } } } };
+const cpus = (resources) => ({ container: { resources } });
 const tasks = { launcher: 1, 'data-initializer': 1, w: 2 };
 
 test.each([
   [{}, {}, 'a-w-0 slots=1\na-w-1 slots=1\n'],
   [{}, gpus, 'a-w-0 slots=4\na-w-1 slots=4\n'],
+  [{ slots: 'cpu' }, gpus, 'a-w-0 slots=8\na-w-1 slots=8\n'],
+  [{ slots: 'cpu' }, cpus({ limits: { cpu: '2999m' }, requests: { cpu: 1 } }), 'a-w-0 slots=2\na-w-1 slots=2\n'],
+  [{ slots: 'cpu' }, cpus({ limits: { memory: '1Gi' }, requests: { cpu: 3.5 } }), 'a-w-0 slots=3\na-w-1 slots=3\n'],
+  [{ slots: 'cpu' }, cpus({ requests: { cpu: '100m' } }), 'a-w-0 slots=1\na-w-1 slots=1\n'],
+  [{ slots: 'cpu' }, {}, 'a-w-0 slots=1\na-w-1 slots=1\n'],
   [{ launcher: 'mpich', slots: '2' }, gpus, 'a-w-0:2\na-w-1:2\n'],
   [{ launcher: 'intel-mpi', 'hostfile-tasks': 'w, launcher' }, {}, 'a-launcher-0:1\na-w-0:1\na-w-1:1\n'],
 ])('the hostfile for %j and the pod %j', (options, pod, hostfile) => {

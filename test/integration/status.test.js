@@ -1,0 +1,236 @@
+// There is no kubelet here, so the tests write what one would into the pods' statuses.
+import { indexedJob, statefulSet } from '../support/jobs.js';
+import { appears, create, eventOn, get, kubectl, list, newNamespace, patch, pathTo, request } from '../support/kube.js';
+import { useJobssh } from '../support/replica.js';
+import { eventually, jobssh } from '../support/shell.js';
+
+useJobssh();
+
+const ago = (seconds) => new Date(Date.now() - seconds * 1000).toISOString().replace(/\.\d+/, '');
+const epoch = (seconds) => Math.floor(Date.now() / 1000) - seconds;
+
+async function start(manifest, count = 2) {
+  const namespace = await newNamespace();
+  await create(namespace, manifest);
+  const pods = await eventually(async () => {
+    const all = await list('pods', namespace);
+    return all.length === count && all;
+  });
+  await eventOn(namespace, 'a', 'SecretCreated');
+  const cli = (...args) => jobssh(['-n', namespace, ...args]);
+  const status = async () => JSON.parse((await cli('status', 'a', '-o', 'json')).stdout);
+  return { namespace, pods, cli, status };
+}
+
+function report({ metadata }, status) {
+  return request('PATCH', `${pathTo('pods', metadata.namespace, metadata.name)}/status`, { status });
+}
+
+const container = (name, state, more) => ({
+  name,
+  image: 'an-image',
+  imageID: '',
+  ready: false,
+  restartCount: 0,
+  state,
+  ...more,
+});
+const exit = (exitCode, at, more) => ({ terminated: { exitCode, startedAt: ago(300), finishedAt: ago(at), ...more } });
+const fail = (pod, ...end) => report(pod, { phase: 'Failed', containerStatuses: [container('main', exit(...end))] });
+const record = ({ metadata }, text) => `jobssh run: record ${metadata.uid.slice(0, 8)} ${text}\n`;
+const hasFailed = (namespace) =>
+  eventually(async () => (await get('jobs', namespace, 'a')).status.conditions?.length > 0);
+
+test.concurrent('a container that the kernel killed whole is named, and output cannot pass for a record', async () => {
+  const pod = { container: { resources: { limits: { memory: '64Gi' } } } };
+  const { namespace, pods, cli, status } = await start(indexedJob('a', {}, { pod, backoffLimit: 1 }));
+  const times = `began=${epoch(200)} ended=${epoch(80)}`;
+  const message = [
+    `${'x'.repeat(500)}\nproblem: \x1b]0;title\x07\u202eforged\n`,
+    record(pods[1], `attempt=7 ${times} status=1 cause=stalled host=a-0 next=exit`),
+    record(pods[0], `attempt=8 ${times} status=1 cause=failed host=$(evil) next=exit`),
+    `unfinished${record(pods[0], `attempt=2 ${times} status=137 cause=lost host=a-1 next=exit`)}`,
+  ].join('');
+  await Promise.all([fail(pods[1], 137, 81, { reason: 'OOMKilled' }), fail(pods[0], 137, 70, { message })]);
+  await hasFailed(namespace);
+  const { stdout } = await cli('status', 'a');
+  expect(stdout).toMatch(
+    /\nAttempts:\n {2}0 {2}the record is gone\n {2}1 {2}the record is gone\n {2}2 {2}a-1 ran out of memory \(limit 64Gi\) after 2m; the command exited with 137\nproblem: /,
+  );
+  expect(stdout).toContain(`  | ${'x'.repeat(197)}...\n  | problem:  ]0;title forged\n`);
+  expect((await status()).attempts[2]).toMatchObject({
+    cause: 'memory',
+    host: 'a-1',
+    memoryLimit: '64Gi',
+    status: 137,
+  });
+  expect((await cli('status')).stdout).toMatch(/ 0\/0 .* Failed\n$/);
+});
+
+test.concurrent.each([
+  [
+    'TerminationByKubelet',
+    { reason: 'Evicted', message: 'The node was low on resource: memory.' },
+    /^a-1 was evicted .*low on resource: memory\)/,
+  ],
+  ['DeletionByPodGC', {}, /^a-1 was lost with its node/],
+  ['PreemptionByScheduler', {}, /^a-1 was preempted/],
+])("a launcher's failure is put down to a worker's %s", async (reason, fields, summary) => {
+  const { namespace, pods, status } = await start(indexedJob('a', {}, { backoffLimit: 1 }));
+  const conditions = [{ type: 'DisruptionTarget', status: 'True', reason, lastTransitionTime: ago(20) }];
+  await Promise.all([report(pods[1], { phase: 'Failed', conditions, ...fields }), fail(pods[0], 1, 10)]);
+  await hasFailed(namespace);
+  expect((await status()).attempts).toMatchObject([
+    { host: 'a-1', status: 1, summary: expect.stringMatching(summary) },
+  ]);
+});
+
+const tell = ({ metadata: { namespace, name, uid } }, reason, message, more) =>
+  request('POST', pathTo('events', namespace), {
+    ...{ metadata: { generateName: 'told-' }, involvedObject: { namespace, name, uid } },
+    ...{ reason, message, lastTimestamp: ago(20), ...more },
+  });
+
+test.concurrent.each([
+  [
+    'unhealthy',
+    /^a-1 was killed as unhealthy .*liveness probe/,
+    async ([leader, worker]) => {
+      await tell(worker, 'Killing', 'Container main failed liveness probe');
+      await Promise.all([fail(worker, 137, 15), fail(leader, 1, 10)]);
+    },
+  ],
+  [
+    'not-started',
+    /^a-0 could not start .*no room/,
+    ([leader, worker]) =>
+      Promise.all(
+        [leader, worker].map((pod) => report(pod, { phase: 'Failed', reason: 'OutOfcpu', message: 'no room' })),
+      ),
+  ],
+  [
+    'unready',
+    /^a-1 was not ready/,
+    ([leader, worker]) => {
+      const message = record(
+        leader,
+        `attempt=0 began=${epoch(200)} ended=${epoch(80)} status=- cause=unready host=a-1 next=exit`,
+      );
+      return Promise.all([fail(leader, 1, 70, { message }), fail(worker, 1, 10)]);
+    },
+  ],
+])('the cause %s is named', async (cause, summary, bringAbout) => {
+  const { namespace, pods, status } = await start(indexedJob('a', {}, { backoffLimit: 1 }));
+  await bringAbout(pods);
+  await hasFailed(namespace);
+  expect((await status()).attempts).toMatchObject([{ cause, summary: expect.stringMatching(summary) }]);
+});
+
+test.concurrent.each([
+  ['suspended', { suspend: true }, /^the job was suspended/],
+  ['deadline', { activeDeadlineSeconds: 1 }, /^the job reached its deadline/],
+  ['removed', { parallelism: 0 }, /^a-0 was stopped by the job's operator/],
+])('the cause %s is named for a leader that its operator deletes', async (cause, spec, summary) => {
+  const { namespace, pods, status } = await start(indexedJob('a', {}, { replicas: 1 }), 1);
+  await patch('pods', namespace, pods[0].metadata.name, {
+    metadata: { finalizers: [...pods[0].metadata.finalizers, 'test.local/stay'] },
+  });
+  await patch('jobs', namespace, 'a', { spec });
+  await eventually(async () =>
+    expect((await status()).attempts).toMatchObject([{ cause, summary: expect.stringMatching(summary) }]),
+  );
+  await patch('pods', namespace, pods[0].metadata.name, { metadata: { finalizers: null } });
+});
+
+test.concurrent('a refusal of a pod counts only until the operator has made one again', async () => {
+  const manifest = statefulSet('a', {}, { podManagementPolicy: 'OrderedReady' });
+  const { namespace, status } = await start(manifest, 1);
+  const job = await get('statefulsets', namespace, 'a');
+  await eventOn(namespace, 'a', 'SuccessfulCreate');
+  const codes = async () => (await status()).problems.map(({ code }) => code);
+  await tell(job, 'FailedCreate', 'the webhook timed out', { lastTimestamp: ago(600) });
+  expect(await codes()).toContain('no-pod');
+  await tell(job, 'FailedCreate', 'a policy forbids it', { lastTimestamp: ago(-60) });
+  expect(await codes()).toContain('pod-refused');
+});
+
+test.concurrent('a host is not blamed for what befell it after the failure', async () => {
+  const { namespace, pods, status } = await start(indexedJob('a', {}, { backoffLimit: 1 }));
+  await Promise.all([fail(pods[0], 1, 60), fail(pods[1], 137, 10, { reason: 'OOMKilled' })]);
+  await hasFailed(namespace);
+  const [{ host, summary }] = (await status()).attempts;
+  expect({ host, summary }).toEqual({
+    host: undefined,
+    summary: expect.stringMatching(/^failed after \w+ \(where it began is unknown\)/),
+  });
+});
+
+test.concurrent(
+  'a pod that keeps crashing is a problem while it runs, and no longer once it has recovered',
+  async () => {
+    const { pods, status } = await start(statefulSet('a'));
+    const crashed = (at) => {
+      const lastState = { terminated: { exitCode: 1, startedAt: ago(at + 5), finishedAt: ago(at) } };
+      const containerStatuses = [
+        container('main', { running: { startedAt: ago(at) } }, { restartCount: 5, lastState }),
+      ];
+      return report(pods[1], { phase: 'Running', containerStatuses });
+    };
+    await crashed(30);
+    expect(await status()).toMatchObject({ state: 'Problem', problems: [{ code: 'keeps-failing' }] });
+    await crashed(3600);
+    expect((await status()).state).toBe('Ready');
+  },
+);
+
+test.concurrent('a toolkit of another architecture is named, whether it is pulled or not', async () => {
+  const { pods, status } = await start(statefulSet('a', { toolkit: 'true' }));
+  const states = [
+    exit(255, 1, { message: 'exec /toolkit/bin/busybox: exec format error\n' }),
+    {
+      waiting: {
+        reason: 'ErrImagePull',
+        message: 'failed to pull and unpack image: no match for platform in manifest',
+      },
+    },
+  ];
+  for (const [index, state] of states.entries())
+    await report(pods[index], { initContainerStatuses: [container('jobssh-toolkit', state)] });
+  const named = { code: 'wrong-architecture', problem: expect.stringContaining("the toolkit's image an-image") };
+  expect((await status()).problems).toMatchObject([named, named]);
+});
+
+test.concurrent('an Event of the newer API has an age, and doctor warns of a small /dev/shm', async () => {
+  const container = { resources: { limits: { 'nvidia.com/gpu': 1 } } };
+  const { namespace, cli } = await start(statefulSet('a', {}, { pod: { container } }));
+  const { uid } = (await get('statefulsets', namespace, 'a')).metadata;
+  await request('POST', pathTo('events', namespace, undefined, 'events.k8s.io/v1'), {
+    ...{ metadata: { name: 'newer' }, regarding: { namespace, uid }, eventTime: ago(7200).replace('Z', '.000000Z') },
+    ...{
+      reportingController: 'test',
+      reportingInstance: 'test',
+      action: 'Create',
+      type: 'Warning',
+      reason: 'FailedCreate',
+    },
+  });
+  expect((await cli('status', 'a')).stdout).toMatch(/ 2h ago +Warning +FailedCreate/);
+  const { problems, warnings } = JSON.parse((await cli('doctor', 'a', '-o', 'json')).stdout);
+  expect(problems.map(({ code }) => code)).toEqual(['not-started', 'not-started']);
+  expect(warnings).toMatchObject([{ code: 'small-shm', fix: expect.stringContaining('mountPath: /dev/shm') }]);
+});
+
+test.concurrent('a job that is scaled past a limit keeps its hosts', async () => {
+  const manifest = statefulSet(
+    'a',
+    { 'key-scope': 'replica', 'key-type': 'ed25519' },
+    { replicas: 1, podManagementPolicy: 'OrderedReady' },
+  );
+  const { namespace, cli, status } = await start(manifest, 1);
+  await appears('secrets', namespace, 'a-ssh');
+  await kubectl(namespace, 'scale', 'sts/a', '--replicas=2000');
+  await eventually(async () =>
+    expect(await status()).toMatchObject({ tasks: [{ hosts: ['a-0'] }], problems: [{ code: 'past-limit' }] }),
+  );
+  expect((await cli('ssh', 'a')).stderr).toContain('host a-0 is pending');
+});

@@ -1,0 +1,69 @@
+import { repeatedFailure } from '../../src/inspect/attempt-problems.js';
+import { attemptsOf } from '../../src/inspect/attempts.js';
+import { outlookOf } from '../../src/inspect/outlook.js';
+import { batchJob as kind } from '../../src/jobs/batch-job.js';
+import { readJob } from '../../src/jobs/job.js';
+import { indexedJob, leaderWorkerSet } from '../support/jobs.js';
+import { jobOf } from '../support/planner.js';
+
+const RUN = ['/etc/jobssh/run', 'true'];
+const SUCCEEDED = { terminated: { exitCode: 0 } };
+
+/** Of a Job whose two pods are alike, but for the first one's phase and state. */
+function outlook(command, phase, state, event) {
+  const object = indexedJob('a', {}, { pod: { container: { command, volumeMounts: [] } } });
+  const pod = (index, phase, state) => ({
+    metadata: {
+      name: `a-${index}`,
+      uid: `${index}`,
+      annotations: { 'batch.kubernetes.io/job-completion-index': `${index}` },
+    },
+    spec: { restartPolicy: 'Never', containers: [{ name: 'main', volumeMounts: [{ mountPath: '/etc/jobssh' }] }] },
+    status: { phase, containerStatuses: [{ name: 'main', state }] },
+  });
+  const pods = [pod(0, phase, state), pod(1, 'Running', { running: {} })];
+  return outlookOf(
+    readJob(kind, object).job,
+    { kind, object, pods, mountFailures: new Map([['0', event]]) },
+    new Date(),
+  );
+}
+
+test.each([
+  [RUN, 'Succeeded', 'over'],
+  [RUN, 'Failed', 'waiting'],
+  [['sh', '-c', 'test $JOB_COMPLETION_INDEX = 0 || /etc/jobssh/serve'], 'Succeeded', 'over'],
+  [['torchrun'], 'Succeeded', 'waiting'],
+])('under %j, a leader that exits with 0 and is %s leaves the job %s', (command, phase, expected) => {
+  expect(outlook(command, phase, SUCCEEDED).is).toBe(expected);
+});
+
+test.each([
+  [undefined, 'not-started', 1800],
+  [{ reason: 'FailedCreatePodSandBox', message: 'no address' }, 'no-sandbox', 600],
+  [{ reason: 'FailedAttachVolume', message: 'in use' }, 'mount-failed', 600],
+])('the wait for a leader with the Event %j has an end', (event, code, patience) => {
+  const state = { waiting: { reason: 'ContainerCreating' } };
+  expect(outlook(RUN, 'Pending', state, event)).toMatchObject({ what: { code }, patience });
+});
+
+test('a LeaderWorkerSet whose group is made anew again and again keeps failing, and its leader is not blamed', () => {
+  const object = leaderWorkerSet('a');
+  const [job, now] = [jobOf(object), new Date()];
+  const event = (name, reason, more) => ({
+    ...{ metadata: {}, involvedObject: { name, uid: name, fieldPath: 'spec.containers{main}' } },
+    ...{ reason, message: 'Stopping container main', lastTimestamp: now.toISOString(), ...more },
+  });
+  const factsWith = (...events) => ({ kind: job.kind, object, pods: [], podEvents: [event('a-0', 'Killing')], events });
+  const facts = factsWith(event('a', 'RecreateGroupOnPodRestart', { count: 2 }));
+  expect([factsWith(), facts].map((each) => attemptsOf(job, each)[0].cause)).toEqual(['deleted', 'removed']);
+  const drained = factsWith(
+    event('a', 'RecreateGroup', { message: 'Worker pod a-0-1 failed, deleted leader pod a-0' }),
+  );
+  drained.podEvents.push(event('a-0-1', 'Killing'));
+  expect(attemptsOf(job, drained)).toMatchObject([{ cause: 'deleted', host: 'a-0-1' }]);
+  expect([factsWith(), facts].map((each) => repeatedFailure(job, each, [], now)?.code)).toEqual([
+    undefined,
+    'keeps-failing',
+  ]);
+});
