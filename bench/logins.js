@@ -3,13 +3,14 @@ import { NO_SSH, imageWith } from '../test/support/images.js';
 import { IMAGE, indexedJob, statefulSet } from '../test/support/jobs.js';
 import { create, kubectl, list, newNamespace } from '../test/support/kube.js';
 import { logOf, running, sh } from '../test/support/pods.js';
-import { range } from '../test/support/shell.js';
+import { eventually, range } from '../test/support/shell.js';
 import { median, show } from './figures.js';
 
-/** The job's config with the same keys, algorithms and checks, and without the hook that waits. */
-const MAKE_PLAIN =
-  'grep -v before-login /etc/ssh/ssh_config.d/00-jobssh.conf | cat - /etc/ssh/ssh_config | grep -v ^Include >/tmp/plain';
-const FORGET_PEERS = 'rm -rf /dev/shm/jobssh-notes-*';
+/** A plain login has the same keys, algorithms and checks. It has no hook that waits, and an sshd that only starts a shell. */
+const PLAIN_SSHD = '/usr/sbin/sshd -p 2222 -f /etc/jobssh/sshd_config -h /etc/ssh/ssh_host_ecdsa_key';
+const MAKE_PLAIN = `grep -v before-login /etc/jobssh/config | sed 's/Port 22$/Port 2222/' | cat - /etc/ssh/ssh_config |
+  grep -v ^Include >/tmp/plain`;
+const FORGET_PEERS = 'rm -rf /etc/jobssh-state/notes-*';
 
 /** The median milliseconds of each command, timed inside the pod. They take turns, each after its own set-up. */
 async function medians(pod, rounds, commands) {
@@ -26,23 +27,30 @@ async function medians(pod, rounds, commands) {
   return commands.map((_, index) => median(rows.map((row) => row.split(' ')[index] / 1e6)));
 }
 
-export async function logins() {
+export async function logins(hosts = 12, rounds = 21) {
   const namespace = await newNamespace();
-  await create(namespace, statefulSet('a', { launcher: 'openmpi' }, { replicas: 13 }));
-  const [pod] = await running(namespace, 'a', 13);
-  await sh(pod, `/etc/jobssh/wait; ${MAKE_PLAIN}`);
+  const command = ['sh', '-c', `${PLAIN_SSHD}; exec /etc/jobssh/run sh -c 'echo begun; exec sleep infinity'`];
+  const spec = { replicas: hosts + 1, pod: { container: { command } } };
+  await create(namespace, statefulSet('a', { launcher: 'openmpi' }, spec));
+  // Only the leader knows from run who is up.
+  const [leader, worker] = await running(namespace, 'a', hosts + 1);
+  await eventually(async () => (await logOf(leader)).includes('begun\n'));
+  for (const pod of [leader, worker]) await sh(pod, MAKE_PLAIN);
   const cases = [
-    ['a login', 40, 'ssh a-1 true', 'ssh -F /tmp/plain a-1 true', 'ssh a-1 true'],
-    ['mpirun over 12 hosts', 21, 'mpirun true', "mpirun --mca plm_rsh_args '-F /tmp/plain' true", '/etc/jobssh/wait'],
+    ['a login', 2 * rounds, 'ssh a-2 true', 'ssh -F /tmp/plain a-2 true'],
+    [`mpirun over ${hosts} hosts`, rounds, 'mpirun true', "mpirun --mca plm_rsh_args '-F /tmp/plain' true"],
   ];
-  for (const [name, rounds, ours, theirs, learn] of cases) {
-    const [first, known, plain] = await medians(pod, rounds, [
-      [FORGET_PEERS, ours],
-      [learn, ours],
-      ['true', theirs],
-    ]);
-    show(`${name}, known to be up (median of ${rounds})`, known, 'ms', { plain });
-    show(`${name}, at first contact`, first, 'ms', { plain });
+  for (const [name, count, ours, theirs] of cases) {
+    for (const [pod, when] of [
+      [leader, `under run (median of ${count})`],
+      [worker, 'at first contact'],
+    ]) {
+      const [time, plain] = await medians(pod, count, [
+        [FORGET_PEERS, ours],
+        ['true', theirs],
+      ]);
+      show(`${name}, ${when}`, time, 'ms', { plain });
+    }
   }
 }
 

@@ -5,10 +5,10 @@ import { showMachine } from './figures.js';
 import { fairness, restart } from './isolation.js';
 import { admission, limits } from './large-jobs.js';
 import { memory } from './memory.js';
-import { burst, ecdsa, latency, sustained } from './speed.js';
+import { alone, burst, ecdsa, latency, sustained } from './speed.js';
 import { clearUp, install, volcanoRuns } from './subjects.js';
 
-const PARTS = { latency, burst, sustained, ecdsa, admission, limits, fairness, restart, memory };
+const PARTS = { latency, alone, burst, sustained, ecdsa, admission, limits, fairness, restart, memory };
 const names = process.argv.slice(2);
 
 const withVolcano = await volcanoRuns();

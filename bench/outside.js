@@ -1,4 +1,4 @@
-// Copies from outside the cluster. It needs a cluster with a node, and jobssh installed from its image.
+// Logins and copies from outside the cluster. It needs a cluster with a node, and jobssh installed from its image.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -32,29 +32,30 @@ export async function outside() {
     const env = { CONFIG: config, HOST: `a-0.${namespace}.jobssh`, DIR: directory };
     const kubectl = `kubectl exec -n ${namespace} a-0`;
     await must('sh', ['-c', `head -c ${MEGABYTES}000000 /dev/urandom >"$DIR/big"`], { env });
+    const jobssh = `"${process.execPath}" dist/jobssh.js -n ${namespace}`;
 
-    const [login, exec] = await raceScripts(['ssh -F "$CONFIG" "$HOST" true', `${kubectl} -- true`], env);
-    show('a login from outside', login, 'ms', { 'kubectl exec': exec });
+    const logins = [`${jobssh} ssh a -- true`, 'ssh -F "$CONFIG" "$HOST" true', `${kubectl} -- true`];
+    const [ours, plain, exec] = await raceScripts(logins, env);
+    show('jobssh ssh', ours, 'ms', { 'kubectl exec': exec });
+    show('plain ssh, with the printed config', plain, 'ms', { 'kubectl exec': exec });
     const copies = {
       'into a pod': [
-        'scp -F "$CONFIG" "$DIR/big" "$HOST:/tmp/ours"',
+        `${jobssh} cp "$DIR/big" a:/tmp/cp`,
+        'scp -F "$CONFIG" "$DIR/big" "$HOST:/tmp/scp"',
         `${kubectl} -i -- sh -c 'cat >/tmp/theirs' <"$DIR/big"`,
       ],
       'out of a pod': [
-        'scp -F "$CONFIG" "$HOST:/tmp/ours" "$DIR/ours"',
+        `${jobssh} cp a:/tmp/cp "$DIR"`,
+        'scp -F "$CONFIG" "$HOST:/tmp/scp" "$DIR/scp"',
         `${kubectl} -- cat /tmp/theirs >"$DIR/theirs"`,
       ],
     };
     for (const [direction, scripts] of Object.entries(copies)) {
-      const [ours, theirs] = await raceScripts(scripts, env);
-      show(`scp of ${MEGABYTES} MB ${direction}, with its login`, speed(ours), 'MB/s', {
-        'kubectl exec': speed(theirs),
-      });
-      show('  less the time of an empty command', speed(ours - login), 'MB/s', {
-        'kubectl exec': speed(theirs - exec),
-      });
+      const [cp, scp, theirs] = (await raceScripts(scripts, env)).map(speed);
+      show(`jobssh cp of ${MEGABYTES} MB ${direction}`, cp, 'MB/s', { 'kubectl exec': theirs });
+      show('  scp, with the printed config', scp, 'MB/s', { 'kubectl exec': theirs });
     }
-    await must('cmp', [join(directory, 'big'), join(directory, 'ours')]);
+    for (const copy of ['a-0/cp', 'scp']) await must('cmp', [join(directory, 'big'), join(directory, copy)]);
   } finally {
     rmSync(directory, { recursive: true, force: true });
     await remove('namespaces', undefined, namespace);

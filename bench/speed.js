@@ -3,9 +3,10 @@ import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { pathTo, request } from '../test/support/kube.js';
-import { inParallel, range } from '../test/support/shell.js';
+import { list, pathTo, request } from '../test/support/kube.js';
+import { eventually, inParallel, range } from '../test/support/shell.js';
 import { median, quantile, race, show, timed } from './figures.js';
+import { withFirstRelease } from './first-release.js';
 import { benchJob, floor, startJobssh, viaJobssh, viaVolcano } from './subjects.js';
 
 const CLIENTS = 16;
@@ -27,20 +28,51 @@ async function rested(subject, count) {
   return rate(subject, count);
 }
 
-export async function latency({ withVolcano }) {
-  await startJobssh();
-  const subjects = [await viaJobssh(), await floor(), ...(withVolcano ? [await viaVolcano()] : [])];
-  const works = subjects.map((subject) => (round) => timeOne(subject, `j${round}`));
-  const [ours, lowest, volcano] = await race(40, works, () => sleep(1000));
-  show('job to Secret, RSA, one at a time (median of 40)', ours, 'ms', { floor: lowest, Volcano: volcano });
+/** This tree and 0.1.0, each with a namespace that the other leaves alone. */
+async function sideBySide(measure) {
+  const subject = await viaJobssh();
+  const replica = await startJobssh(256, { args: [`--namespaces=${subject.namespace}`] });
+  await withFirstRelease((first) => measure({ ...subject, replica }, first));
 }
 
-export async function burst({ withVolcano }) {
-  await startJobssh();
-  const lowest = await rested(await floor(), 200);
-  const volcano = withVolcano ? await rested(await viaVolcano(), 200) : undefined;
-  const ours = await rested(await viaJobssh(), 200);
-  show('200 RSA jobs, keys made ahead', ours, 'jobs/s', { floor: lowest, Volcano: volcano });
+export function latency({ withVolcano }) {
+  return sideBySide(async (...releases) => {
+    const subjects = [...releases, await floor(), ...(withVolcano ? [await viaVolcano()] : [])];
+    const works = subjects.map((subject) => (round) => timeOne(subject, `j${round}`));
+    const [ours, first, lowest, volcano] = await race(40, works, () => sleep(1000));
+    const baselines = { floor: lowest, '0.1.0': first, Volcano: volcano };
+    show('job to Secret, RSA, one at a time (median of 40)', ours, 'ms', baselines);
+    show('  the same with 0.1.0', first, 'ms', { floor: lowest });
+  });
+}
+
+/** As for someone who runs one job at a time: the namespace's Secret of scripts has gone, and is written again first. */
+export function alone() {
+  return sideBySide(async (...releases) => {
+    const subjects = [...releases, await floor()];
+    const works = subjects.map((subject) => (round) => timeOne(subject, `j${round}`));
+    const [ours, first, lowest] = await race(15, works, async (index) => {
+      const { namespace } = subjects[index];
+      await sleep(500);
+      await request('DELETE', pathTo('pytorchjobs', namespace, undefined, 'kubeflow.org/v1'));
+      await eventually(async () => (await list('secrets', namespace)).length === 0);
+      await sleep(500);
+    });
+    show("the same for a namespace's only job (median of 15)", ours, 'ms', { floor: lowest, '0.1.0': first });
+  });
+}
+
+export function burst({ withVolcano }) {
+  return sideBySide(async (subject, firstRelease) => {
+    const lowest = await rested(await floor(), 200);
+    const volcano = withVolcano ? await rested(await viaVolcano(), 200) : undefined;
+    const ours = await rested(subject, 200);
+    // Each refills its pool of keys afterwards, which must not take the cores from the other.
+    await subject.replica.stop();
+    const first = await rested(firstRelease, 200);
+    show('200 RSA jobs, keys made ahead', ours, 'jobs/s', { floor: lowest, '0.1.0': first, Volcano: volcano });
+    show('  the same with 0.1.0', first, 'jobs/s', { floor: lowest });
+  });
 }
 
 /** Seconds of CPU that a process has used. Linux counts them in hundredths. */
@@ -85,7 +117,7 @@ export async function sustained({ withVolcano }) {
 export async function ecdsa() {
   const options = { 'key-type': 'ecdsa' };
   const replica = await startJobssh(0);
-  const lowest = await rested(await floor(options), 1000);
+  const lowest = await rested(await floor(), 1000);
   const before = cpuOf(replica);
   show('1,000 ECDSA jobs', await rested(await viaJobssh(options), 1000), 'jobs/s', { floor: lowest });
   show("  jobssh's CPU for a job", cpuOf(replica) - before, 'ms');

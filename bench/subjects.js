@@ -1,28 +1,29 @@
-// The three ways from a job to its Secret: jobssh, the floor, and Volcano's plugin.
+// The ways from a job to its Secret: jobssh, the floor, and Volcano's plugin.
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { installChart } from '../test/support/chart.js';
 import { installCrds } from '../test/support/crds.js';
 import { annotations, template, unannotated, volcanoJob } from '../test/support/jobs.js';
-import { appears, create, kubectl, list, newNamespace, open, pathTo, request } from '../test/support/kube.js';
+import { create, kubectl, list, newNamespace, open, pathTo, request } from '../test/support/kube.js';
 import { Replica, asInImage, leaderAmong } from '../test/support/replica.js';
 import { eventually } from '../test/support/shell.js';
 
 const VOLCANO = 'batch.volcano.sh/v1alpha1';
-const BASELINE = { baseline: 'yes' };
+export const BASELINE = { baseline: 'yes' };
 const METADATA_LIST = { Accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1' };
+const FLOOR_BYTES = 3 * 1024;
 const used = [];
 
 /** One replica, run as the image runs it. It leads, and its pool is full, when this resolves. */
-export async function startJobssh(pool = 256) {
-  const replica = await launchJobssh(pool);
+export async function startJobssh(pool = 256, options) {
+  const replica = await launchJobssh(pool, options);
   await leaderAmong([replica]);
   await eventually(async () => (await sleep(500), (await replica.metric('jobssh_key_pool_size')) === pool), 300);
   return replica;
 }
 
-export function launchJobssh(pool) {
-  return Replica.start({ ...asInImage(), args: [`--key-pool=${pool}`] });
+export function launchJobssh(pool, { args = [], ...options } = {}) {
+  return Replica.start({ ...asInImage(), ...options, args: [`--key-pool=${pool}`, ...args] });
 }
 
 /** Installs the chart so that its webhooks and policies leave out the baselines' namespaces. */
@@ -83,13 +84,12 @@ async function subject(labels, send) {
   return { namespace, submit: (name) => send(namespace, name), seen: (name) => seen(`${name}-ssh`).promise };
 }
 
-export const viaJobssh = (options) => subject({}, (namespace, name) => create(namespace, benchJob(name, options)));
+export const viaJobssh = (options, labels = {}) =>
+  subject(labels, (namespace, name) => create(namespace, benchJob(name, options)));
 
-/** The client itself makes the job, and then a copy of a Secret that jobssh made. */
-export async function floor(options) {
-  const model = await benchNamespace();
-  await create(model, benchJob('model', options));
-  const { data } = await appears('secrets', model, 'model-ssh');
+/** The client itself makes the job, and then a Secret of a fixed size: a larger one of jobssh's must not raise the floor. */
+export function floor() {
+  const data = { key: Buffer.alloc(FLOOR_BYTES, 'k').toString('base64') };
   return subject(BASELINE, async (namespace, name) => {
     const { apiVersion, kind, metadata: job } = await create(namespace, unannotated(benchJob(name)));
     const metadata = { name: `${name}-ssh`, ownerReferences: [{ apiVersion, kind, name, uid: job.uid }] };

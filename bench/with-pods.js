@@ -1,18 +1,20 @@
 // The parts that need real pods, with jobssh installed from its image. bench/run starts it on the cluster's network.
-import { installChart, uninstallChart } from '../test/support/chart.js';
+import { uninstallChart } from '../test/support/chart.js';
 import { must } from '../test/support/shell.js';
-import { webhookAnswers } from '../test/support/replica.js';
+import { spread } from './copies.js';
 import { showMachine } from './figures.js';
+import { install } from './installed.js';
 import { logins, toolkit } from './logins.js';
+import { names } from './many-names.js';
 import { outside } from './outside.js';
+import { eviction, retry } from './recovery.js';
 import { jobs } from './whole-jobs.js';
 
-const PARTS = { jobs, logins, toolkit, outside };
+const PARTS = { jobs, eviction, retry, names, logins, spread, toolkit, outside };
 
 await showMachine();
-await installChart({ keyPoolSize: 8 }, { flags: ['--wait'] });
 try {
-  await webhookAnswers();
+  await install();
   for (const name of process.argv.slice(2)) {
     console.log(`\n${name}`);
     await PARTS[name]();

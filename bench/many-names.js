@@ -1,0 +1,52 @@
+// How run's own work grows with the hostfile. Two cores hold no thousand pods, so one pod plays all but the leader: every
+// login from the leader goes there, and a login from there is a local process. The scripts are the real ones.
+import { imageWith } from '../test/support/images.js';
+import { indexedJob } from '../test/support/jobs.js';
+import { create, kubectl, newNamespace } from '../test/support/kube.js';
+import { running, sh } from '../test/support/pods.js';
+import { range } from '../test/support/shell.js';
+import { median, show } from './figures.js';
+
+const ROUNDS = 3;
+
+const STAND_IN = `cat >/usr/local/bin/ssh <<'END'
+#!/bin/sh
+[ $# -gt 1 ] || exec /usr/bin/ssh "$@"
+for word; do host=$command command=$word; done
+[ "$JOB_COMPLETION_INDEX" = 0 ] || exec setsid -w sh -c "$command"
+[ "\${host##*-}" = 0 ] || host=\${host%-*}-1
+exec /usr/bin/ssh -T "$host" "$command"
+END
+chmod +x /usr/local/bin/ssh`;
+
+/** Prints the milliseconds of CPU that the container has used, with either version of cgroups, and the clock's. */
+const METER = `meter() {
+  if [ -e /sys/fs/cgroup/cpu.stat ]; then awk '/^usage_usec/ {printf "%d ", $2 / 1e3}' /sys/fs/cgroup/cpu.stat
+  else awk '{printf "%d ", $1 / 1e6}' /sys/fs/cgroup/cpuacct/cpuacct.usage; fi
+  date +%s%3N
+}`;
+
+async function costOfRun(namespace, image, count) {
+  const name = `n${count}`;
+  const command = ['sh', '-c', '[ $JOB_COMPLETION_INDEX = 0 ] && exec sleep infinity; /etc/jobssh/serve & wait'];
+  const spec = { replicas: count, parallelism: 2, pod: { container: { image, command } } };
+  await create(namespace, indexedJob(name, { 'wait-timeout': '120s' }, spec));
+  const [leader] = await running(namespace, name, 2);
+  await sh(leader, `/usr/bin/ssh ${name}-1 true`);
+  const rounds = [];
+  for (const round of range(ROUNDS)) {
+    const { code, stdout, stderr } = await sh(leader, `set -e; ${METER}; meter; /etc/jobssh/run true; meter`);
+    if (code !== 0) throw new Error(`round ${round}: ${stderr}`);
+    const [cpuBefore, before, cpuAfter, after] = stdout.trim().split(/\s+/).map(Number);
+    rounds.push({ cpu: cpuAfter - cpuBefore, time: after - before });
+  }
+  await kubectl(namespace, 'delete', 'job', name, '--cascade=foreground');
+  return { cpu: median(rounds.map(({ cpu }) => cpu)), time: median(rounds.map(({ time }) => time)) };
+}
+
+export async function names() {
+  const [namespace, image] = [await newNamespace(), await imageWith('many-names', STAND_IN)];
+  const [few, many] = [await costOfRun(namespace, image, 100), await costOfRun(namespace, image, 1000)];
+  show(`the leader's CPU for run, 1,000 names (median of ${ROUNDS})`, many.cpu, 'ms', { '100 names': few.cpu });
+  show('from its start to its end, 1,000 names', many.time, 'ms', { '100 names': few.time });
+}
