@@ -52,8 +52,9 @@ export class Follower {
       for (;;) {
         const { job, facts, deleted } = this.look;
         const outlook = outlookOf(job, facts, new Date());
-        const sources = sourcesIn(leaderPods(job, facts.pods ?? []), new Date());
-        this.remember(leaderPods(job, facts.pods ?? []));
+        const leaders = leaderPods(job, facts.pods ?? []);
+        const sources = sourcesIn(leaders, new Date());
+        this.remember(leaders);
         const running = await this.relay.advance(sources);
         if (!deleted) this.leaderStatus = outlook.is === 'running' ? undefined : outlook.status;
         const isOver = outlook.is === 'over' || deleted;

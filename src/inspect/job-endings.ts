@@ -22,6 +22,7 @@ export function endingsOf(job: Job, facts: Facts): Ending[] {
   });
   const hosts = new Set(job.tasks.flatMap((task) => listHosts(task.hosts)));
   const created = timeOf(object.metadata?.creationTimestamp) ?? 0;
+  const { failure } = job.kind.outcome(object);
   const gone = [...(facts.pods ? eventsOf.values() : [])].flatMap((events) => {
     const name = events[0]?.involvedObject.name ?? '';
     const host = hostNamed(job, hosts, name);
@@ -30,7 +31,7 @@ export function endingsOf(job: Job, facts: Facts): Ending[] {
     // An earlier job of this name had pods of these names.
     const stop =
       events.every((event) => timeOfEvent(event) >= created) &&
-      stopIn(events, job.kind.outcome(object).failure?.includes(`/${name} has condition DisruptionTarget`));
+      stopIn(events, failure?.includes(`/${name} has condition DisruptionTarget`));
     return host && stop ? [byOperator(name, { host, began, ...stop })] : [];
   });
   return [...present, ...gone].sort((a, b) => a.at - b.at);

@@ -32,7 +32,8 @@ export function outlookOf(job: Job, facts: Facts, now: Date): Outlook {
   const { state, lastState } = (leader && commandStatus(leader)) ?? {};
   const end = state?.terminated ?? (state?.waiting && lastState?.terminated);
   const status = end?.reason === 'StartError' ? undefined : end?.exitCode;
-  if (job.kind.outcome(facts.object).failure !== undefined) return { is: 'over', succeeded: false, status };
+  const { failure, suspended } = job.kind.outcome(facts.object);
+  if (failure !== undefined) return { is: 'over', succeeded: false, status };
   const hasSucceeded = status === 0 && !leader?.metadata?.deletionTimestamp && leader?.status?.phase !== 'Failed';
   if (job.phase === 'finished' || (hasSucceeded && leaderDecides(job)))
     return { is: 'over', succeeded: true, status: 0 };
@@ -40,7 +41,7 @@ export function outlookOf(job: Job, facts: Facts, now: Date): Outlook {
   // Such a pod is started again for ever, so its job never fails.
   const loops = leader?.spec?.restartPolicy === 'Always' && state?.waiting?.reason === 'CrashLoopBackOff';
   if (loops && status) return { is: 'over', succeeded: false, status };
-  if (job.kind.outcome(facts.object).suspended) return waiting('suspended', 'the job is suspended', Infinity);
+  if (suspended) return waiting('suspended', 'the job is suspended', Infinity);
   if (leader && end && status) {
     const waited = (now.getTime() - (timeOf(end.finishedAt) ?? now.getTime())) / 1000;
     if (waited > REPLACEMENT_SECONDS) return { is: 'over', succeeded: false, status };
