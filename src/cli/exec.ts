@@ -1,5 +1,4 @@
 import { setMaxListeners } from 'node:events';
-import { constants } from 'node:os';
 import { Unavailable } from '../inspect/errors.js';
 import { quote } from '../jobs/refusal.js';
 import { failedOn, workingHosts } from '../remote/each-host.js';
@@ -8,7 +7,7 @@ import { runEverywhere } from '../remote/run-everywhere.js';
 import { findSite, type Host, type Site } from '../remote/site.js';
 import { UsageError } from './errors.js';
 import { requiredJobIn, withSession, type SessionFlags } from './session.js';
-import { abortedBySignal } from './signals.js';
+import { CLOSED_PIPE, abortedBySignal } from './signals.js';
 
 interface Flags extends SessionFlags {
   task?: string;
@@ -28,8 +27,8 @@ export async function exec(words: string[], command: string[], flags: Flags): Pr
     const { stdout, stderr } = process;
     const signal = abortedBySignal();
     setMaxListeners(0, stdout, stderr);
-    // A closed pipe ends this program with the status so far, and the commands with it. That is no success.
-    process.exitCode = 128 + constants.signals.SIGPIPE;
+    // A closed pipe ends the commands too.
+    process.exitCode = CLOSED_PIPE;
     const failures = await runEverywhere(session, site, hosts, { ...flags, command, stdout, stderr, signal });
     if (signal.aborted) return signal.reason as number;
     if (failures.size === 0) return 0;

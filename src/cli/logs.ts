@@ -10,6 +10,7 @@ import { namedJob } from './facts.js';
 import { Follower } from './logs-follow.js';
 import { LogsOutput } from './logs-output.js';
 import { withSession, type Session, type SessionFlags } from './session.js';
+import { CLOSED_PIPE } from './signals.js';
 
 interface Flags extends SessionFlags {
   follow?: boolean;
@@ -27,8 +28,7 @@ export async function logs(argument: string | undefined, flags: Flags): Promise<
  * cannot start or is deleted, and the signal's reason once that fires.
  */
 export function followJob(session: Session, argument: string, signal?: AbortSignal): Promise<number> {
-  // If the reader closes the pipe, the program ends there, and the job's status is not known.
-  process.exitCode = 141;
+  process.exitCode = CLOSED_PIPE;
   return withLook(session, argument, (look) => new Follower(session, look, signal).toTheEnd());
 }
 

@@ -2,7 +2,7 @@ import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer, type AddressInfo, type Server } from 'node:net';
-import { constants, tmpdir } from 'node:os';
+import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { isatty } from 'node:tty';
 import { promisify } from 'node:util';
@@ -14,6 +14,7 @@ import { singleUseConfig } from '../remote/ssh-config.js';
 import { openTunnel } from '../remote/tunnel.js';
 import { UsageError } from './errors.js';
 import { requiredJobIn, withSession, type SessionFlags } from './session.js';
+import { statusFor } from './signals.js';
 
 interface Flags extends SessionFlags {
   host?: string;
@@ -54,7 +55,7 @@ const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 /** Unlike a signal's default action, this removes the key. */
 function exitAt(signal: NodeJS.Signals): void {
-  process.exit(128 + constants.signals[signal]);
+  process.exit(statusFor(signal));
 }
 
 /** ssh-keygen is done before the library that knows OpenSSH's formats would have loaded. */
@@ -101,5 +102,5 @@ async function runSsh(args: string[]): Promise<number> {
   const child = spawn('ssh', args, { stdio: 'inherit' });
   for (const name of SIGNALS) process.off(name, exitAt).on(name, () => child.kill(name));
   const [code, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];
-  return code ?? 128 + constants.signals[signal];
+  return code ?? statusFor(signal);
 }

@@ -1,10 +1,10 @@
-import { constants } from 'node:os';
 import { Unavailable } from '../inspect/errors.js';
 import { someOf } from '../inspect/problem.js';
 import { PROGRAM_NAME, forShell } from './arguments.js';
 import { followJob } from './logs.js';
 import { note } from './progress.js';
 import type { Session, SessionFlags } from './session.js';
+import { CLOSED_PIPE } from './signals.js';
 import { Copies, type Submitted } from './submit-copies.js';
 import { existingJob } from './submit-create.js';
 import { printError } from './terminal.js';
@@ -26,8 +26,7 @@ export async function accompany(
   const signal = AbortSignal.any([interrupted, parted.signal]);
   const copies = new Copies(session, job, signal);
   const part = (): void => printError(...waysOn(session, job, flags, copies));
-  // A closed pipe ends this program with the status so far. That is no success.
-  process.exitCode = 128 + constants.signals.SIGPIPE;
+  process.exitCode = CLOSED_PIPE;
   const copying = job.isStaged ? copies.attend(detach) : Promise.resolve();
   // While the upload waits for the pods, this is what finds that they cannot start.
   const following = detach && !job.isStaged ? undefined : followJob(session, `job/${job.name}`, signal);

@@ -1,3 +1,5 @@
+import { SIZE_ANNOTATION } from '../jobs/labels.js';
+
 /** The annotations in which the controller notes, on what it makes, what it must still know after a restart. */
 export const NOTES = {
   /** The object's own name. A copy under another name is not jobssh's. */
@@ -6,8 +8,7 @@ export const NOTES = {
   keySettings: 'applied.jobssh.dev/key-settings',
   /** On the main Secret: the name and port that the job's pods were made with. */
   podSettings: 'applied.jobssh.dev/pod-settings',
-  /** On the main Secret: the job's size, which it keeps if it is scaled past a limit. */
-  size: 'applied.jobssh.dev/size',
+  size: SIZE_ANNOTATION,
   /** On the main Secret: the release whose settings its files follow, and those settings. */
   release: 'applied.jobssh.dev/release',
   /** On the main Secret: the version of the job's scripts. A user sets it to `current` to move the job on. */

@@ -3,7 +3,7 @@ import type { Job } from '../jobs/job.js';
 import type { Wire } from '../kube/resources.js';
 import { commandContainer, commandStatus, hostOf } from './leader.js';
 import { faultOf } from './pod-fault.js';
-import { isLive, timeOf, timeOfEvent } from './pods.js';
+import { disruptionOf, isLive, timeOf, timeOfEvent } from './pods.js';
 import { inline } from './problem.js';
 
 export type Event = Wire<CoreV1Event>;
@@ -84,7 +84,7 @@ function exitOf(host: string, pod: V1Pod, end: V1ContainerStateTerminated, event
 
 function stopOf(pod: V1Pod, events: Event[]): Pick<Ending, 'at' | 'cause' | 'detail'> | undefined {
   const { metadata, status } = pod;
-  const condition = status?.conditions?.find(({ type, status }) => type === 'DisruptionTarget' && status === 'True');
+  const condition = disruptionOf(pod);
   const deadline = timeOf(metadata?.deletionTimestamp);
   const deleted = deadline && deadline - (metadata?.deletionGracePeriodSeconds ?? 0) * 1000;
   const at = timeOf(condition?.lastTransitionTime) ?? deleted ?? lastChangeOf(pod);

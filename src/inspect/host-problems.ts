@@ -1,10 +1,11 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import type { Job } from '../jobs/job.js';
 import { ID_LABEL } from '../jobs/labels.js';
+import { hasKeys } from '../jobs/main-container.js';
 import type { Event } from './endings.js';
 import type { Facts } from './gather.js';
 import { faultOf, type Fault } from './pod-fault.js';
-import { containersIn, hasKeys, hasSucceeded, isLive, nameOfPod, stateOf, timeOfEvent } from './pods.js';
+import { containersIn, hasSucceeded, isLive, nameOfPod, stateOf, timeOfEvent } from './pods.js';
 import { inline, someOf, type Problem } from './problem.js';
 import type { Member } from './roster.js';
 

@@ -1,6 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { countHosts, listHosts } from '../jobs/hosts.js';
 import type { Job } from '../jobs/job.js';
+import { hasKeys } from '../jobs/main-container.js';
 import { describeAttempts, isoTime, type AttemptStatus } from './attempt-lines.js';
 import { holdOf, jobFailure, repeatedFailure, runningLeader, startOf } from './attempt-problems.js';
 import { attemptsOf, type Attempt } from './attempts.js';
@@ -10,7 +11,7 @@ import { keysOf, type JobKeys } from './job-keys.js';
 import { lastOutputOf, type LastOutput } from './last-output.js';
 import { reachable } from './login-plans.js';
 import { reasonIn, unscheduled } from './pod-fault.js';
-import { containersIn, hasKeys, isLive, nameOfPod, statusesIn, timeOfEvent } from './pods.js';
+import { containersIn, isLive, nameOfPod, statusesIn, timeOfEvent } from './pods.js';
 import { byName, type Problem } from './problem.js';
 import { rosterOf } from './roster.js';
 import { servedJob } from './served-job.js';

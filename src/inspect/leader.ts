@@ -1,9 +1,9 @@
 import type { V1Container, V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import { hostName } from '../jobs/hosts.js';
 import type { Job } from '../jobs/job.js';
-import { mainContainer } from '../jobs/main-container.js';
+import { hasKeys, mainContainer } from '../jobs/main-container.js';
 import { leaderOf } from '../plan/roles.js';
-import { hasKeys, isLive, statusesIn, timeOf } from './pods.js';
+import { isLive, statusesIn, timeOf } from './pods.js';
 
 /** A pod with no stable name goes by its task's. */
 export function hostOf(job: Job, pod: V1Pod): string | undefined {

@@ -1,7 +1,7 @@
 import type { Job } from '../jobs/job.js';
-import { entryContainer } from '../jobs/main-container.js';
+import { entryContainer, hasKeys } from '../jobs/main-container.js';
 import type { ExecTarget } from '../kube/exec.js';
-import { hasKeys, isLive, nameOfPod, stateOf } from './pods.js';
+import { isLive, nameOfPod, stateOf } from './pods.js';
 import type { Member } from './roster.js';
 
 /** A member whose container with the keys runs. */

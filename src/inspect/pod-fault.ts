@@ -1,7 +1,7 @@
 import type { CoreV1Event, V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import type { Wire } from '../kube/resources.js';
 import { VOLUMES, isStateVolume } from '../plan/pod/volumes.js';
-import { hasSucceeded, nameOfPod, statusesIn } from './pods.js';
+import { disruptionOf, hasSucceeded, nameOfPod, statusesIn } from './pods.js';
 import { inline } from './problem.js';
 
 /** What keeps a pod from running. `cause` goes after the pod's name, and is the same for pods that share it. */
@@ -89,10 +89,7 @@ function architectureFault({ name, image }: V1ContainerStatus): Fault {
 
 function failure(pod: V1Pod, where: string): Fault {
   if (statusesIn(pod).some((status) => startedAsSecretChanged(pod, status))) return SECRET_CHANGED;
-  const isDisrupted = pod.status?.conditions?.some(
-    (each) => each.type === 'DisruptionTarget' && each.status === 'True',
-  );
-  if (isDisrupted && pod.metadata?.deletionTimestamp)
+  if (disruptionOf(pod) && pod.metadata?.deletionTimestamp)
     return { code: 'pod-deleting', cause: 'has been evicted', fix: 'wait until it is replaced' };
   const status = statusesIn(pod).find(({ state }) => state?.terminated?.exitCode);
   const ended = status?.state?.terminated;

@@ -1,9 +1,8 @@
-import type { CoreV1Event, V1Container, V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
+import type { CoreV1Event, V1Container, V1ContainerStatus, V1Pod, V1PodCondition } from '@kubernetes/client-node';
 import type { JobObject, Kind } from '../jobs/kind.js';
 import { entryContainer } from '../jobs/main-container.js';
 import type { Api } from '../kube/api.js';
 import { PODS, pathOf, type Wire } from '../kube/resources.js';
-import { LIVE_DIR } from '../ssh/paths.js';
 
 export async function podsWhere(
   api: Api,
@@ -41,8 +40,9 @@ export function statusesIn({ status }: V1Pod): V1ContainerStatus[] {
   return [...(status?.initContainerStatuses ?? []), ...(status?.containerStatuses ?? [])];
 }
 
-export function hasKeys({ volumeMounts }: V1Container): boolean {
-  return volumeMounts?.some(({ mountPath }) => mountPath === LIVE_DIR) ?? false;
+/** Set once Kubernetes has decided to take the pod away, as by an eviction. */
+export function disruptionOf({ status }: V1Pod): V1PodCondition | undefined {
+  return status?.conditions?.find((each) => each.type === 'DisruptionTarget' && each.status === 'True');
 }
 
 export function stateOf(pod: V1Pod, container = entryContainer(pod)?.name): V1ContainerStatus['state'] {

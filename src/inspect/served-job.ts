@@ -1,6 +1,7 @@
 import { isAnnotated, isChild, isServed } from '../jobs/annotated.js';
 import { readJob, readJobOfAnySize, type Job } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
+import { SIZE_ANNOTATION } from '../jobs/labels.js';
 import { nonJobKindOf, nonJobProblem } from '../jobs/non-job-kinds.js';
 import { Refusal } from '../jobs/refusal.js';
 import { isEnabled } from '../jobs/settings.js';
@@ -13,8 +14,6 @@ import type { Problem } from './problem.js';
 /** With `excess` it was scaled past a limit, and has fewer replicas here than in its spec. */
 export type ServedJob = Job & { excess?: Problem };
 
-/** The controller's note, on a job's Secret, of the size at which it serves the job. */
-const SIZE_NOTE = 'applied.jobssh.dev/size';
 const NOT_ENABLED = {
   code: 'not-enabled',
   problem: 'jobssh is not enabled for it',
@@ -61,7 +60,7 @@ export function servedJob({
 function asServed(job: Job, secrets: JobObject[] = []): ServedJob {
   const refusal = excessOf(job);
   if (!refusal) return job;
-  const noted = secrets.map(({ metadata }) => metadata?.annotations?.[SIZE_NOTE]).find(Boolean);
+  const noted = secrets.map(({ metadata }) => metadata?.annotations?.[SIZE_ANNOTATION]).find(Boolean);
   const halves = Array.from({ length: 14 }, (_, step) =>
     Array<number>(job.tasks.length + 1).fill(LIMITS.replicas >> step),
   );

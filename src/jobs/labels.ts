@@ -12,5 +12,7 @@ export const ID_LABEL = 'jobssh.dev/job-id';
 export const DEFAULTS_ANNOTATION = 'applied.jobssh.dev/defaults';
 /** On a long-lived job: the containers that its templates had before, which pods of an old revision still have. */
 export const EARLIER_CONTAINERS_ANNOTATION = 'applied.jobssh.dev/earlier-containers';
+/** On a job's main Secret: the size at which the job is served, which it keeps if it is scaled past a limit. */
+export const SIZE_ANNOTATION = 'applied.jobssh.dev/size';
 /** On a pod: the containers that have the job's files, but not the private copies that their user needs. */
 export const UNPREPARED_ANNOTATION = 'pod.jobssh.dev/unprepared';

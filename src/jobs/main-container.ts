@@ -46,13 +46,14 @@ export function isUnprepared({ metadata }: V1Pod, container: string | undefined)
   return metadata?.annotations?.[UNPREPARED_ANNOTATION]?.split(',').some((name) => name === container) ?? false;
 }
 
+export function hasKeys({ volumeMounts }: V1Container): boolean {
+  return volumeMounts?.some(({ mountPath }) => mountPath === LIVE_DIR) ?? false;
+}
+
 /** Where a login from outside goes: kubectl's default container, or the first, of those that can use the job's keys. */
 export function entryContainer(pod: V1Pod): V1Container | undefined {
   const all = pod.spec?.containers ?? [];
-  const withKeys = all.filter(
-    ({ name, volumeMounts }) =>
-      volumeMounts?.some(({ mountPath }) => mountPath === LIVE_DIR) && !isUnprepared(pod, name),
-  );
+  const withKeys = all.filter((container) => hasKeys(container) && !isUnprepared(pod, container.name));
   const candidates = withKeys.length > 0 ? withKeys : all;
   return candidates.find(({ name }) => name === defaultContainerName(pod)) ?? candidates[0];
 }
