@@ -2,12 +2,14 @@
 # link NAME FAN: the far end of a login that run's leader holds. It hands the orders on standard input to this host's
 # run and to the hosts below it, and prints their news. For a host that has only an sshd, it answers by itself.
 # link --join: tells this pod's run of the hosts on standard input.
+# link --try: succeeds if this login shows that the host is ready.
 
 . parts/base.sh
 . parts/state.sh
 . parts/processes.sh
 . parts/identity.sh
 . parts/branches.sh
+. parts/early-login.sh
 
 # Its pipe closes however the link ends, so this is also what cleans up.
 pass_on_reports() {
@@ -60,22 +62,15 @@ find_on() {
   return 1
 }
 
-# An entrypoint may start its sshd long before the run in its arguments. One that keeps sshd in the foreground, or has
-# taken half of wait-timeout, is taken to serve alone.
-is_run_to_come() {
-  read_clock
-  read_process 1 && [ $((now - process_born / 100)) -lt $((limit / 2)) ] &&
-    tr '\0\n' '\n ' </proc/1/cmdline | grep -qx $live/run && ! cat /proc/[0-9]*/cmdline | tr '\0' ' ' | grep -q 'sshd -[D]'
-} 2>/dev/null
-
 if [ "$1" = --join ]; then
   while IFS=' :' read -r name _; do post join "$name"; done
   post joined
   exit 0
 fi
 
-if ! find_run && is_run_to_come; then
-  printf '\n%s\n' "$VERSION notice entrypoint $1 has an sshd, but its entrypoint has yet to start run"
+if [ "$1" = --try ]; then ! is_early_login; exit; fi
+if is_early_login; then
+  printf '\n%s\n' "$VERSION notice entrypoint $1 has its entrypoint's sshd; waiting for run or serve to take its place"
   exit 1
 fi
 

@@ -44,7 +44,7 @@ end_hold() {
 open_state() {
   ! find_run || fail 'this container already has a run. Use it once in each pod.'
   read_identity $$
-  [ ! -e $state/run ] || rm -rf $state/run $state/warned-* $state/rank-* $state/each-*
+  [ ! -e $state/run ] || rm -rf $state/run $state/other-sshd $state/warned-* $state/rank-* $state/each-*
   { mkdir -p $state/run/links $state/run/up "$roster" && mkfifo -m 600 $events; } || fail "cannot write to $state."
   # Root's sshd lets in a leader that is another user.
   [ "$uid" != 0 ] || { chmod 1777 $state && chmod 777 $state/run/links && chmod 622 $events; }

@@ -1,9 +1,9 @@
 // A login is the container, in images as people build them.
 import { CACHE } from '../support/chart.js';
 import { imageWith } from '../support/images.js';
-import { SERVE, SLEEP, STOCK_SSHD, statefulSet } from '../support/jobs.js';
-import { create, newNamespace } from '../support/kube.js';
-import { expectLogin, logShows, running, sh } from '../support/pods.js';
+import { SERVE, SLEEP, STOCK_SSHD, indexedJob, statefulSet } from '../support/jobs.js';
+import { create, get, list, newNamespace } from '../support/kube.js';
+import { expectLogin, logOf, logShows, running, sh } from '../support/pods.js';
 import { eventually } from '../support/shell.js';
 import { pair, single, useInstalledJobssh } from './installed.js';
 
@@ -61,6 +61,22 @@ test.concurrent("a locked USER logs in to the image's sshd, started with sudo or
     stdout: 'mpiuser\nmpiuser\n',
     stderr: '',
   });
+});
+
+test.concurrent('a job runs, and retries, behind an entrypoint that has started sshd with sudo', async () => {
+  const image = await imageWith('sudo', SUDO, { user: '1000' });
+  const rank = 'echo $(hostname) $(whoami) in $JOBSSH_ATTEMPT';
+  const script = `mpirun -n 2 sh -c '${rank}' && ssh j-1 ssh j-0 true && [ $JOBSSH_ATTEMPT = 1 ]`;
+  const entrypoint = ['sh', '-c', 'sudo service ssh start; exec "$@"', 'entrypoint'];
+  const container = { image, command: [...entrypoint, '/etc/jobssh/run', 'sh', '-c', script] };
+  const namespace = await newNamespace();
+  await create(namespace, indexedJob('j', { ...IN_HOME, launcher: 'openmpi', retries: '1' }, { pod: { container } }));
+  await eventually(async () => (await get('jobs', namespace, 'j')).status.completionTime !== undefined, 150);
+  const logs = (await Promise.all((await list('pods', namespace)).map(logOf))).join('');
+  expect(logs.match(/cannot be ended/g)).toHaveLength(2);
+  expect(logs.match(/^j-\d \w+ in.*/gm).sort()).toEqual(
+    ['j-0', 'j-1'].flatMap((host) => [`${host} mpiuser in 0`, `${host} mpiuser in 1`]),
+  );
 });
 
 test.concurrent("logins have the container's HOME and PATH, and what the image's sshd_config grants", async () => {

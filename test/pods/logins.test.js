@@ -120,6 +120,51 @@ test.concurrent(
   }),
 );
 
+/** serve needs mktemp before it ends the image's sshd, so that one answers for some seconds more. */
+const SLOW_SERVE = { '/usr/local/bin/mktemp': '#!/bin/sh\n[ -z "$LATE" ] || sleep 2\nexec /usr/bin/mktemp "$@"\n' };
+
+test.concurrent.each([
+  ['the leader', 0, [RUN, 'ssh', 'j-0', 'echo $LATE']],
+  ['a worker', 1, [RUN, 'true']],
+  ['a host that only serves', 1, [SERVE]],
+])("%s is not ready until serve's sshd has replaced the image's", (_, index, command) =>
+  withJob(['ssh', 'j-1', 'echo $LATE'], { files: SLOW_SERVE }, async (job) => {
+    job.start(index, after('/usr/sbin/sshd; export LATE=yes', ...command));
+    job.start(1 - index);
+    const leader = job.pods[index];
+    expect(await leader.ends()).toBe(0);
+    expect(leader.log().replace(/^jobssh .*\n/gm, '')).toBe('yes\n');
+  })(),
+);
+
+/** The sshd is root's, as after sudo, and the command is a user's. The pod's files are root's too, hence the capability. */
+const afterSudo = (...command) =>
+  after(
+    '/usr/sbin/sshd',
+    'setpriv',
+    '--reuid=1000',
+    '--inh-caps=+dac_override',
+    '--ambient-caps=+dac_override',
+    ...command,
+  );
+
+test.concurrent.each([
+  ['a worker', [RUN, 'true']],
+  ['a host that only serves', [SERVE]],
+])("%s is ready for each attempt, though it cannot end the image's sshd", (_, command) =>
+  withJob(
+    ['ssh', 'j-1', 'hostname; [ -e /tmp/tried ] || ! touch /tmp/tried'],
+    { options: { retries: '1' } },
+    async (job) => {
+      const [worker, leader] = [job.start(1, afterSudo(...command)), job.start(0)];
+      expect(await leader.ends()).toBe(0);
+      expect(outputOf(leader)).toBe('j-1\nj-1\n');
+      expect(worker.log()).toContain('cannot be ended');
+      expect(worker.log()).not.toContain('left running');
+    },
+  )(),
+);
+
 test.concurrent.each([
   ['/usr/sbin/sshd -D', '10m'],
   ['/usr/sbin/sshd; sleep 999', '30s'],

@@ -13,7 +13,7 @@ follow() {
   until [ -n "$stopping" ] || [ "$verb" = 'done' ]; do
     [ -z "$server_ended" ] || leave 1 "$SERVER_ENDED"
     # The image's own sshd would not end a silent link.
-    if ! is_led || [ -e $state/run/other-sshd ]; then await_leader; fi
+    if ! is_led || [ -e $state/other-sshd ]; then await_leader; fi
     next_event
   done
   if [ "$verb" = 'done' ]; then finish; else stop_following; fi

@@ -18,7 +18,9 @@ lead() {
 
 # The other hosts will log in here too, by this pod's name in DNS.
 reach_self() {
-  until JOBSSH_WAIT_SECONDS=0 ssh -n -T -o ControlPath=none "$own_host" true; do sleep 0.5 || sleep 1; done >/dev/null 2>&1
+  until JOBSSH_WAIT_SECONDS=0 ssh -n -T -o ControlPath=none "$own_host" "$live/link --try"; do
+    sleep 0.5 || sleep 1
+  done >/dev/null 2>&1
   post reached
 }
 

@@ -52,12 +52,12 @@ has_socket() {
 # That sshd reads the job's authorized_keys at each login, and a key's line can name a command as ForceCommand does.
 serve_through() {
   say "the image's sshd is already on port $port and cannot be ended, so it serves the logins."
-  # run looks for the ranks below it.
-  [ ! -d /etc/jobssh-state/run ] || echo "$1" >/etc/jobssh-state/run/other-sshd
   if [ -w $keys/authorized_keys ]; then
     sed -E "/^cert-authority/s|^|command=\"exec $live/login\",|; /^command=/!s|^|command=\"exec $live/login\" |" \
       $live/authorized_keys >$keys/authorized_keys
   fi
+  # From now on its logins count as ready, and run looks for the ranks below it.
+  { read_start "$1" && echo "$1 $started" >/etc/jobssh-state/other-sshd; } 2>/dev/null
   while [ -n "$(sockets_on "$port")" ]; do
     sleep 5 &
     wait $!

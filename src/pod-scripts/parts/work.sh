@@ -6,9 +6,9 @@ LAUNCHER_SECONDS=4
 # Sets work_roots and link_sessions.
 find_roots() {
   scan_processes
-  work_roots="$server ${keeper:-}" link_sessions='' other_sshd=''
-  # serve names one of the image's that it could not end.
-  [ ! -s $state/run/other-sshd ] || read -r other_sshd <$state/run/other-sshd
+  work_roots=${keeper:-} link_sessions='' other_sshd=''
+  # serve names an sshd of the image's that it could not end, and then has only its own plumbing below it.
+  if [ -s $state/other-sshd ]; then read -r other_sshd _ <$state/other-sshd; else work_roots="$server $work_roots"; fi
   for entry in $processes; do
     read_process "${entry%:*}" || continue
     if [ "$process_name" = link ] && classify "$process_id" && [ "$role" = ours ]; then
