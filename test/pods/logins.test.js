@@ -137,16 +137,8 @@ test.concurrent.each([
   })(),
 );
 
-/** The sshd is root's, as after sudo, and the command is a user's. The pod's files are root's too, hence the capability. */
-const afterSudo = (...command) =>
-  after(
-    '/usr/sbin/sshd',
-    'setpriv',
-    '--reuid=1000',
-    '--inh-caps=+dac_override',
-    '--ambient-caps=+dac_override',
-    ...command,
-  );
+/** Such a user cannot end root's sshd, as after sudo. The pod's files are root's too, hence the capability. */
+const AS_USER = ['setpriv', '--reuid=1000', '--inh-caps=+dac_override', '--ambient-caps=+dac_override'];
 
 test.concurrent.each([
   ['a worker', [RUN, 'true']],
@@ -156,13 +148,26 @@ test.concurrent.each([
     ['ssh', 'j-1', 'hostname; [ -e /tmp/tried ] || ! touch /tmp/tried'],
     { options: { retries: '1' } },
     async (job) => {
-      const [worker, leader] = [job.start(1, afterSudo(...command)), job.start(0)];
+      const [worker, leader] = [job.start(1, after('/usr/sbin/sshd', ...AS_USER, ...command)), job.start(0)];
       expect(await leader.ends()).toBe(0);
       expect(outputOf(leader)).toBe('j-1\nj-1\n');
       expect(worker.log()).toContain('cannot be ended');
       expect(worker.log()).not.toContain('left running');
     },
   )(),
+);
+
+test.concurrent(
+  "serve does not take a connection's new process for the image's sshd",
+  withJob(['ssh', 'j-1', 'hostname'], {}, async (job) => {
+    // This one is as slow to change its title as on a busy node, and /proc lists 1001 before 901.
+    const entrypoint = `echo 900 >/proc/sys/kernel/ns_last_pid; /usr/sbin/sshd; cp /bin/sleep /tmp/sshd; sleep 0.1
+      echo 1000 >/proc/sys/kernel/ns_last_pid; (exec -a /usr/sbin/sshd /tmp/sshd 99) & echo $! >/tmp/child`;
+    const worker = job.start(1, after(entrypoint, ...AS_USER, RUN, 'true'));
+    await worker.shows('cannot be ended');
+    await worker.sh('kill $(cat /tmp/child)');
+    expect(await endsOf([job.start(0), worker])).toEqual([0, 0]);
+  }),
 );
 
 test.concurrent.each([

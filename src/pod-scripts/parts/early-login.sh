@@ -11,13 +11,13 @@ is_early_login() {
   [ $((now - process_born / 100)) -lt $((limit / 2)) ]
 }
 
-# Whether it descends from serve's sshd, or from one that serve has left in its place.
+# Whether serve has left the image's sshd in its place, or this login descends from serve's own.
 is_served() {
-  other_sshd=''
-  read -r other_sshd <"$state/other-sshd"
+  if read -r other_sshd other_born <"$state/other-sshd" && read_process "$other_sshd"; then
+    [ "$process_born" != "$other_born" ] || return 0
+  fi
   process_parent=$PPID
   while read_process "$process_parent"; do
-    [ "$process_id $process_born" != "$other_sshd" ] || return 0
     read_arguments "$process_id"
     case $process_name:$process_arguments in sshd:*-f*/proc/*/fd/*) return 0 ;; esac
   done

@@ -24,16 +24,21 @@ sockets_on() {
 }
 
 # Prints the sshd of this container that has one of these sockets, unless it is another serve's. Root's open files are
-# hidden from other users, who go by its title.
+# hidden from other users, who go by its title. A connection's process has both at first, so it is the oldest that counts.
 sshd_with() {
+  oldest='' oldest_start=''
   for process in /proc/[0-9]*; do
     { read -r name <"$process/comm" && [ "$name" = sshd ] && is_in_this_container "$process"; } || continue
     title=$(tr '\0' ' ' <"$process/cmdline")
     case $title in *" -f /proc/"*) continue ;; esac
     if [ -r "$process/fd" ] && readlink "$process/exe" >/dev/null; then has_socket "$process" "$1"
     else case $title in *'[listener]'* | /*) ;; *) false ;; esac
-    fi && echo "${process#/proc/}" && return
+    fi || continue
+    if read_start "${process#/proc/}" && [ "$started" -le "${oldest_start:-$started}" ]; then
+      oldest=${process#/proc/} oldest_start=$started
+    fi
   done
+  echo "$oldest"
 } 2>/dev/null
 
 # With hostPID, the node's own sshd is in sight.
