@@ -6,7 +6,7 @@
 # is taken to stay.
 is_early_login() {
   ! is_served || return
-  if is_server_to_come; then find_run || read_process 1; else find_run; fi || return
+  find_run || { is_server_to_come && read_process 1; } || return
   read_clock
   [ $((now - process_born / 100)) -lt $((limit / 2)) ]
 }
