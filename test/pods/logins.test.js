@@ -1,5 +1,6 @@
 // What a login gets in images with habits of their own.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { selfStanza } from '../../src/ssh/client-config.js';
 import { eventually } from '../support/shell.js';
 import { RUN, endsOf, sh, withJob } from './job.js';
 
@@ -135,6 +136,24 @@ test.concurrent.each([
     expect(await leader.ends()).toBe(0);
     expect(leader.log().replace(/^jobssh .*\n/gm, '')).toBe('yes\n');
   })(),
+);
+
+test.concurrent(
+  'a leader whose logins to itself bring their own sshd is ready, also when serve was up before the first',
+  withJob(
+    sh('ssh -TG j-0 | grep ^proxycommand'),
+    {
+      options: { launcher: 'deepspeed' },
+      replicas: 1,
+      live: { self: selfStanza({ name: 'j-0', domain: 'j-ssh.team.svc' }) },
+      files: { '/usr/local/bin/ssh': '#!/bin/sh\ncase $* in *link*) sleep 3 ;; esac\nexec /usr/bin/ssh "$@"\n' },
+    },
+    async (job) => {
+      const leader = job.start(0);
+      expect(await leader.ends()).toBe(0);
+      expect(outputOf(leader)).toBe(`proxycommand ${SERVE} --stdio\n`);
+    },
+  ),
 );
 
 /** Such a user cannot end root's sshd, as after sudo. The pod's files are root's too, hence the capability. */

@@ -11,7 +11,7 @@ is_early_login() {
   [ $((now - process_born / 100)) -lt $((limit / 2)) ]
 }
 
-# Whether serve has left the image's sshd in its place, or this login descends from serve's own.
+# Whether serve has left the image's sshd in its place, or this login descends from serve's listener or its --stdio.
 is_served() {
   if read -r other_sshd other_born <"$state/other-sshd" && read_process "$other_sshd"; then
     [ "$process_born" != "$other_born" ] || return 0
@@ -19,7 +19,7 @@ is_served() {
   process_parent=$PPID
   while read_process "$process_parent"; do
     read_arguments "$process_id"
-    case $process_name:$process_arguments in sshd:*-f*/proc/*/fd/*) return 0 ;; esac
+    case $process_name:$process_arguments in sshd:*-f*/proc/*/fd/* | *"$live"/serve--stdio*) return 0 ;; esac
   done
   return 1
 } 2>/dev/null
