@@ -37,8 +37,9 @@ test.concurrent.each([
   ["root on the host's network", { port: 'auto' }, { pod: { hostNetwork: true } }],
   ['root with a shared process namespace', {}, { pod: { shareProcessNamespace: true } }],
 ])('as %s, MPI runs and every pod exits with 0', async (_name, options, spec) => {
+  // A container's log keeps the order of lines only within one stream, and run writes to standard error.
   const script = `mpirun python3 -m mpi4py.bench ringtest -q && for host in $(cat /etc/jobssh/hosts); do
-    ssh $host 'echo $JOBSSH_HOST $JOBSSH_INDEX $JOBSSH_COUNT $JOBSSH_FIRST'; done`;
+    ssh $host 'echo $JOBSSH_HOST $JOBSSH_INDEX $JOBSSH_COUNT $JOBSSH_FIRST' >&2; done`;
   const pods = await completes(await start(['sh', '-c', script], options, spec));
   expect(await Promise.all(pods.map(exitOf))).toEqual([0, 0]);
   const logs = await Promise.all(pods.map(logOf));
