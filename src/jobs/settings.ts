@@ -17,6 +17,7 @@ export interface Settings {
   containers?: string[];
   port: number | 'auto';
   hostKeyChecking: 'strict' | 'none';
+  imageKeys: 'ignore' | 'trust';
   waitTimeout: number;
   launcher?: LauncherName;
   slots?: number | 'cpu';
@@ -37,6 +38,7 @@ export const DEFAULT_SETTINGS: Settings = {
   keyType: 'rsa',
   port: 22,
   hostKeyChecking: 'strict',
+  imageKeys: 'ignore',
   waitTimeout: 600,
   keyScope: 'job',
   toolkit: false,
@@ -111,6 +113,7 @@ const FIELDS: { [Key in keyof Settings]-?: Field<NonNullable<Settings[Key]>> } =
     read: (text) => (text.toLowerCase() === 'auto' ? 'auto' : wholeNumber(text, 1, 65_535)),
   },
   hostKeyChecking: oneOf(['strict', 'none']),
+  imageKeys: oneOf(['ignore', 'trust']),
   waitTimeout: duration('a duration such as 90s or 10m, up to 30d, or 0s', 0, 30 * 86_400),
   launcher: oneOf(LAUNCHER_NAMES),
   slots: {

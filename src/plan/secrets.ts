@@ -119,7 +119,12 @@ export function jobSecret(
     // A group's pods have their own, and a very large job's is in `hostsSecret`. No entry may leave: pods list them.
     hosts: job.groups || hasManyHosts(job) ? '' : namesIn(hostfile),
     roles: rolesFile(job),
-    sshd_config: serverConfig(port === 'auto' ? 22 : port),
+    sshd_config: serverConfig({
+      ...job.settings,
+      port: port === 'auto' ? 22 : port,
+      // The pods of a format 1 Secret mount this entry, and can fail to start while it changes.
+      ...(!scripts.version && { imageKeys: 'trust' }),
+    }),
     settings: settingsFile(job, keyFile, scripts),
     ...(port === 'auto' && { [PORTS_FILE]: stanzas }),
   };

@@ -11,6 +11,7 @@ set -eu
 . parts/stand-ins.sh
 . parts/places.sh
 . parts/passwd.sh
+. parts/server-config.sh
 out=$1 ssh_dir=$2
 MAX_HOME_KILOBYTES=8192
 
@@ -31,7 +32,7 @@ copy_keys() {
   done
 }
 
-# fill_ssh_dir COPY ORIGINAL: the image's own files stay visible, and its config and authorized_keys follow the job's.
+# fill_ssh_dir COPY ORIGINAL: the image's own files stay visible, and its config follows the job's.
 fill_ssh_dir() {
   mkdir -p "$1"
   case $2 in */.ssh) cp -RPp "$2/." "$1/" 2>/dev/null || true ;; esac
@@ -43,24 +44,15 @@ fill_ssh_dir() {
   # A key that is replaced stays current, where this user can read the live one.
   [ -z "${JOBSSH_LINK_KEY:-}" ] || ln -sf "$live/$KEY" "$live/$KEY.pub" "$live/$KEY-cert.pub" "$1"
   write 644 "$1/config" $live/config "$2/config"
-  write 644 "$1/authorized_keys" $live/authorized_keys "$2/authorized_keys"
+  if ignores_image_keys; then
+    write 644 "$1/authorized_keys" $live/authorized_keys
+    rm -f "$1/authorized_keys2"
+  else
+    write 644 "$1/authorized_keys" $live/authorized_keys "$2/authorized_keys"
+  fi
 }
 
 includes_drop_ins() { grep -qsi "^Include.*$1\\.d" "/etc/ssh/$1"; }
-
-# A stock sshd that is not root can use neither PAM nor the image's host keys and pid file. One that is started with
-# sudo needs the image's PAM for a locked account, and only root can list the directory that says so.
-write_sshd_drop_in() {
-  write 644 "$out/sshd_drop_in" $live/sshd_config
-  [ "$uid" != 0 ] || return 0
-  if includes_drop_ins sshd_config && grep -qsi '^UsePAM  *yes' /etc/ssh/sshd_config /etc/ssh/sshd_config.d/*.conf; then
-    mkdir "$out/keys/as-root"
-    echo 'UsePAM yes' >"$out/keys/as-root/pam.conf"
-    chmod 300 "$out/keys/as-root"
-    echo "Include $keys/as-root/*.conf" >>"$out/sshd_drop_in"
-  fi
-  printf '%s\n' "HostKey $keys/ssh_host_ecdsa_key" 'PidFile none' 'UsePAM no' >>"$out/sshd_drop_in"
-}
 
 # write_main_config NAME DROP_IN: for an image whose config includes no drop-in directory.
 write_main_config() {
@@ -68,8 +60,14 @@ write_main_config() {
     write 644 "$out/$1" "/etc/ssh/$1"
   else
     write 644 "$out/$1" "$2" "/etc/ssh/$1"
-    [ ! -e "/etc/ssh/$1" ] || place "$1" "/etc/ssh/$1"
+    place_main_config "$1"
   fi
+}
+
+# A package manager could not install a config where one is mounted. Only a user with no toolkit needs it regardless.
+place_main_config() {
+  [ -e "/etc/ssh/$1" ] || { [ "$uid" != 0 ] && [ ! -d $toolkit ]; } || return 0
+  place "$1" "/etc/ssh/$1"
 }
 
 # serve cannot unlock an account under a read-only root.
@@ -110,11 +108,11 @@ mkdir -p "$out/keys" "$out/places/then/last" "$out/home"
 write 644 "$out/empty" /dev/null
 copy_keys
 fill_ssh_dir "$out/ssh" "$ssh_dir"
-write_sshd_drop_in
-write_main_config ssh_config $live/config
-write_main_config sshd_config "$out/sshd_drop_in"
-write_shadow
 make_passwd >"$out/passwd"
+write_server_config
+write_stock_configs
+write_main_config ssh_config $live/config
+write_shadow
 [ -z "$passwd_differs" ] || place passwd /etc/passwd
 [ "$ssh_dir" != "$user_home/.ssh" ] || place_home
 

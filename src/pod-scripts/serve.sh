@@ -49,9 +49,18 @@ guest_settings() {
     "AuthorizedKeysCommand /bin/sh -c \"echo $only_key\""
 }
 
+# Plain root's authorized_keys is read-only, so a key can only be added to the second file, if the image has none.
+job_settings() {
+  second=$user_home/.ssh/authorized_keys2
+  if [ -e $keys/sshd_config ]; then cat $keys/sshd_config
+  elif [ "$user_home" != /root ] || [ -e "$second" ]; then cat $live/sshd_config
+  else sed "/^AuthorizedKeysFile/s|\$| $second|" $live/sshd_config
+  fi
+}
+
 config() {
   [ -z "$only_key" ] || guest_settings
-  cat $live/sshd_config
+  job_settings
   printf '%s\n' "HostKey $keys/ssh_host_ecdsa_key" 'PidFile none' 'AuthenticationMethods publickey' \
     'PasswordAuthentication no' 'UseDNS no' 'MaxStartups 200' 'PrintMotd no' 'Subsystem sftp internal-sftp'
   [ -z "$pam" ] || echo 'UsePAM yes'

@@ -1,17 +1,43 @@
 import { KEYS_DIR } from './paths.js';
 
-/**
- * What any sshd in the pod needs: a stock one reads it from sshd_config.d, and `serve` starts from it.
- * The second and third files are sshd's defaults, kept so that the author's own keys still work.
- */
-export function serverConfig(port: number): string {
+export interface ServerOptions {
+  port: number;
+  sshDir: string;
+  imageKeys: 'ignore' | 'trust';
+}
+
+/** What any sshd in the pod needs. `serve` and `prepare` start from it. */
+export function serverConfig(options: ServerOptions): string {
+  return [...listening(options), ...logins(options), ''].join('\n');
+}
+
+/** The same for sshd_config.d. A Match block of the image's overrides any global setting, but not an earlier block. */
+export function serverDropIn(options: ServerOptions): string {
+  return [...listening(options), ...(options.imageKeys === 'ignore' ? ['Match all'] : []), ...logins(options), ''].join(
+    '\n',
+  );
+}
+
+function listening({ port }: ServerOptions): string[] {
   return [
     '# Made by jobssh.',
     // Also the default: ports add up, so sshd then listens on this one beside any that the image names.
     `Port ${port}`,
     // By default sshd drops logins at random once ten are under way, and a launcher starts more.
     'MaxStartups 200',
-    `AuthorizedKeysFile ${KEYS_DIR}/authorized_keys .ssh/authorized_keys .ssh/authorized_keys2`,
-    '',
-  ].join('\n');
+  ];
+}
+
+function logins({ sshDir, imageKeys }: ServerOptions): string[] {
+  const jobKeys = `${KEYS_DIR}/authorized_keys`;
+  if (imageKeys === 'trust') return [`AuthorizedKeysFile ${jobKeys} .ssh/authorized_keys .ssh/authorized_keys2`];
+  return [
+    // The file in ssh-dir is always a mount, jobssh's or the author's, and so never the image's.
+    `AuthorizedKeysFile ${jobKeys} ${sshDir}/authorized_keys`,
+    // Whoever has the image has its passwords too, and whatever its config trusts.
+    'AuthorizedKeysCommand none',
+    'TrustedUserCAKeys /dev/null',
+    'AuthenticationMethods publickey',
+    'PubkeyAuthentication yes',
+  ];
 }

@@ -28,13 +28,14 @@ export function programVariables(container: V1Container): V1EnvVar[] {
 
 /** Runs `prepare` in the model's own image. With `linkKey`, ~/.ssh gets links to the live key in place of copies. */
 export function prepareContainer(name: string, model: V1Container, linkKey: boolean, plan: PodPlan): V1Container {
-  const { sshDir, toolkit } = plan.job.settings;
+  const { sshDir, toolkit, imageKeys } = plan.job.settings;
   const home = homeOf(model);
   const env: V1EnvVar[] = [
     ...(home ? [{ name: 'HOME', value: home.path }] : []),
     ...(toolkit ? programVariables(model) : []),
     ...(mountsToAvoid(model) ? [{ name: 'JOBSSH_MOUNTS', value: mountsToAvoid(model) }] : []),
     ...(linkKey ? [{ name: 'JOBSSH_LINK_KEY', value: 'yes' }] : []),
+    ...(imageKeys === 'trust' ? [{ name: 'JOBSSH_IMAGE_KEYS', value: imageKeys }] : []),
   ];
   const words = [`${LIVE_DIR}/prepare`, `${OUT}/${name}`, sshDir, ...(home?.mounted ? [home.path] : [])];
   return { ...shellContainer(name, model, words, preparedFile('', '', OUT), plan), ...(env.length > 0 && { env }) };

@@ -59,7 +59,7 @@ function plainGroups(plan: PodPlan): Group[] {
     [fixedFile('ssh_config', `${sshDir}/config`)],
     [HOST_KEY, `${HOST_KEY}.pub`].map((file) => fixedFile(file, `/etc/ssh/${file}`)),
     [fixedFile('ssh_config', CLIENT_DROP_IN)],
-    [fixedFile('sshd_config', SERVER_DROP_IN)],
+    [fixedFile('sshd_drop_in', SERVER_DROP_IN)],
   ];
 }
 

@@ -2,7 +2,7 @@ import type { V1Pod } from '@kubernetes/client-node';
 import { hostName } from '../../jobs/hosts.js';
 import { LIMITS } from '../../jobs/validate.js';
 import { SELF_FILE, fixedClientConfig, selfStanza } from '../../ssh/client-config.js';
-import { serverConfig } from '../../ssh/server-config.js';
+import { serverConfig, serverDropIn } from '../../ssh/server-config.js';
 import { hostfileOf, logsInToItself, namesIn, type Group } from '../hostfile.js';
 import { listFamilies, peerOf, portOf } from '../peers.js';
 import { rolesFile, unnamedLauncher } from '../roles.js';
@@ -22,6 +22,7 @@ export function ownFiles(pod: V1Pod, plan: PodPlan): OwnFile[] {
   const name = hosts ? hostName(hosts, numbers) : unnamedLauncher(task);
   const hasOtherHostName = pod.spec?.hostNetwork || (pod.spec?.hostname || pod.metadata?.name) !== name;
   const lacksIsPeer = plan.heldScripts?.includes('is-peer') === false;
+  const server = { ...job.settings, port: portOf(job, id, task, numbers) };
   const files = {
     ...(name && hasOtherHostName && { host: `${name}\n` }),
     ...(hosts &&
@@ -29,7 +30,8 @@ export function ownFiles(pod: V1Pod, plan: PodPlan): OwnFile[] {
     ...(task.accelerators > 0 && { accelerators: `${task.accelerators}\n` }),
     ...(job.groups && groupFiles(plan)),
     ssh_config: fixedClientConfig(listFamilies(job, plan.cluster), job.settings.port),
-    sshd_config: serverConfig(portOf(job, id, task, numbers)),
+    sshd_config: serverConfig(server),
+    sshd_drop_in: serverDropIn(server),
     grace: `${pod.spec?.terminationGracePeriodSeconds ?? 30}\n`,
   };
   return Object.entries(files).map(([path, text]) => ({ path, annotation: `pod.jobssh.dev/${path}`, text }));

@@ -46,7 +46,10 @@ export function needsCopies(spec: V1PodSpec, container: V1Container, { sshDir, t
   // Files of a Secret belong to root and take the pod's fsGroup, so only a plain root container can use them as they are.
   const isPlainRoot =
     !isNonRoot(spec, container) && spec.securityContext?.fsGroup === undefined && sshDir === DEFAULT_SETTINGS.sshDir;
-  return toolkit || !isPlainRoot || hasReadOnlyRoot(container) || isCovered(`${sshDir}/config`, container);
+  if (toolkit || !isPlainRoot || hasReadOnlyRoot(container) || isCovered(`${sshDir}/config`, container)) return true;
+  // Only a look at the image tells its keys in that file from the author's.
+  const second = 'authorized_keys2';
+  return isCovered(`${sshDir}/${second}`, container) || commandLine(container).includes(second);
 }
 
 export function hasReadOnlyRoot({ securityContext }: V1Container): boolean {

@@ -1,7 +1,8 @@
 # shellcheck shell=sh
 # ssh needs the uid in passwd, and a login needs a shell and a home that exists.
 
-# Prints the passwd for the container. Sets user_home, added_account, and passwd_differs if the image's would not do.
+# Prints the passwd for the container. Sets user_name, user_home, added_account, and passwd_differs if the image's would
+# not do.
 make_passwd() {
   user_home='' passwd_differs='' added_account='' has_nobody=''
   [ ! -r /etc/passwd ] || while IFS=: read -r name password id group comment dir shell || [ -n "$name" ]; do
@@ -29,7 +30,7 @@ mend_account() {
   case $password in '!'*) password='*' ;; esac
   case $shell in */nologin | */false) shell=/bin/sh ;; *) [ -x "$shell" ] || is_in_volume "$shell" || shell=/bin/sh ;; esac
   case $ssh_dir in "$dir"/*) ;; *) [ -d "$dir" ] || is_mount_point "$dir" || dir=$default_home ;; esac
-  user_home=$dir
+  user_name=$name user_home=$dir
   [ "$before" = "$password:$dir:$shell" ] || passwd_differs=yes
 }
 
@@ -37,5 +38,6 @@ add_account() {
   user_home=$default_home name=jobssh added_account=yes passwd_differs=yes
   case $ssh_dir in /root/*) ;; /?*/.ssh) user_home=${ssh_dir%/.ssh} ;; esac
   [ "$uid" != 0 ] || name=root user_home=/root
+  user_name=$name
   printf '%s\n' "$name:*:$uid:$(id -g)::$user_home:/bin/sh"
 }
