@@ -68,6 +68,18 @@ write_main_config() {
 place_main_config() {
   [ -e "/etc/ssh/$1" ] || { [ "$uid" != 0 ] && [ ! -d $toolkit ]; } || return 0
   place "$1" "/etc/ssh/$1"
+  guard "$1" "/etc/ssh/$1"
+}
+
+# The mount of passwd is read-only. An image may have opened its own to group 0, for an entrypoint that adds its uid.
+place_passwd() {
+  write 644 "$out/writable-passwd" "$out/passwd"
+  if [ -w /etc/passwd ]; then
+    # Only root with the toolkit is sure to have no other mount there.
+    if [ -n "$passwd_differs" ] || [ "$uid" != 0 ] || [ ! -d $toolkit ]; then place writable-passwd /etc/passwd; fi
+  elif [ -n "$passwd_differs" ]; then
+    place passwd /etc/passwd
+  fi
 }
 
 # serve cannot unlock an account under a read-only root.
@@ -101,10 +113,10 @@ default_home=${HOME:-/}
 [ -d "$default_home" ] && [ -x "$default_home" ] || default_home=/
 default_home=${3:-$default_home}
 
-[ ! -d "$out/keys/as-root" ] || chmod 700 "$out/keys/as-root"
+[ ! -d "$out/keys/root-only" ] || chmod 700 "$out/keys/root-only"
 rm -rf "$out"
 umask 022
-mkdir -p "$out/keys" "$out/places/then/last" "$out/home"
+mkdir -p "$out/keys/root-only" "$out/places/then/last/of-all" "$out/home"
 write 644 "$out/empty" /dev/null
 copy_keys
 fill_ssh_dir "$out/ssh" "$ssh_dir"
@@ -113,7 +125,10 @@ write_server_config
 write_stock_configs
 write_main_config ssh_config $live/config
 write_shadow
-[ -z "$passwd_differs" ] || place passwd /etc/passwd
+place_passwd
+for file in ssh_host_ecdsa_key ssh_host_ecdsa_key.pub; do guard $file /etc/ssh/$file; done
+[ "$user_home" = /root ] || guard ssh /root/.ssh
+ln -s /etc/jobssh-places "$out/places/then/last/of-all/places"
 [ "$ssh_dir" != "$user_home/.ssh" ] || place_home
 
 [ -d $toolkit ] || exit 0

@@ -1,4 +1,3 @@
-import { posix } from 'node:path';
 import type { V1Container, V1PodSpec, V1VolumeMount } from '@kubernetes/client-node';
 import { DEFAULT_SETTINGS } from '../../jobs/settings.js';
 import { HOST_KEY, ISSUED_DIR, KEYS_DIR, LIVE_DIR } from '../../ssh/paths.js';
@@ -11,6 +10,8 @@ import type { PodPlan } from './plan.js';
 
 const CLIENT_DROP_IN = '/etc/ssh/ssh_config.d/00-jobssh.conf';
 const SERVER_DROP_IN = '/etc/ssh/sshd_config.d/00-jobssh.conf';
+const CONFIGS = ['ssh_config', 'sshd_config'];
+const HOST_KEYS = [HOST_KEY, `${HOST_KEY}.pub`];
 const TOOLKIT_PROGRAMS = ['ssh', 'scp', 'sftp', 'ssh-keygen', 'pdsh', 'rsync'];
 
 /** Mounts that make sense only together: if the author's own mounts are in the way of one, all are left out. */
@@ -57,7 +58,7 @@ function plainGroups(plan: PodPlan): Group[] {
     fixedKeyFiles(plan).map((file) => fixedFile(file, `${sshDir}/${file}`)),
     [fixedFile('authorized_keys', `${sshDir}/authorized_keys`)],
     [fixedFile('ssh_config', `${sshDir}/config`)],
-    [HOST_KEY, `${HOST_KEY}.pub`].map((file) => fixedFile(file, `/etc/ssh/${file}`)),
+    HOST_KEYS.map((file) => fixedFile(file, `/etc/ssh/${file}`)),
     [fixedFile('ssh_config', CLIENT_DROP_IN)],
     [fixedFile('sshd_drop_in', SERVER_DROP_IN)],
   ];
@@ -66,34 +67,46 @@ function plainGroups(plan: PodPlan): Group[] {
 function preparedGroups(spec: V1PodSpec, container: V1Container, dir: string, plan: PodPlan): Group[] {
   const { sshDir, toolkit } = plan.job.settings;
   const nonRoot = isNonRoot(spec, container);
-  const passwdByPath = toolkit && needsPasswdByPath(spec, container);
-  // Root may want to edit these files or add users, which a mount would prevent. The toolkit places them where needed.
-  const systemFiles = [
-    ...(nonRoot ? ['/etc/ssh/ssh_config', '/etc/ssh/sshd_config'] : []),
-    ...(nonRoot || !isWithin(sshDir, '/root') ? ['/etc/passwd'] : []),
+  const readOnly = (file: string, path: string): Group => [{ ...preparedFile(dir, file, path), readOnly: true }];
+  // Root may want to add users, which a mount would prevent. The toolkit places the file only where it must differ.
+  const passwdByPath = toolkit ? needsPasswdByPath(spec, container) : nonRoot || !isWithin(sshDir, '/root');
+  const configsByPath = nonRoot && !toolkit && plan.heldScripts ? CONFIGS : [];
+  const placed = [
+    ...(toolkit && !passwdByPath ? ['passwd'] : []),
+    ...(toolkit || passwdByPath ? ['writable-passwd'] : []),
+    ...filesToPlace(container, nonRoot, plan).filter((file) => !configsByPath.includes(file)),
   ];
+  const guarded = [
+    ...HOST_KEYS.map((file) => `keys/${file}`),
+    ...CONFIGS.filter((file) => placed.includes(file)),
+    ...(nonRoot && !toolkit && sshDir === DEFAULT_SETTINGS.sshDir && ownsSshDir(container, sshDir) ? ['ssh'] : []),
+  ];
+  const mayBeNonRoot = nonRoot || toolkit || !isWithin(sshDir, '/root');
   return [
     ...preparedSshDir(container, dir, plan),
-    [HOST_KEY, `${HOST_KEY}.pub`].map((file) => preparedFile(dir, `keys/${file}`, `/etc/ssh/${file}`)),
+    HOST_KEYS.map((file) => preparedFile(dir, `keys/${file}`, `/etc/ssh/${file}`)),
     [fixedFile('ssh_config', CLIENT_DROP_IN)],
-    [preparedFile(dir, 'sshd_drop_in', SERVER_DROP_IN)],
-    ...(toolkit ? [[TOOLKIT_MOUNT]] : systemFiles.map((path) => [preparedFile(dir, posix.basename(path), path)])),
-    passwdByPath ? [{ ...preparedFile(dir, 'passwd', '/etc/passwd'), readOnly: true }] : [],
-    placedFiles(
-      dir,
-      filesToPlace(container, nonRoot, plan).filter((file) => !passwdByPath || file !== 'passwd'),
-      plan,
-    ),
+    readOnly('sshd_drop_in', SERVER_DROP_IN),
+    // An sshd that was started with sudo includes what is in this directory.
+    mayBeNonRoot ? readOnly('keys/root-only', `${KEYS_DIR}/root-only`) : [],
+    toolkit ? [TOOLKIT_MOUNT] : [],
+    ...configsByPath.map((file) => readOnly(file, `/etc/ssh/${file}`)),
+    passwdByPath ? readOnly('passwd', '/etc/passwd') : [],
+    placedFiles(dir, placed, mayBeNonRoot ? guarded : [], plan),
   ];
 }
 
 /** As a whole directory, ~/.ssh belongs to the user and can be written to, even under a read-only root. */
 function preparedSshDir(container: V1Container, dir: string, plan: PodPlan): Group[] {
   const { sshDir } = plan.job.settings;
-  const whole = sshDir.endsWith('/.ssh') && !mountPointsOf(container).some((mount) => isWithin(mount, sshDir));
   const files = [clientKeyFiles(plan), ['authorized_keys'], ['config']];
-  if (!whole) return files.map((group) => group.map((file) => preparedFile(dir, `ssh/${file}`, `${sshDir}/${file}`)));
+  if (!ownsSshDir(container, sshDir))
+    return files.map((group) => group.map((file) => preparedFile(dir, `ssh/${file}`, `${sshDir}/${file}`)));
   return followsUser(plan) ? [] : [[preparedFile(dir, 'ssh', sshDir)]];
+}
+
+function ownsSshDir(container: V1Container, sshDir: string): boolean {
+  return sshDir.endsWith('/.ssh') && !mountPointsOf(container).some((mount) => isWithin(mount, sshDir));
 }
 
 /** With the toolkit and no ssh-dir, the files go to the ~/.ssh of whichever user the image has. */
@@ -107,9 +120,8 @@ function filesToPlace(container: V1Container, nonRoot: boolean, plan: PodPlan): 
     home: sshDir.endsWith('/.ssh') && !isWithin(sshDir, '/root'),
     'user-ssh': followsUser(plan),
     shadow: !nonRoot && hasReadOnlyRoot(container),
-    passwd: toolkit,
-    ssh_config: toolkit || (!nonRoot && isCovered(`${sshDir}/config`, container)),
-    sshd_config: toolkit,
+    ssh_config: toolkit || nonRoot || isCovered(`${sshDir}/config`, container),
+    sshd_config: toolkit || nonRoot,
     ...Object.fromEntries(TOOLKIT_PROGRAMS.map((program) => [`bin/${program}`, toolkit])),
   };
   return Object.entries(wanted).flatMap(([file, isWanted]) => (isWanted ? [file] : []));

@@ -24,6 +24,14 @@ place() {
   is_in_volume "$2" || is_in_volume "$real" || any_mount is_above "$2" || ln -s "$2" "$out/places/$1"
 }
 
+# Whether the image lets this user write the file, or make it.
+may_write() {
+  if [ -e "$1" ] || [ -z "$1" ]; then [ -w "${1:-/}" ]; else may_write "${1%/*}"; fi
+}
+
+# guard NAME PATH: our file at that path is the user's own, so a read-only mount covers it unless the image's is too.
+guard() { may_write "$2" || place "then/$1" "$2"; }
+
 # crun follows a link only to a directory that exists, and makes one only for a file. So a file goes first.
 place_directory() {
   place "$1" "$2"

@@ -32,10 +32,9 @@ global_settings() {
   cat "$out/keys/sshd_config"
   [ "$uid" != 0 ] || return 0
   if includes_drop_ins sshd_config && grep -qsi '^UsePAM  *yes' /etc/ssh/sshd_config /etc/ssh/sshd_config.d/*.conf; then
-    mkdir "$out/keys/as-root"
-    echo 'UsePAM yes' >"$out/keys/as-root/pam.conf"
-    chmod 300 "$out/keys/as-root"
-    echo "Include $keys/as-root/*.conf"
+    echo 'UsePAM yes' >"$out/keys/root-only/pam.conf"
+    chmod 300 "$out/keys/root-only"
+    echo "Include $keys/root-only/*.conf"
   fi
   printf '%s\n' "HostKey $keys/ssh_host_ecdsa_key" 'PidFile none' 'UsePAM no'
 }
