@@ -42,9 +42,9 @@ toolkit:
 # traffic between a job's own pods, and to DNS, in a namespace that you have closed.
 jobNetworkPolicies: false
 
-# Containers that use run get terminationMessagePolicy: FallbackToLogsOnError, so a failed pod's status shows the end of
-# its log to whoever may get pods.
-terminationMessages: true
+# A failed pod's status gives the cause. With this, it also shows the end of the log to whoever may get pods: containers
+# that use run, and jobssh's init containers, get terminationMessagePolicy: FallbackToLogsOnError.
+terminationMessages: false
 
 # Refuse Ed25519 keys, which FIPS 140-2 modules do not offer.
 fips: false

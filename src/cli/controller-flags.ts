@@ -62,7 +62,7 @@ export function readControllerFlags(
   const { kinds } = result.data;
   const cluster = {
     ...readClusterFlags({ ...flags, clusterDomain: flags.clusterDomain ?? ownClusterDomain() }),
-    terminationMessages: flags.terminationMessages !== false,
+    terminationMessages: flags.terminationMessages === true,
   };
   return { ...result.data, kinds: KINDS.filter(({ id }) => kinds.length === 0 || kinds.includes(id)), cluster };
 }

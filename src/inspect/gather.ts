@@ -22,6 +22,8 @@ export interface Facts extends Found {
   podEvents?: Wire<CoreV1Event>[];
   /** What `run` has noted of its attempts. */
   records?: RunRecord[];
+  /** The end of each leader's latest failed log, by the pod's name. */
+  failedLogs?: Map<string, string>;
   /** Its KeysLost Events. */
   losses?: Wire<CoreV1Event>[];
   /** Each Service's selector, under `NAMESPACE/NAME`. */

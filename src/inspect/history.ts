@@ -1,4 +1,4 @@
-import type { V1Pod } from '@kubernetes/client-node';
+import type { V1ContainerStateTerminated, V1Pod } from '@kubernetes/client-node';
 import type { Job } from '../jobs/job.js';
 import type { Api } from '../kube/api.js';
 import { ApiError, ConnectionError, hasCode } from '../kube/errors.js';
@@ -9,6 +9,7 @@ import type { Event } from './endings.js';
 import { Unseen } from './find.js';
 import type { Facts } from './gather.js';
 import { commandContainer, commandStatus, leaderPods } from './leader.js';
+import { TOOLKIT_CONTAINER } from './pod-fault.js';
 import { nameOfPod } from './pods.js';
 import { RECORDS_FILE, recordsIn, recordsSaidBy, type RunRecord } from './records.js';
 import { servedJob } from './served-job.js';
@@ -21,6 +22,7 @@ export interface Reader {
 
 const JOBS_AT_ONCE = 8;
 const MOST_LEADERS = 5;
+const MOST_TOOLKIT_LOGS = 20;
 const TAIL_LINES = 1000;
 const TAIL_CHARACTERS = 1024 * 1024;
 /** A pod on a lost node never answers. */
@@ -35,13 +37,40 @@ export function logPath(pod: V1Pod): string {
 /** Adds what `run` has noted of the job's attempts, from wherever the user may read it, and the pods' Events. */
 export async function withHistory(reader: Reader, job: Job, facts: Facts): Promise<Facts> {
   const leaders = leaderPods(job, facts.pods ?? []).slice(-MOST_LEADERS);
-  const [texts, kept, events] = await Promise.all([
-    Promise.all(leaders.map((pod) => lastWordsOf(reader, pod))),
+  const [logs, kept, events, pods] = await Promise.all([
+    Promise.all(leaders.map((pod) => lastLogsOf(reader, pod))),
     keptRecords(reader, [...leaders, ...(facts.pods ?? [])]),
     facts.podEvents ? {} : eventsAbout(reader.api, job),
+    facts.pods && withToolkitErrors(reader, facts.pods),
   ]);
-  const said = leaders.flatMap((pod, index) => recordsSaidBy(pod, texts[index] ?? ''));
-  return { ...facts, ...events, records: [...(facts.records ?? []), ...said, ...kept] };
+  // Termination messages need no right to read logs.
+  const said = logs.flatMap(({ pod, previous, current }) =>
+    recordsSaidBy(pod, [messagesOf(pod), previous, current].join('\n')),
+  );
+  const failedLogs = new Map(
+    logs.map(({ pod, previous = '', current = '' }) => [
+      nameOfPod(pod),
+      commandStatus(pod)?.state?.terminated ? current : previous,
+    ]),
+  );
+  return { ...facts, ...events, pods, failedLogs, records: [...(facts.records ?? []), ...said, ...kept] };
+}
+
+/** A program for another architecture fails before it can write a termination message, so its log stands in for one. */
+async function withToolkitErrors(reader: Reader, pods: V1Pod[]): Promise<V1Pod[]> {
+  const endOf = (pod: V1Pod): V1ContainerStateTerminated | undefined => {
+    const { state, lastState } = pod.status?.initContainerStatuses?.find(({ name }) => name === TOOLKIT_CONTAINER) ?? {};
+    return state?.terminated ?? (state?.waiting && lastState?.terminated);
+  };
+  const failed = pods.filter((pod) => endOf(pod)?.exitCode && !endOf(pod)?.message).slice(0, MOST_TOOLKIT_LOGS);
+  const copies = new Map(failed.map((pod) => [pod, structuredClone(pod)]));
+  const quiet = { ...reader, unseen: new Unseen() };
+  await Promise.all(
+    [...copies.values()].map(async (pod) => {
+      Object.assign(endOf(pod) ?? {}, { message: await tailOfLog(quiet, pod, 5, false, TOOLKIT_CONTAINER) });
+    }),
+  );
+  return pods.map((pod) => copies.get(pod) ?? pod);
 }
 
 /** For a table. A hold and a new start in place leave no trace in the leader's status, so such jobs' pods are asked. */
@@ -83,14 +112,14 @@ export async function eventsAbout(
   return { events, podEvents };
 }
 
-/** The ends of a container's last two logs, and its termination messages, which need no right to read logs. */
-async function lastWordsOf(reader: Reader, pod: V1Pod): Promise<string> {
+/** The ends of a container's last two logs. */
+async function lastLogsOf(reader: Reader, pod: V1Pod): Promise<{ pod: V1Pod; previous?: string; current?: string }> {
   const { state, lastState } = commandStatus(pod) ?? {};
-  const tails = await Promise.all([
+  const [previous, current] = await Promise.all([
     lastState?.terminated && tailOfLog(reader, pod, TAIL_LINES, true),
     (state?.running ?? state?.terminated) && tailOfLog(reader, pod, TAIL_LINES, false),
   ]);
-  return [messagesOf(pod), ...tails].join('\n');
+  return { pod, previous, current };
 }
 
 /** Undefined if the pod's node does not answer. */
@@ -99,13 +128,14 @@ async function tailOfLog(
   pod: V1Pod,
   tailLines: number,
   previous: boolean,
+  container = commandContainer(pod)?.name,
 ): Promise<string | undefined> {
-  const query = { container: commandContainer(pod)?.name, tailLines, previous: String(previous) };
+  const query = { container, tailLines, previous: String(previous) };
   let tail = '';
   try {
     for await (const chunk of api.stream(logPath(pod), query, AbortSignal.timeout(TIMEOUT_MS)))
       tail = (tail + chunk.toString('latin1')).slice(-TAIL_CHARACTERS);
-    return tail;
+    return Buffer.from(tail, 'latin1').toString();
   } catch (error) {
     if (!(error instanceof ApiError || error instanceof ConnectionError)) throw error;
     if (!hasCode(error, 403)) return undefined;

@@ -11,7 +11,7 @@ export interface Fault {
   fix: string;
 }
 
-const TOOLKIT_CONTAINER = 'jobssh-toolkit';
+export const TOOLKIT_CONTAINER = 'jobssh-toolkit';
 const STARTING = ['ContainerCreating', 'PodInitializing'];
 const PULL_FAILED = /^(ErrImage|ImagePullBackOff|InvalidImageName|ImageInspectError|RegistryUnavailable)/;
 /** In the words of the kernel, of containerd, of CRI-O and of Docker. */

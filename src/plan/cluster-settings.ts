@@ -14,7 +14,7 @@ export interface ClusterSettings {
   toolkitImage: string;
   /** Jobs may ask for a NetworkPolicy. */
   jobNetworkPolicies: boolean;
-  /** Unless false, the end of the log of a container that fails under `run` goes into its pod's status. */
+  /** The end of the log of a container that fails under `run`, or of an init container of ours, goes into its pod's status. */
   terminationMessages?: boolean;
 }
 

@@ -5,6 +5,7 @@
 
 set -eu
 . parts/base.sh
+. parts/termination.sh
 . parts/usage.sh
 . parts/account.sh
 . parts/locks.sh

@@ -5,6 +5,7 @@
 
 . parts/become.sh
 . parts/base.sh
+. parts/termination.sh
 . parts/usage.sh
 . parts/hosts.sh
 . parts/place.sh
@@ -31,7 +32,7 @@
 . parts/command.sh
 . parts/verdict.sh
 . parts/leader.sh
-SERVER_ENDED="this pod's sshd has ended; its last lines above say why."
+SERVER_ENDED="this pod's sshd has ended; its log says why."
 
 end_hold() {
   find_run || fail 'this container has no run.'
@@ -92,6 +93,8 @@ supervise() {
   if [ "$own_host" = "$leader" ]; then lead "$@"; else follow; fi
 }
 
+# Only the container's own run speaks for it.
+if [ "${1:-}" = --end-hold ] || find_run; then termination_log=/dev/null; fi
 case ${1:-} in
   --end-hold) end_hold && exit ;;
   --jobssh-*) fail "the leader has the scripts of another release of jobssh. Restart all of the job's pods." ;;
@@ -107,7 +110,7 @@ read -r leader <$live/roles
 [ $count -gt 0 ] || fail "the hostfile is empty, so there is no leader or nothing to lead. Set completionMode: Indexed."
 warn_of_small_shm
 read_uid
-mend_ssh || exit 1
+mend_ssh || fail 'ssh does not work in this container; its log says why.'
 open_state
 # An init such as dumb-init or `tini -g` signals its whole process group, which must not reach sshd or the command.
 setsid=''

@@ -88,8 +88,8 @@ spec:
             {{- if .Values.jobNetworkPolicies }}
             - --job-network-policies
             {{- end }}
-            {{- if eq (toString .Values.terminationMessages) "false" }}
-            - --no-termination-messages
+            {{- if .Values.terminationMessages }}
+            - --termination-messages
             {{- end }}
             {{- if .Values.fips }}
             - --fips

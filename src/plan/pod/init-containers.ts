@@ -77,7 +77,7 @@ function modelledOn({ resources, securityContext }: V1Container, { heldScripts }
     resources: { requests: basics(resources?.requests), limits: basics(resources?.limits) },
     securityContext: structuredClone(securityContext),
     terminationMessagePath: '/dev/termination-log',
-    terminationMessagePolicy: 'FallbackToLogsOnError',
+    terminationMessagePolicy: 'File',
   };
 }
 

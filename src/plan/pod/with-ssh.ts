@@ -1,5 +1,4 @@
 import type { V1Container, V1Pod, V1PodSpec } from '@kubernetes/client-node';
-import { showsRun } from '../../jobs/commands.js';
 import { hostName } from '../../jobs/hosts.js';
 import { noteUnprepared } from '../../jobs/main-container.js';
 import { isReservedName } from '../../jobs/validate.js';
@@ -13,6 +12,7 @@ import { mountsFor } from './mounts.js';
 import type { PodPlan } from './plan.js';
 import { mayBeUnprivileged, planPreparation } from './prepare.js';
 import { ownFiles } from './own-files.js';
+import { setTerminationMessage } from './termination.js';
 import { stateVolume, volumesFor } from './volumes.js';
 
 /**
@@ -44,8 +44,8 @@ export function withSsh(given: V1Pod, plan: PodPlan): V1Pod {
       { name: stateVolume(index), mountPath: STATE_DIR },
     ];
     setVariables(container, plan);
-    keepLastWords(container, plan);
   }
+  for (const container of [...chosen, ...preparation.initContainers]) setTerminationMessage(container, plan.cluster);
   if (preparation.initContainers.length > 0) {
     spec.initContainers = [...preparation.initContainers, ...(spec.initContainers ?? [])];
   }
@@ -97,12 +97,6 @@ function setVariables(container: V1Container, { job, id, replica }: PodPlan): vo
   for (const group of groups.filter((variables) => !Object.keys(variables).some(isSet))) {
     (container.env ??= []).push(...Object.entries(group).map(([name, value]) => ({ name, value })));
   }
-}
-
-/** `run` ends its log with the cause of a failure. The kubelet prefers a message that the container wrote itself. */
-function keepLastWords(container: V1Container, { cluster }: PodPlan): void {
-  if (cluster.terminationMessages !== false && showsRun(container))
-    container.terminationMessagePolicy = 'FallbackToLogsOnError';
 }
 
 const UNPRIVILEGED_PORTS = 'net.ipv4.ip_unprivileged_port_start';

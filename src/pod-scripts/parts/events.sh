@@ -54,7 +54,7 @@ read_settings() {
   patience=$((patience > 0 ? patience : 60))
 }
 
-# leave STATUS [MESSAGE]: the message is the log's last line, and so the end of the container's termination message.
+# leave STATUS [MESSAGE]: the message is the last line of the log, and of the container's termination message.
 leave() {
   if [ $$ != 1 ]; then
     scan_processes
@@ -62,5 +62,13 @@ leave() {
     kill_trees $children
   fi
   [ -z "${2:-}" ] || say "$2"
+  tell_kubelet say_cause "$@"
   exit "$1"
+}
+
+# The kubelet cuts a message at its end, and `jobssh status` reads the records there if it may not read logs.
+say_cause() {
+  [ "$1" != 0 ] || return 0
+  [ "$own_host" != "$leader" ] || print_last_records
+  say "$2"
 }
