@@ -5,6 +5,7 @@
 . parts/base.sh
 . parts/account.sh
 . parts/notes.sh
+. parts/own-ssh.sh
 . parts/pin-key.sh
 host=$1 port=$2
 name=$host-$port
@@ -52,12 +53,8 @@ greets() {
 # probe HOST PORT succeeds if there is nothing to wait for, and else sets reason. It trusts no host key, so it ends
 # before authentication. A mesh's proxy accepts a connection for a port that is closed, so only a greeting counts.
 probe() {
-  ssh=/proc/$PPID/exe
-  read -r parent <"/proc/$PPID/comm" && [ "$parent" = ssh ] && [ -x "$ssh" ] || ssh=ssh
   set_patience
-  log=$("$ssh" -nv -F /dev/null -p "$2" -o BatchMode=yes -o ConnectTimeout=$patience -o StrictHostKeyChecking=yes \
-    -o UserKnownHostsFile=/dev/null -o GlobalKnownHostsFile=/dev/null -o IdentityFile=/dev/null \
-    -o KexAlgorithms=ecdh-sha2-nistp256 -- "$1" true 2>&1)
+  log=$(bare_ssh -p "$2" -o ConnectTimeout=$patience -o UserKnownHostsFile=/dev/null -o KexAlgorithms=ecdh-sha2-nistp256 -- "$1")
   case $log in
     *"Remote protocol version"*) return 0 ;;
     *"Could not resolve"* | *"Connecting to"*) ;;

@@ -3,15 +3,17 @@
 
 . parts/base.sh
 . parts/account.sh
+. parts/notes.sh
+. parts/own-ssh.sh
+. parts/hosts.sh
+. parts/job-dns.sh
 address=$1 port=$2
 
-# On any other port, localhost is a tunnel or a server of the user's own.
-is_job_port() {
-  [ "$port" != 22 ] || return 0
-  while read -r keyword value; do
-    [ "$keyword $value" != "Port $port" ] || return 0
+# Sets job_port to that of this pod's sshd.
+read_job_port() {
+  while read -r keyword job_port; do
+    [ "$keyword" != Port ] || return 0
   done <$live/sshd_config
-  return 1
 }
 
 # Prints the keys that a known_hosts file has for this address. A line for every host says nothing about it.
@@ -21,12 +23,51 @@ listed_keys() {
   ssh-keygen -F "$name" -f "$1" 2>/dev/null | grep -v -e '^#' -e '^\(@[a-z-]* \)\{0,1\}\* '
 }
 
-case $address in localhost | 127.0.0.1 | ::1) is_job_port; exit ;; esac
+# host_key_at PORT prints job, other or none. A connection that breaks shows no key, since a busy peer drops some.
+host_key_at() {
+  read -r alias _ <$keys/known_hosts
+  case $(bare_ssh -p "$1" -o ConnectTimeout=3 -o UserKnownHostsFile=$keys/known_hosts -o "HostKeyAlias=$alias" -- "$address") in
+    *"is known and matches"*) echo job ;;
+    *"Host key verification failed"* | *"no matching "*) echo other ;;
+    *) echo none ;;
+  esac
+}
 
-read_account
-listed=$(for file in "$user_home/.ssh/known_hosts" "$user_home/.ssh/known_hosts2" /etc/ssh/ssh_known_hosts; do
-  listed_keys "$file"
-done)
-# Scripts often ssh-keyscan their peers, so an address that is listed with the job's own host key is one of them.
-read -r _ job_key _ <$live/ssh_host_ecdsa_key.pub
-case $listed in '' | *"$job_key"*) exit 0 ;; *) exit 1 ;; esac
+# A silent address may be a peer that is late. On the host's network, port 22 of a peer is its node's sshd.
+answers_as_another() {
+  # A job with no names and unchecked hosts has nothing to tell its peers by.
+  [ -n "$domains" ] || ! grep -q 'StrictHostKeyChecking no' $live/config || return 1
+  options=$(tr '\0' ' ' <"/proc/$PPID/cmdline")
+  case " ${options%%"$address"*}" in *" -J"* | *[Pp]roxy[JjCc]*) return 0 ;; esac
+  [ "$(host_key_at "$port")" = other ] || return 1
+  [ "$port" != 22 ] || [ "$job_port" = 22 ] || [ "$(host_key_at "$job_port")" != job ]
+}
+
+is_peer() {
+  read_domains
+  ! is_in_service "$address" || return 0
+  read_account
+  listed=$(for file in "$user_home/.ssh/known_hosts" "$user_home/.ssh/known_hosts2" /etc/ssh/ssh_known_hosts; do
+    listed_keys "$file"
+  done)
+  # Scripts often ssh-keyscan their peers, so an address that is listed with the job's own host key is one of them.
+  read -r _ job_key _ <$live/ssh_host_ecdsa_key.pub
+  case $listed in
+    *"$job_key"*) return 0 ;;
+    '') answers_as_another || return 0 ;;
+  esac
+  is_address_of_host "$address"
+}
+
+read_job_port
+# On any other port, localhost is a tunnel or a server of the user's own.
+case $address in localhost | 127.0.0.1 | ::1) [ "$port" = 22 ] || [ "$port" = "$job_port" ]; exit ;; esac
+
+# One ssh asks several times as it reads its configs, and must get one answer.
+read_clock
+case $address in *[!0-9A-Fa-f.:]*) exit 1 ;; esac
+! is_noted "peer-$address-$PPID" || { note "peer-$address-$PPID"; exit 0; }
+! is_noted "other-$address-$PPID" || exit 1
+if is_peer; then note "peer-$address-$PPID"; exit 0; fi
+note "other-$address-$PPID"
+exit 1
