@@ -9,6 +9,7 @@
 . parts/pin-key.sh
 host=$1 port=$2
 name=$host-$port
+FINISHED_SECONDS=30
 read_clock
 start=$now
 limit_from=jobssh.dev/wait-timeout
@@ -97,6 +98,14 @@ heed_caller_timeout() {
   [ "$seconds" -ge "$limit" ] || limit=$seconds limit_from=ConnectTimeout
 }
 
+# A host that has answered and is now gone has most likely finished, and scripts poll one to learn just that. run keeps
+# its hosts until the job ends, so it knows that they come back.
+heed_earlier_answer() {
+  [ "${WAIT_IS_SET:-no}${JOBSSH_WAIT_SECONDS:-}" = no ] && [ "$limit" -gt $FINISHED_SECONDS ] && has_answered "$host" || return 0
+  [ -p /etc/jobssh-state/run/events ] && grep -q "^${host%%.*}[ :]" $live/hostfile && return 0
+  limit=$FINISHED_SECONDS limit_from='it has answered before; set jobssh.dev/wait-timeout to wait longer'
+}
+
 # sshd 9.8 and later shuts out an address that probes it often, so the logins to one peer share a probe each second.
 is_my_turn() {
   open_slot || return 0
@@ -118,7 +127,7 @@ await_peer() {
   until is_settled; do
     pause=0.1
     if is_my_turn || [ $((now - start)) -ge "$limit" ]; then
-      is_up && { note "up-$name"; return; }
+      is_up && { note "up-$name"; note_answer "$host"; return; }
       pause=1
       read_clock
       [ $((now - start)) -lt "$limit" ] || { give_up; return; }
@@ -147,5 +156,6 @@ case $options in *hydra_*proxy*) await_own_name ;; esac
 # Few command lines have such an option, and only those are worth a process to tell their arguments apart.
 case ${options%%"${host%%.*}"*} in *[GOJ]*) tell_apart; connects_from_here || finish ;; esac
 case $options in *[Tt][Ii][Mm][Ee][Oo][Uu][Tt]*) tell_apart; heed_caller_timeout ;; esac
+heed_earlier_answer
 await_peer
 finish

@@ -38,4 +38,5 @@ while :; do
   sleep 1
 done
 note hostfile
+for host in $hosts; do note_answer "$host"; done
 exit 0

@@ -23,4 +23,10 @@ open_slot() {
   [ -O "$slot" ]
 } 2>/dev/null
 
+# That a host has answered is kept for good, under its short name or its address.
+answer_file() { case $1 in *[!0-9.]*) answer=$notes/answered-${1%%.*} ;; *) answer=$notes/answered-$1 ;; esac; }
+has_answered() { answer_file "$1" && [ -e "$answer" ]; }
+# shellcheck disable=SC3067
+note_answer() { has_answered "$1" || { [ -O "$notes" ] && [ ! -L "$notes" ] && true >"$answer"; }; } 2>/dev/null
+
 note() { read_clock; open_slot && true >"$slot/$1"; } 2>/dev/null
