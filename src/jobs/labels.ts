@@ -8,7 +8,7 @@ export const NAME_LABEL = 'jobssh.dev/job-name';
 /** Likewise. It is the job's UID, or that of the orphaned StatefulSet whose pods and keys the job took over. */
 export const ID_LABEL = 'jobssh.dev/job-id';
 
-/** On a job: the cluster's defaults when it was enabled, so that new defaults never change a running job. */
+/** On a job: the defaults when it was enabled, the cluster's and its port, so that new defaults never change a running job. */
 export const DEFAULTS_ANNOTATION = 'applied.jobssh.dev/defaults';
 /** On a long-lived job: the containers that its templates had before, which pods of an old revision still have. */
 export const EARLIER_CONTAINERS_ANNOTATION = 'applied.jobssh.dev/earlier-containers';

@@ -1,7 +1,7 @@
 import { deadlocksIn } from './deadlocks.js';
 import { usesHostNetwork, type Job } from './job.js';
 import type { JobSpec } from './kind.js';
-import { ownSshdObstacles } from './own-sshd.js';
+import { ownSshdObstacles, shownPort } from './own-sshd.js';
 import type { Problem } from './refusal.js';
 
 /** What in a job's spec is likely to make logins fail. kubectl apply warns of it, and doctor repeats it. */
@@ -10,7 +10,7 @@ export function obstaclesIn(job: Job, { tasks, warnings = [] }: JobSpec): Proble
   if (job.settings.port === 22 && usesHostNetwork(job)) {
     obstacles.push({
       problem: "with hostNetwork, port 22 is the node's own sshd",
-      fix: 'set jobssh.dev/port: auto',
+      fix: hostNetworkFix(job, tasks),
       code: 'host-network-port',
     });
   }
@@ -29,4 +29,12 @@ export function obstaclesIn(job: Job, { tasks, warnings = [] }: JobSpec): Proble
     });
   }
   return obstacles;
+}
+
+/** `auto` needs stable names, and would leave out an sshd whose command names its port. */
+function hostNetworkFix({ settings }: Job, tasks: JobSpec['tasks']): string {
+  const shown = shownPort(tasks, settings);
+  if (shown === 22) return 'give your sshd another port, and set jobssh.dev/port to it';
+  const isAuto = shown === undefined && tasks.every(({ hosts }) => hosts);
+  return `set jobssh.dev/port: ${isAuto ? 'auto' : `"${shown ?? 2222}"`}`;
 }

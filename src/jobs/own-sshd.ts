@@ -1,25 +1,50 @@
 // The examples of mpi-operator and Trainer start `sshd -f` with a config of the image's, which reads nothing of ours.
 // It has a port of its own, and serves ~/.ssh/id_rsa as its host key.
-import { hasDefaultSshd } from './commands.js';
 import type { Job } from './job.js';
 import type { TaskSpec } from './kind.js';
 import { commandLine } from './main-container.js';
 import type { Problem } from './refusal.js';
-import { probedPort, type Container } from './schema.js';
-import { annotationFor } from './settings.js';
+import { annotationFor, type Settings } from './settings.js';
+import { ownSshdsIn, type OwnSshd } from './sshd-command.js';
 
 const OR_SERVE = 'or make /etc/jobssh/serve its command';
 
-/** For the tasks to which an operator gives keys: why an sshd that the author starts would refuse the job's logins. */
+function sshdsOf({ template }: TaskSpec, { containers }: Partial<Settings>): OwnSshd[] {
+  return template.spec.containers.filter(({ name }) => containers?.includes(name) ?? true).flatMap(ownSshdsIn);
+}
+
+function usesOurSshd({ template }: TaskSpec): boolean {
+  return template.spec.containers.some((container) => /\/etc\/jobssh\/(run|serve)\b/.test(commandLine(container)));
+}
+
+/** The sshds that the job's logins depend on. One beside another that takes the job's port is the author's own affair. */
+function servingSshds(task: TaskSpec, settings: Partial<Settings>): OwnSshd[] {
+  const all = sshdsOf(task, settings);
+  const takesJobPort = ({ ports, hidesPort, hasOwnConfig }: OwnSshd): boolean =>
+    ports.length === 0 && !hidesPort && !hasOwnConfig;
+  return usesOurSshd(task) || all.some(takesJobPort) ? [] : all;
+}
+
+/** The port on which every task that names any starts its own sshd, in a job that shows neither `run` nor `serve`. */
+export function shownPort(tasks: TaskSpec[], settings: Partial<Settings>): number | undefined {
+  if (tasks.some(usesOurSshd)) return undefined;
+  const [first, ...others] = tasks
+    .map((task) => servingSshds(task, settings).flatMap(({ ports }) => ports))
+    .filter((ports) => ports.length > 0);
+  return first?.find((port) => others.every((ports) => ports.includes(port)));
+}
+
+/** Why an sshd that the author starts would refuse the job's logins. */
 export function ownSshdObstacles(job: Job, tasks: TaskSpec[]): Problem[] {
-  return tasks.flatMap(({ name, template, operatorSsh }) => {
-    const container = template.spec.containers.find((each) => each.name === operatorSsh?.container);
-    if (!container || hasDefaultSshd(container, operatorSsh)) return [];
-    const options = /\bsshd( +-[^;&|\n]{0,500})/.exec(commandLine(container))?.[1] ?? '';
-    const hasOwnConfig = / -[A-Za-z]*f/.test(options);
-    const port = options ? visiblePort(container, options) : undefined;
-    const isAmiss = port === undefined ? hasOwnConfig && !hasFixedPort(job) : port !== job.settings.port;
-    return [...(isAmiss ? [portProblem(name, port)] : []), ...(hasOwnConfig ? keyProblems(job, name) : [])];
+  return tasks.flatMap((task) => {
+    const sshds = servingSshds(task, job.settings);
+    const ports = sshds.flatMap((sshd) => sshd.ports);
+    const isAmiss = ports.length > 0 ? !ports.some((port) => port === job.settings.port) : !hasFixedPort(job);
+    const hasOwnConfig = sshds.some((sshd) => sshd.hasOwnConfig);
+    return [
+      ...(sshds.length > 0 && isAmiss ? [portProblem(task.name, ports[0], hasOwnConfig)] : []),
+      ...(hasOwnConfig && task.operatorSsh ? keyProblems(job, task.name) : []),
+    ];
   });
 }
 
@@ -27,18 +52,15 @@ function hasFixedPort({ portIsSet, settings }: Job): boolean {
   return portIsSet && settings.port !== 'auto';
 }
 
-/** A probe tells only of a container that runs nothing but sshd. */
-function visiblePort(container: Container, options: string): number | undefined {
-  const given = / -(?:[De]*p|o ?["']?Port[ =]) ?(\d{1,5})\b/i.exec(options)?.[1];
-  if (given) return Number(given);
-  return /^\S*sshd /.test(commandLine(container)) ? probedPort(container, container.readinessProbe) : undefined;
-}
-
-function portProblem(task: string, port: number | undefined): Problem {
+function portProblem(task: string, port: number | undefined, hasOwnConfig: boolean): Problem {
   const code = 'own-sshd-port';
   if (port !== undefined) {
     const problem = `task ${task} starts its own sshd on port ${port}, which is not the job's port`;
     return { problem, fix: `set jobssh.dev/port: "${port}", ${OR_SERVE}`, code };
+  }
+  if (!hasOwnConfig) {
+    const problem = `task ${task} starts its own sshd on a port that jobssh cannot see`;
+    return { problem, fix: `set jobssh.dev/port to it, ${OR_SERVE}`, code };
   }
   const problem = `task ${task} starts sshd with a config of its own, whose port jobssh cannot see`;
   return { problem, fix: `set jobssh.dev/port to it (Kubeflow's images use "2222"), ${OR_SERVE}`, code };

@@ -16,6 +16,7 @@ import {
 } from '../jobs/settings.js';
 import { checkChange } from './change.js';
 import type { ClusterSettings } from './cluster-settings.js';
+import { defaultPort } from './default-port.js';
 import { checkPolicyAllowed } from './network-policy.js';
 import { checkSize } from './size.js';
 import { overlapWarnings, warningsFor } from './warnings.js';
@@ -99,8 +100,9 @@ function recordsFor(
   { defaults }: ClusterSettings,
 ): Annotations {
   if (isServed(kind, old)) return old?.metadata?.annotations ?? {};
-  const current: Annotations =
-    Object.keys(defaults).length > 0 ? { [DEFAULTS_ANNOTATION]: JSON.stringify(defaults) } : {};
+  const port = defaultPort(kind.read(given, nameOf(given)), ownAnnotations(given.metadata?.annotations), defaults);
+  const applied = { ...defaults, ...(port && { [annotationFor('port')]: String(port) }) };
+  const current: Annotations = Object.keys(applied).length > 0 ? { [DEFAULTS_ANNOTATION]: JSON.stringify(applied) } : {};
   return !old && isServed(kind, given) ? { ...current, ...given.metadata?.annotations } : current;
 }
 

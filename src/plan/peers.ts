@@ -71,7 +71,7 @@ export function portOf(job: Job, id: string, task: Task, numbers: number[]): num
 }
 
 /** How many replicas of one task can have a port each. */
-export function portsPerTask(job: Job): number {
+export function portsPerTask(job: { tasks: unknown[] }): number {
   return Math.floor(AUTO_PORTS.count / job.tasks.length);
 }
 

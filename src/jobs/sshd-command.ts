@@ -1,0 +1,36 @@
+// What a container's command shows of an sshd that the author starts.
+import { commandLine } from './main-container.js';
+import { probedPort, type Container } from './schema.js';
+
+export interface OwnSshd {
+  /** Those that the command names. sshd then ignores the ports of its config, the job's among them. */
+  ports: number[];
+  /** It names a port by a variable whose value the spec does not show. */
+  hidesPort: boolean;
+  hasOwnConfig: boolean;
+}
+
+/** With options, but not those that only test the config. */
+const WITH_OPTIONS = /(?:^|[\s;&("']|bin\/)sshd[)"`]{0,2}([ \t]+-(?![tT]\b)[^;&|\n]{0,500})/g;
+/** With none, only where a command can start, since scripts also look for sshd and speak of it. */
+const BARE = /(^|[;&|\n]|\s-c|\b(exec|sudo|nohup|then|do)) {0,9}\/[\w/]{0,40}bin\/sshd *($|[;&\n])|(service |init\.d\/)sshd? (re)?start/;
+const PORT = /\s-(?:[46Dde]*p\s*|o\s*["']?[Pp][Oo][Rr][Tt][ =])["']?(?:(\d{1,5})\b|\$[({]?(\w+)(?::-(\d{1,5}))?)/g;
+
+export function ownSshdsIn(container: Container): OwnSshd[] {
+  const line = commandLine(container)
+    .replaceAll('\\\n', ' ')
+    .replace(/(^|\s)#\s.*/g, '');
+  const optionLists = [...line.matchAll(WITH_OPTIONS)].map(([, options = '']) => options);
+  return [...optionLists, ...(BARE.test(line) ? [''] : [])].map((options) => {
+    const named = [...options.matchAll(PORT)].map(([, digits, variable, fallback]) => {
+      const set = container.env?.findLast(({ name }) => name === variable);
+      return Number(digits ?? (set ? set.value : fallback));
+    });
+    const ports = named.filter((port) => Number.isInteger(port) && port >= 1 && port <= 65_535);
+    const hasOwnConfig = /\s-[A-Za-z]*f(?!\s*\/etc\/(ssh|jobssh)\/sshd_config\b)/.test(options);
+    // A probe tells only of a container that runs nothing but sshd.
+    const probed = named.length === 0 && hasOwnConfig && /^\S*sshd /.test(line);
+    const probe = probed ? probedPort(container, container.readinessProbe) : undefined;
+    return { ports: probe ? [probe] : ports, hidesPort: ports.length < named.length, hasOwnConfig };
+  });
+}
