@@ -31,4 +31,4 @@ spec:
           volumeMounts:
             - { name: shm, mountPath: /dev/shm }
       volumes:
-        - { name: shm, emptyDir: { medium: Memory } }
+        - { name: shm, emptyDir: { medium: Memory, sizeLimit: 64Gi } }

@@ -33,4 +33,4 @@ spec:
             # Open MPI needs somewhere to write; jobssh does not.
             - { name: tmp, mountPath: /tmp }
       volumes:
-        - { name: tmp, emptyDir: {} }
+        - { name: tmp, emptyDir: { sizeLimit: 1Gi } }

@@ -5,6 +5,7 @@ import { readJob } from '../jobs/job.js';
 import { PREFIX } from '../jobs/labels.js';
 import { isDnsLabel, isDnsName } from '../jobs/names.js';
 import { quote } from '../jobs/refusal.js';
+import { JOB_ROOM } from '../plan/pod/volumes.js';
 import { DEPOT } from '../remote/stage.js';
 import { LIVE_DIR } from '../ssh/paths.js';
 import { UsageError } from './errors.js';
@@ -128,12 +129,13 @@ function resourcesFor({ cpus, memory, gpus }: JobFlags): V1ResourceRequirements 
   return cpus || memory || gpus ? { requests: amounts, limits: amounts } : undefined;
 }
 
-function volumesFor({ upload, download, gpus, volume = [] }: JobFlags): Mounted[] {
+function volumesFor({ upload, download, gpus, memory, volume = [] }: JobFlags): Mounted[] {
+  const onDisk = { sizeLimit: JOB_ROOM };
   return [
-    ...(upload === undefined ? [] : [{ name: 'upload', mountPath: UPLOAD_DIR, emptyDir: {} }]),
-    ...((upload ?? download) === undefined ? [] : [{ name: 'stage', mountPath: DEPOT, emptyDir: {} }]),
+    ...(upload === undefined ? [] : [{ name: 'upload', mountPath: UPLOAD_DIR, emptyDir: onDisk }]),
+    ...((upload ?? download) === undefined ? [] : [{ name: 'stage', mountPath: DEPOT, emptyDir: onDisk }]),
     // NCCL and PyTorch's DataLoader crash on the default 64 MiB.
-    ...(gpus ? [{ name: 'shm', mountPath: '/dev/shm', emptyDir: { medium: 'Memory' } }] : []),
+    ...(gpus ? [{ name: 'shm', mountPath: '/dev/shm', emptyDir: { medium: 'Memory', sizeLimit: memory ?? JOB_ROOM } }] : []),
     ...volume.map(claimIn),
   ];
 }

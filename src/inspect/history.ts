@@ -148,7 +148,7 @@ async function tailOfLog(
 async function keptRecords(reader: Reader, pods: V1Pod[]): Promise<RunRecord[]> {
   const keeps = (pod: V1Pod): boolean =>
     Boolean(commandStatus(pod)?.state?.running) &&
-    (commandContainer(pod)?.volumeMounts ?? []).some(({ mountPath }) => mountPath === STATE_DIR);
+    (commandContainer(pod)?.volumeMounts ?? []).some(({ mountPath }) => mountPath.startsWith(STATE_DIR));
   const lists = [...new Set(pods)]
     .filter(keeps)
     .slice(0, 2)

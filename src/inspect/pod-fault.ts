@@ -1,6 +1,6 @@
 import type { CoreV1Event, V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import type { Wire } from '../kube/resources.js';
-import { VOLUMES, isStateVolume } from '../plan/pod/volumes.js';
+import { VOLUMES } from '../plan/pod/volumes.js';
 import { disruptionOf, hasSucceeded, nameOfPod, statusesIn } from './pods.js';
 import { inline } from './problem.js';
 
@@ -49,10 +49,10 @@ export function unscheduled({ status }: V1Pod): { reason?: string; message?: str
 
 /**
  * The kubelet can remove a file between preparing its subPath and the runtime's mount (kubernetes/kubernetes#127602).
- * Only the pods of 0.1.0 and 0.2.0, which have no state volume, mount files that change in that way.
+ * Only the pods of 0.1.0 and 0.2.0, which have no volume of fixed files, mount files that change in that way.
  */
 function startedAsSecretChanged({ spec }: V1Pod, { state }: V1ContainerStatus): boolean {
-  if (spec?.volumes?.some(({ name }) => isStateVolume(name))) return false;
+  if (spec?.volumes?.some(({ name }) => name === VOLUMES.fixed)) return false;
   const source = `/volume-subpaths/${VOLUMES.files}/`;
   const { reason, message = '' } = state?.terminated ?? {};
   return reason === 'StartError' && message.includes(source) && message.includes('no such file or directory');

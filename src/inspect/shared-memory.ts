@@ -7,7 +7,7 @@ import { byName, someOf, type Problem } from './problem.js';
 
 const FIX = `add these to the pod's spec and to its container:
   volumes:
-    - { name: shm, emptyDir: { medium: Memory } }
+    - { name: shm, emptyDir: { medium: Memory, sizeLimit: 64Gi } }
   volumeMounts:
     - { name: shm, mountPath: /dev/shm }`;
 

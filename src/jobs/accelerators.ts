@@ -1,3 +1,4 @@
+import type { V1PodSpec } from '@kubernetes/client-node';
 import type { PodTemplate } from './schema.js';
 
 /** Names that count whole devices or shares of them, after the vendor's domain. */
@@ -9,6 +10,14 @@ const MEASURE = /mem|[-.]v?cores?$|ratio|percent|priority|monitoring/i;
 function isAccelerator(resource: string): boolean {
   const [, name = ''] = resource.split('/');
   return DEVICE.test(name) && !MEASURE.test(name);
+}
+
+/** Whether a pod asks for any device, such as a GPU or a network card. */
+export function asksForDevices(spec: V1PodSpec): boolean {
+  const isDevice = ([resource, amount]: [string, string]): boolean =>
+    resource.includes('/') && !/(^|\.)kubernetes\.io\//.test(resource) && Number(amount) !== 0;
+  const asked = spec.containers.flatMap(({ resources }) => Object.entries({ ...resources?.requests, ...resources?.limits }));
+  return Boolean(spec.resourceClaims?.length) || asked.some(isDevice);
 }
 
 /** How many GPUs and their like a pod of this template asks for. */

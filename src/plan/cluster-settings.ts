@@ -12,6 +12,7 @@ export interface ClusterSettings {
   fips: boolean;
   /** The jobssh image from which pods copy the toolkit. */
   toolkitImage: string;
+  toolkitPullPolicy?: string;
   /** Jobs may ask for a NetworkPolicy. */
   jobNetworkPolicies: boolean;
   /** The end of the log of a container that fails under `run`, or of an init container of ours, goes into its pod's status. */

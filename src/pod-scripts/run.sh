@@ -61,7 +61,7 @@ warn_of_small_shm() {
   done </proc/self/mounts
   case ,${shm_options:-}, in *,size=65536k,*)
     say 'this pod has accelerators and the default 64 MiB of /dev/shm, on which NCCL and DataLoaders crash. Add' \
-      'volumes: [{name: shm, emptyDir: {medium: Memory}}] to the pod, and' \
+      'volumes: [{name: shm, emptyDir: {medium: Memory, sizeLimit: 64Gi}}] to the pod, and' \
       'volumeMounts: [{name: shm, mountPath: /dev/shm}] to the container.'
     ;;
   esac

@@ -27,9 +27,7 @@ function pathIn(container: V1Container, { job }: PodPlan): string | undefined {
 export function hostfileContainers(model: V1Container, containers: V1Container[], plan: PodPlan): V1Container[] {
   const path = containers.map((container) => pathIn(container, plan)).find(Boolean);
   if (!path || plan.job.groups) return [];
-  // No earlier release had this container, so whole CPUs would pin a pod that was not pinned before.
-  const asNew = { ...plan, heldScripts: undefined };
-  return [shellContainer('jobssh-hostfile', model, ['-c', SCRIPT, path], part('', OUT), asNew)];
+  return [shellContainer('jobssh-hostfile', model, ['-c', SCRIPT, path], part('', OUT), plan)];
 }
 
 /** `model` is unset if the pod has no container that could make the copy. */

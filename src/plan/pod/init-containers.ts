@@ -1,4 +1,4 @@
-import type { V1Container, V1EnvVar, V1ResourceRequirements, V1VolumeMount } from '@kubernetes/client-node';
+import type { V1Container, V1EnvVar, V1VolumeMount } from '@kubernetes/client-node';
 import { LIVE_DIR, TOOLKIT_DIR } from '../../ssh/paths.js';
 import { isWithin, mountPointsOf, normalized } from './paths.js';
 import type { PodPlan } from './plan.js';
@@ -10,10 +10,10 @@ export const TOOLKIT_MOUNT: V1VolumeMount = { name: VOLUMES.toolkit, mountPath: 
 /** Copies the toolkit out of the jobssh image. */
 export function toolkitContainer(model: V1Container, plan: PodPlan): V1Container {
   return {
-    ...modelledOn(model, plan),
+    ...modelledOn(model),
     name: 'jobssh-toolkit',
     image: plan.cluster.toolkitImage,
-    imagePullPolicy: 'IfNotPresent',
+    imagePullPolicy: plan.cluster.toolkitPullPolicy ?? 'IfNotPresent',
     command: ['/toolkit/bin/busybox', 'cp', '-Rf', '/toolkit/.', TOOLKIT_DIR],
     volumeMounts: [{ name: VOLUMES.toolkit, mountPath: TOOLKIT_DIR }],
   };
@@ -51,7 +51,7 @@ export function shellContainer(
 ): V1Container {
   const { settings } = plan.job;
   return {
-    ...modelledOn(model, plan),
+    ...modelledOn(model),
     name,
     image: model.image,
     imagePullPolicy: model.imagePullPolicy,
@@ -65,14 +65,10 @@ export function shellContainer(
 }
 
 /** With the model's CPU and memory, a ResourceQuota accepts the pod and its QoS class and total request stay the same. */
-function modelledOn({ resources, securityContext }: V1Container, { heldScripts }: PodPlan): Partial<V1Container> {
-  // A LimitRange may refuse less, which must not stop a job that ran before the upgrade.
-  const cpu = heldScripts ? undefined : justUnderWholeCpus(resources);
+function modelledOn({ resources, securityContext }: V1Container): Partial<V1Container> {
   const basics = (amounts: Record<string, string> | undefined): Record<string, string> | undefined =>
-    amounts && {
-      ...Object.fromEntries(Object.entries(amounts).filter(([key]) => /^(cpu|memory|ephemeral-storage)$/.test(key))),
-      ...(cpu && 'cpu' in amounts && { cpu }),
-    };
+    amounts &&
+    Object.fromEntries(Object.entries(amounts).filter(([key]) => /^(cpu|memory|ephemeral-storage)$/.test(key)));
   return {
     resources: { requests: basics(resources?.requests), limits: basics(resources?.limits) },
     securityContext: structuredClone(securityContext),
@@ -83,14 +79,16 @@ function modelledOn({ resources, securityContext }: V1Container, { heldScripts }
 
 /**
  * The kubelet gives a Guaranteed container that asks for whole CPUs its own, and the main container must then reuse
- * them, also if its GPUs are on another NUMA node. One that asks for a thousandth less is given none.
+ * them, also if its devices are on another NUMA node. One that asks for a thousandth less is given none.
  */
-function justUnderWholeCpus({ requests, limits }: V1ResourceRequirements = {}): string | undefined {
+export function leaveCpusUnpinned({ resources }: V1Container): void {
+  const { requests, limits } = resources ?? {};
   const [limit, request] = [limits?.cpu, requests?.cpu ?? limits?.cpu].map((amount) => {
     const text = String(amount);
     return text.endsWith('m') ? Number(text.slice(0, -1)) : Number(text) * 1000;
   });
-  return limit && limit === request && limit % 1000 === 0 && limits?.memory ? `${limit - 1}m` : undefined;
+  if (!limit || limit !== request || limit % 1000 !== 0 || !limits?.memory) return;
+  for (const amounts of [requests, limits]) if (amounts?.cpu !== undefined) amounts.cpu = `${limit - 1}m`;
 }
 
 /** The container's mount points, one a line, less the token's, which every pod has and no file is placed near. */

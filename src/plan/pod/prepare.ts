@@ -1,11 +1,13 @@
 import { posix } from 'node:path';
 import type { V1Container, V1Pod, V1PodSpec } from '@kubernetes/client-node';
+import { asksForDevices } from '../../jobs/accelerators.js';
+import { showsRun } from '../../jobs/commands.js';
 import { showsLauncher } from '../../jobs/launcher-commands.js';
 import { commandLine, defaultContainerName } from '../../jobs/main-container.js';
 import { DEFAULT_SETTINGS, type Settings } from '../../jobs/settings.js';
 import { isCalledLauncher, runsRanks } from '../hostfile.js';
 import { hostfileContainers } from './hostfile-mounts.js';
-import { homeOf, prepareContainer, programVariables, toolkitContainer } from './init-containers.js';
+import { homeOf, leaveCpusUnpinned, prepareContainer, programVariables, toolkitContainer } from './init-containers.js';
 import { isCovered, isWithin, mountPointsOf } from './paths.js';
 import type { PodPlan } from './plan.js';
 
@@ -52,6 +54,16 @@ export function needsCopies(spec: V1PodSpec, container: V1Container, { sshDir, t
   return isCovered(`${sshDir}/${second}`, container) || commandLine(container).includes(second);
 }
 
+/**
+ * A plain root container that wants only keys has no emptyDir, which would hold up a kubectl drain. What `run` has noted
+ * must outlive a restart, and a setting of run's says that it is there, even inside a script.
+ */
+export function needsStateVolume(spec: V1PodSpec, container: V1Container, { job }: PodPlan): boolean {
+  const { retries, stallTimeout, hold, keyLifetime } = job.settings;
+  const hasRun = showsRun(container) || job.tasks.some(({ usesRun }) => usesRun) || retries || stallTimeout || hold;
+  return Boolean(hasRun || keyLifetime) || needsCopies(spec, container, job.settings);
+}
+
 export function hasReadOnlyRoot({ securityContext }: V1Container): boolean {
   return securityContext?.readOnlyRootFilesystem === true;
 }
@@ -92,9 +104,12 @@ export function planPreparation(pod: V1Pod, chosen: V1Container[], plan: PodPlan
   const toolkit = settings.toolkit && first ? [toolkitContainer(first, plan)] : [];
   const hostfileModel = takesPart ? (main ?? marked[0]) : marked[0];
   const hostfile = hostfileModel ? hostfileContainers(hostfileModel, chosen, plan) : [];
+  const preparing = [...toolkit, ...initContainers.values()];
+  // A LimitRange may refuse less than whole CPUs, which must not stop a job that ran with them before the upgrade.
+  if (asksForDevices(spec)) [...(plan.heldScripts ? [] : preparing), ...hostfile].forEach(leaveCpusUnpinned);
   const unprepared = chosen.filter((each) => needsCopies(spec, each, settings) && !directories.has(each));
   return {
-    initContainers: [...toolkit, ...initContainers.values(), ...hostfile],
+    initContainers: [...preparing, ...hostfile],
     directories,
     unprepared,
     hostfileModel,

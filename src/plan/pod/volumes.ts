@@ -2,13 +2,15 @@ import { posix } from 'node:path';
 import type {
   V1DownwardAPIVolumeFile,
   V1KeyToPath,
+  V1Pod,
   V1PodSpec,
   V1Volume,
   V1VolumeMount,
   V1VolumeProjection,
 } from '@kubernetes/client-node';
 import { hostName } from '../../jobs/hosts.js';
-import { HOST_KEY } from '../../ssh/paths.js';
+import { isReservedName } from '../../jobs/validate.js';
+import { HOST_KEY, STATE_DIR } from '../../ssh/paths.js';
 import { hasManyHosts } from '../hostfile.js';
 import { usesCertificates } from '../keys.js';
 import { hostsSecretName, replicaSecretName, secretNameOf } from '../owned.js';
@@ -29,9 +31,14 @@ export const VOLUMES = {
   toolkit: 'jobssh-toolkit',
 };
 
-/** Each container has its own, since a runtime such as Kata cannot mount a part of an emptyDir. */
-export const stateVolume = (index: number): string => `jobssh-state-${index}`;
-export const isStateVolume = (name: string): boolean => /^jobssh-state-\d+$/.test(name);
+const isStateVolume = (name: string): boolean => /^jobssh-state-\d+$/.test(name);
+
+/** Many clusters refuse an emptyDir with no sizeLimit. This is for one that holds only jobssh's files. */
+const OWN_ROOM = '128Mi';
+/** For one that the job can fill. The pod's own limits and the node's room come first, as they would with no limit. */
+export const JOB_ROOM = '100Ti';
+
+const EVICTABLE = 'cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes';
 
 /** Files that are not secret are 0644: a 0600 client config stops every other user's ssh. */
 const PUBLIC = 0o644;
@@ -62,21 +69,45 @@ export function preparedFile(directory: string, file: string, mountPath: string)
   return { name: VOLUMES.prepared, mountPath, subPath: posix.join('all', directory, file) };
 }
 
+/**
+ * Where the scripts keep their state. Each container has its own volume, since a runtime such as Kata cannot mount a part
+ * of an emptyDir. With none, a file that is mounted inside the directory has the runtime make it in the container's root.
+ */
+export function stateMount(index: number, needsVolume: boolean): V1VolumeMount {
+  return needsVolume
+    ? { name: `jobssh-state-${index}`, mountPath: STATE_DIR }
+    : fixedFile(`${HOST_KEY}.pub`, `${STATE_DIR}/.jobssh`);
+}
+
 /** The volumes that the pod's mounts name. */
 export function volumesFor(spec: V1PodSpec, own: OwnFile[], plan: PodPlan): V1Volume[] {
   const mounts = [...spec.containers, ...(spec.initContainers ?? [])].flatMap((c) => c.volumeMounts ?? []);
   const names = new Set(mounts.map(({ name }) => name));
+  const holdsHome = mounts.some(({ name, subPath }) => name === VOLUMES.prepared && subPath?.endsWith('/home'));
   return [
     liveVolume(VOLUMES.files, PRIVATE, own, plan),
     liveVolume(VOLUMES.source, PUBLIC, own, plan),
     fixedVolume(own, plan),
-    { name: VOLUMES.prepared, emptyDir: { medium: 'Memory' } },
-    { name: VOLUMES.issued, emptyDir: { medium: 'Memory' } },
+    inMemory(VOLUMES.prepared, holdsHome ? JOB_ROOM : OWN_ROOM),
+    inMemory(VOLUMES.issued, OWN_ROOM),
     // On disk, since a memory volume counts against the pod's limit.
-    { name: VOLUMES.toolkit, emptyDir: {} },
-    { name: VOLUMES.hostfile, emptyDir: {} },
-    ...[...names].filter(isStateVolume).map((name) => ({ name, emptyDir: { medium: 'Memory', sizeLimit: '128Mi' } })),
+    { name: VOLUMES.toolkit, emptyDir: { sizeLimit: OWN_ROOM } },
+    // It stands in for a directory that the image lacks, to which the job may write.
+    { name: VOLUMES.hostfile, emptyDir: { sizeLimit: JOB_ROOM } },
+    ...[...names].filter(isStateVolume).map((name) => inMemory(name, OWN_ROOM)),
   ].filter(({ name }) => names.has(name));
+}
+
+function inMemory(name: string, sizeLimit: string): V1Volume {
+  return { name, emptyDir: { medium: 'Memory', sizeLimit } };
+}
+
+/** The cluster autoscaler keeps a node for an emptyDir on disk, unless the pod lists it. Ours are made anew at will. */
+export function listForAutoscaler({ metadata = {}, spec }: V1Pod): void {
+  const ours = spec?.volumes?.filter(({ name, emptyDir }) => isReservedName(name) && emptyDir && !emptyDir.medium);
+  if (!ours?.length) return;
+  const listed = metadata.annotations?.[EVICTABLE]?.split(',').filter(Boolean) ?? [];
+  (metadata.annotations ??= {})[EVICTABLE] = [...new Set([...listed, ...ours.map(({ name }) => name)])].join(',');
 }
 
 function liveVolume(name: string, privateMode: number, own: OwnFile[], plan: PodPlan): V1Volume {

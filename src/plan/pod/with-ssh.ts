@@ -2,7 +2,6 @@ import type { V1Container, V1Pod, V1PodSpec } from '@kubernetes/client-node';
 import { hostName } from '../../jobs/hosts.js';
 import { noteUnprepared } from '../../jobs/main-container.js';
 import { isReservedName } from '../../jobs/validate.js';
-import { STATE_DIR } from '../../ssh/paths.js';
 import { launcherVariables } from '../hostfile.js';
 import { replaceOperatorSsh } from '../operator-keys.js';
 import { jobLabels, variablesSecretName } from '../owned.js';
@@ -10,10 +9,10 @@ import { portOf, subdomainOf } from '../peers.js';
 import { hostfileMounts } from './hostfile-mounts.js';
 import { mountsFor } from './mounts.js';
 import type { PodPlan } from './plan.js';
-import { mayBeUnprivileged, planPreparation } from './prepare.js';
+import { mayBeUnprivileged, needsStateVolume, planPreparation } from './prepare.js';
 import { ownFiles } from './own-files.js';
 import { setTerminationMessage } from './termination.js';
-import { stateVolume, volumesFor } from './volumes.js';
+import { listForAutoscaler, stateMount, volumesFor } from './volumes.js';
 
 /**
  * The pod with its keys, names and variables. The webhook is called again after other webhooks have changed the pod,
@@ -41,7 +40,7 @@ export function withSsh(given: V1Pod, plan: PodPlan): V1Pod {
       ...(container.volumeMounts ?? []),
       ...mountsFor(spec, container, preparation.directories.get(container), plan),
       ...hostfileMounts(container, preparation.hostfileModel, plan),
-      { name: stateVolume(index), mountPath: STATE_DIR },
+      stateMount(index, needsStateVolume(spec, container, plan)),
     ];
     setVariables(container, plan);
   }
@@ -52,6 +51,7 @@ export function withSsh(given: V1Pod, plan: PodPlan): V1Pod {
   const own = ownFiles(pod, plan);
   for (const { annotation, text } of own) (metadata.annotations ??= {})[annotation] = text;
   spec.volumes = [...(spec.volumes ?? []), ...volumesFor(spec, own, plan)];
+  listForAutoscaler(pod);
   openPort(spec, [...preparation.directories.keys()], plan);
   return pod;
 }

@@ -1,7 +1,9 @@
-# shellcheck shell=sh disable=SC2016
+# shellcheck shell=sh disable=SC2016,SC3017,SC3065
 # What serve does so that a login is the container: it writes the file that login reads, and has sshd start login.
 
 open_held_dir() {
+  # Where it is no volume, only root could write there, and root's sshd lets other users in.
+  [ "$uid" != 0 ] || [ -k /etc/jobssh-state ] || chmod 1777 /etc/jobssh-state
   make_own_directory 711 "$held_dir" || exit 1
   for old in "$held_dir"/[0-9]*; do
     [ ! -e "$old" ] || is_held_by_a_live_serve "$old" || rm -f "$old"
