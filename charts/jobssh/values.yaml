@@ -37,6 +37,8 @@ toolkit:
   # Pods with jobssh.dev/toolkit copy OpenSSH from the jobssh image, which they pull with their own imagePullSecrets.
   # This names another copy of that image for them, with its tag or digest. Empty means the image above.
   image: ''
+  # The imagePullPolicy of the container that copies it, as Always where a policy demands that. Empty means that above.
+  pullPolicy: ''
 
 # Let jobs ask for a NetworkPolicy with jobssh.dev/network-policy. Policies add up, so with this an author can open
 # traffic between a job's own pods, and to DNS, in a namespace that you have closed.
@@ -66,6 +68,13 @@ webhook:
   # With Fail, annotated jobs and their pods are refused while jobssh is down. With Ignore they start without keys.
   failurePolicy: Fail
   timeoutSeconds: 15
+  # The namespaces whose jobs and pods reach the webhooks. Jobs elsewhere get no keys. To serve kube-system too, set
+  # matchExpressions to [].
+  namespaceSelector:
+    matchExpressions:
+      - { key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system] }
+  # The least version of TLS: 1.2 or 1.3.
+  tlsMinVersion: '1.2'
   # Of the certificate that jobssh issues itself. It is renewed at half of this.
   certificateLifetime: 365d
 
@@ -110,6 +119,9 @@ securityContext:
   capabilities:
     drop: [ALL]
 
+# More variables for the controller, as in a container's env.
+env: []
+
 priorityClassName: ''
 nodeSelector: {}
 tolerations: []
@@ -122,3 +134,4 @@ fullnameOverride: ''
 commonLabels: {}
 podLabels: {}
 podAnnotations: {}
+deploymentAnnotations: {}

@@ -41,6 +41,8 @@ const schema = z.object({
   kinds: list((id) => kindById(id) !== undefined, `some of ${KINDS.map(({ id }) => id).join(', ')}`),
   namespaces: list(isDnsLabel, 'namespaces'),
   webhookPort: wholeNumber(1, 65_535),
+  tlsMinVersion: z.enum(['1.2', '1.3'], '1.2 or 1.3'),
+  toolkitPullPolicy: z.enum(['Always', 'IfNotPresent', 'Never'], 'Always, IfNotPresent or Never'),
   metricsPort: wholeNumber(1, 65_535),
   keyPool: wholeNumber(0, 10_000),
   certificateLifetime: seconds(30),
@@ -59,10 +61,11 @@ export function readControllerFlags(
     const flag = String(issue?.path[0]).replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
     throw new UsageError(`--${flag} must be ${issue?.message}`);
   }
-  const { kinds } = result.data;
+  const { kinds, toolkitPullPolicy } = result.data;
   const cluster = {
     ...readClusterFlags({ ...flags, clusterDomain: flags.clusterDomain ?? ownClusterDomain() }),
     terminationMessages: flags.terminationMessages === true,
+    toolkitPullPolicy,
   };
   return { ...result.data, kinds: KINDS.filter(({ id }) => kinds.length === 0 || kinds.includes(id)), cluster };
 }

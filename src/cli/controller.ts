@@ -48,7 +48,7 @@ export async function controller(flags: ControllerFlags): Promise<number> {
       webhookConfiguration: name,
       hosts: [`${name}.${namespace}.svc`, ...options.certificateHosts],
       lifetimeMs: options.certificateLifetime * 1000,
-      serve: (credentials) => webhooks.setSecureContext({ ...credentials, minVersion: 'TLSv1.2' }),
+      serve: (credentials) => webhooks.setSecureContext({ ...credentials, minVersion: `TLSv${options.tlsMinVersion}` }),
     },
     log,
   );

@@ -10,7 +10,7 @@ import { OWNED_TYPES } from '../plan/needs.js';
 import { Unseen, type Found } from './find.js';
 import { belongsTo, podsWhere, timeOfEvent } from './pods.js';
 import type { RunRecord } from './records.js';
-import { listInstallations, type Installation } from './webhooks.js';
+import { listInstallations, namespaceLabels, type Installation } from './webhooks.js';
 
 /** What the cluster holds for one job. A list is unset if the user may not read it. */
 export interface Facts extends Found {
@@ -33,6 +33,7 @@ export interface Facts extends Found {
   /** Each pod's latest Event about a volume or a sandbox that could not be set up, by the pod's UID. */
   mountFailures?: Map<string, Wire<CoreV1Event>>;
   installations?: Installation[];
+  namespaceLabels?: Record<string, string>;
   /** The CronJob or the like that made the job. */
   parent?: JobObject;
 }
@@ -137,9 +138,9 @@ export async function gather(api: Api, found: Found, unseen: Unseen): Promise<Fa
 async function gatherCauses(
   api: Api,
   namespace: string | undefined,
-): Promise<Pick<Facts, 'selectors' | 'installations' | 'mountFailures' | 'present'>> {
+): Promise<Pick<Facts, 'selectors' | 'installations' | 'mountFailures' | 'present' | 'namespaceLabels'>> {
   const quiet = new Unseen();
-  const [services, installations, events, present] = await Promise.all([
+  const [services, installations, events, present, labels] = await Promise.all([
     quiet.attempt('', () => api.list<V1Service>(pathOf(SERVICES, namespace), { query: { limit: 500 } })),
     quiet.attempt('', () => listInstallations(api)),
     quiet.attempt('', () =>
@@ -152,11 +153,12 @@ async function gatherCauses(
       ),
     ),
     presentObjects(api, namespace),
+    namespaceLabels(api, namespace),
   ]);
   const selectors =
     services &&
     new Map(services.map(({ metadata, spec }) => [`${metadata?.namespace}/${metadata?.name}`, spec?.selector ?? {}]));
-  return { selectors, installations, mountFailures: mountFailuresIn(events?.flat()), present };
+  return { selectors, installations, mountFailures: mountFailuresIn(events?.flat()), present, namespaceLabels: labels };
 }
 
 export function mountFailuresIn(events: Wire<CoreV1Event>[] = []): Facts['mountFailures'] {

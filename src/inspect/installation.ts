@@ -9,7 +9,7 @@ import { DEPLOYMENTS, PODS, SECRETS, pathOf } from '../kube/resources.js';
 import { isInstalled, type Unseen } from './find.js';
 import type { Finding } from './problem.js';
 import { namespaceProblem, overlaps } from './reach.js';
-import { listInstallations, servedNamespaces, servesKind, type Installation } from './webhooks.js';
+import { listInstallations, namespaceLabels, selectsNamespace, servedNamespaces, servesKind, type Installation } from './webhooks.js';
 
 /** Checks jobssh itself. `namespace` is where the dry-run job and pod are sent, if jobssh serves it. */
 export async function checkInstallation(api: Api, namespace: string, unseen: Unseen, now: Date): Promise<Finding[]> {
@@ -49,7 +49,9 @@ async function checkOne(
   const only = servedNamespaces(installation);
   const faults = await Promise.all((only ?? []).map((each) => namespaceProblem(api, installation, each, unseen)));
   const sound = only?.filter((_, index) => !faults[index]);
-  const probed = !sound || sound.includes(namespace) ? namespace : sound[0];
+  const wanted = !sound || sound.includes(namespace) ? namespace : sound[0];
+  const probed = wanted && selectsNamespace(installation, wanted, await namespaceLabels(api, wanted)) && wanted;
+  if (wanted && !probed) unseen.notes.add(`the webhooks were not tried: webhook.namespaceSelector leaves out ${wanted}`);
   const deployment = await unseen.attempt(`the Deployment ${home}/${name}`, async () => ({
     found: await api.get<V1Deployment>(pathOf(DEPLOYMENTS, home, name)),
   }));

@@ -1,11 +1,10 @@
 import { KINDS } from '../jobs/kinds.js';
 import type { Api } from '../kube/api.js';
-import { pathOf, type Resource } from '../kube/resources.js';
+import { NAMESPACES, pathOf, type Resource } from '../kube/resources.js';
 import type { Unseen } from './find.js';
 import type { Problem } from './problem.js';
-import { servedNamespaces, servesKind, type Installation } from './webhooks.js';
+import { selectsByLabel, servedNamespaces, servesKind, type Installation } from './webhooks.js';
 
-const NAMESPACES: Resource = { group: '', version: 'v1', plural: 'namespaces' };
 const ROLE_BINDINGS: Resource = { group: 'rbac.authorization.k8s.io', version: 'v1', plural: 'rolebindings' };
 
 /** Why an installation cannot serve a namespace that it was told to serve, if it cannot. */
@@ -43,7 +42,7 @@ export function overlaps(installations: Installation[]): Problem[] {
       const [a, b] = [servedNamespaces(first), servedNamespaces(second)];
       const shared = a && b ? a.filter((namespace) => b.includes(namespace)) : (a ?? b);
       const shareKind = KINDS.some((kind) => servesKind(first, kind) && servesKind(second, kind));
-      if (shared?.length === 0 || !shareKind) return [];
+      if (shared?.length === 0 || !shareKind || (selectsByLabel(first) && selectsByLabel(second))) return [];
       const where = shared ? `the namespace${shared.length > 1 ? 's' : ''} ${shared.join(', ')}` : 'every namespace';
       return {
         code: 'releases-overlap',

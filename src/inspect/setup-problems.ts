@@ -11,7 +11,7 @@ import { isLive } from './pods.js';
 import type { Problem } from './problem.js';
 import { overlaps } from './reach.js';
 import type { ServedJob } from './served-job.js';
-import { servesKind, servedNamespaces } from './webhooks.js';
+import { selectsNamespace, servesKind, servedNamespaces } from './webhooks.js';
 
 const CONTROLLER = 'run "jobssh doctor" to check the controller, and see the job\'s Events';
 const MISSING = { Secret: 'secret-missing', Service: 'service-missing', NetworkPolicy: 'network-policy-missing' };
@@ -31,19 +31,21 @@ export function setupProblems(job: ServedJob, facts: Facts, keys: JobKeys, now: 
 }
 
 /** A webhook configuration that was written by hand may lack the chart's label, so finding none only explains a fault. */
-function unserved({ kind, namespace }: Job, { installations }: Facts, hasFault: boolean): Problem[] {
+function unserved({ kind, namespace }: Job, { installations, namespaceLabels }: Facts, hasFault: boolean): Problem[] {
   const because = (code: string, cause: string, fix: string): Problem[] => [
     { code, problem: `${cause}, so new pods get no keys and no key is replaced`, fix },
   ];
   if (!installations) return [];
   if (installations.length === 0)
     return hasFault ? because('not-installed', 'jobssh is not installed', 'install the Helm chart') : [];
-  const here = installations.filter((each) => servedNamespaces(each)?.includes(namespace) ?? true);
+  const here = installations.filter((each) => selectsNamespace(each, namespace, namespaceLabels));
   if (here.length === 0)
     return because(
       'namespace-not-served',
       `jobssh does not serve the namespace ${namespace}`,
-      "add it to the chart's value namespaces",
+      installations.some((each) => servedNamespaces(each)?.includes(namespace) === false)
+        ? "add it to the chart's value namespaces"
+        : "have the chart's value webhook.namespaceSelector select it",
     );
   const serving = here.filter((each) => servesKind(each, kind));
   if (serving.length > 0) return overlaps(serving);

@@ -1,7 +1,8 @@
-import type { V1MutatingWebhookConfiguration } from '@kubernetes/client-node';
+import type { V1MutatingWebhookConfiguration, V1Namespace } from '@kubernetes/client-node';
 import type { Kind } from '../jobs/kind.js';
 import type { Api } from '../kube/api.js';
-import { WEBHOOK_CONFIGURATIONS, pathOf } from '../kube/resources.js';
+import { NAMESPACES, WEBHOOK_CONFIGURATIONS, pathOf } from '../kube/resources.js';
+import { Unseen } from './find.js';
 
 /** Each installation of jobssh has one webhook configuration, which tells what it serves. */
 export type Installation = V1MutatingWebhookConfiguration;
@@ -17,9 +18,29 @@ export function servesKind({ webhooks = [] }: Installation, { group, plural }: K
     .some(({ apiGroups, resources }) => apiGroups?.includes(group) && resources?.includes(plural));
 }
 
-/** Undefined if it serves all. Some providers add expressions of their own to every webhook's selector. */
+const NAME = 'kubernetes.io/metadata.name';
+
+/** Whether the webhooks' selector takes the namespace. Where its labels may not be read, only its name can count. */
+export function selectsNamespace({ webhooks = [] }: Installation, name: string, labels?: Record<string, string>): boolean {
+  return (webhooks[0]?.namespaceSelector?.matchExpressions ?? []).every(({ key, operator, values }) => {
+    const value = key === NAME ? name : labels?.[key];
+    const has = value !== undefined && (values?.includes(value) ?? true);
+    return (key !== NAME && !labels) || has === ['In', 'Exists'].includes(operator);
+  });
+}
+
+export function selectsByLabel({ webhooks = [] }: Installation): boolean {
+  return webhooks[0]?.namespaceSelector?.matchExpressions?.some(({ key, operator }) => key !== NAME && operator === 'In') ?? false;
+}
+
+export async function namespaceLabels(api: Api, name: string | undefined): Promise<Record<string, string> | undefined> {
+  const read = (): Promise<V1Namespace | undefined> => api.get<V1Namespace>(pathOf(NAMESPACES, undefined, name));
+  return name === undefined ? undefined : (await new Unseen().attempt('', read))?.metadata?.labels;
+}
+
+/** Undefined if it has no list. Some providers add expressions of their own to every webhook's selector. */
 export function servedNamespaces({ webhooks = [] }: Installation): string[] | undefined {
   return webhooks[0]?.namespaceSelector?.matchExpressions?.find(
-    ({ key, operator }) => key === 'kubernetes.io/metadata.name' && operator === 'In',
+    ({ key, operator }) => key === NAME && operator === 'In',
   )?.values;
 }

@@ -7,6 +7,7 @@ export interface Resource {
 
 export const SECRETS: Resource = { group: '', version: 'v1', plural: 'secrets' };
 export const SERVICES: Resource = { group: '', version: 'v1', plural: 'services' };
+export const NAMESPACES: Resource = { group: '', version: 'v1', plural: 'namespaces' };
 export const PODS: Resource = { group: '', version: 'v1', plural: 'pods' };
 export const EVENTS: Resource = { group: '', version: 'v1', plural: 'events' };
 export const LEASES: Resource = { group: 'coordination.k8s.io', version: 'v1', plural: 'leases' };

@@ -24,7 +24,6 @@ export function createWebhookServer(
   let buffered = 0;
   const server = createServer(
     {
-      minVersion: 'TLSv1.2',
       handshakeTimeout: RECEIVE_MS,
       headersTimeout: RECEIVE_MS,
       requestTimeout: RECEIVE_MS,

@@ -10,6 +10,10 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "jobssh.metadata" . | nindent 2 }}
+  {{- with .Values.deploymentAnnotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 spec:
   replicas: {{ .Values.replicaCount }}
   selector:
@@ -71,6 +75,8 @@ spec:
             - --log-level={{ .Values.logLevel }}
             - --shutdown-delay=5s
             - {{ (.Values.toolkit).image | default (include "jobssh.image" .) | printf "--toolkit-image=%s" | quote }}
+            - --toolkit-pull-policy={{ (.Values.toolkit).pullPolicy | default .Values.image.pullPolicy }}
+            - --tls-min-version={{ .Values.webhook.tlsMinVersion | default "1.2" }}
             {{- if .Values.certManager.enabled }}
             - --certificate-secret={{ include "jobssh.certificateSecret" . }}
             {{- else }}
@@ -97,6 +103,10 @@ spec:
             {{- range $name, $value := .Values.defaults }}
             - {{ printf "--default=%s=%v" $name $value | quote }}
             {{- end }}
+          {{- with .Values.env }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - name: webhook
               containerPort: {{ .Values.webhook.port }}

@@ -5,8 +5,6 @@
 {{- if .Values.admissionPolicy.warnings -}}
 {{- $name := include "jobssh.name" . -}}
 {{- $table := .Files.Get "kinds.json" | fromJson -}}
-{{- $served := list -}}
-{{- range include "jobssh.kinds" . | fromJsonArray }}{{ $served = append $served (printf "%s.%s" .plural .group) }}{{ end -}}
 {{- $pod := dict -}}
 {{- $nonJobKinds := list -}}
 {{- range $table.nonJobKinds -}}
@@ -30,10 +28,7 @@ spec:
   matchConditions:
     - name: may-have-no-effect
       expression: >-
-        object.metadata.?annotations.orValue({}).exists(name, name.lowerAscii().startsWith('jobssh') && !(
-          name.startsWith('jobssh.dev/') && request.resource.resource + '.' + request.resource.group in {{ toJson $served }}
-          {{- range $table.nonJobKinds }}{{ if .servedVersion }} && {{ include "jobssh.isNotUnservedVersion" . }}{{ end }}{{ end }}
-          {{- with .Values.namespaces }} && request.namespace in {{ toJson . }}{{ end }}))
+        object.metadata.?annotations.orValue({}).exists(name, name.lowerAscii().startsWith('jobssh'))
         || 'jobssh.dev/enabled' in object.metadata.?labels.orValue({})
         || {{ include "jobssh.annotatedTemplate" . | indent 8 | trim }}
   variables:
@@ -55,10 +50,8 @@ spec:
       expression: "!variables.annotated || variables.resource != '{{ .plural }}.{{ .group }}'"
     {{- end }}
     {{- end }}
-    {{- with .Values.namespaces }}
     - message: jobssh.dev/ annotations have no effect, since this cluster's jobssh does not serve this namespace
-      expression: {{ printf "!variables.annotated || request.namespace in %s" (toJson .) | quote }}
-    {{- end }}
+      expression: {{ include "jobssh.servesNamespace" . | printf "!variables.annotated || (%s)" | quote }}
     - message: {{ $table.onTemplate | quote }}
       expression: >-
         !{{ include "jobssh.annotatedTemplate" . | indent 8 | trim }}

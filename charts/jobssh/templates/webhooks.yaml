@@ -14,33 +14,6 @@ timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds }}
 reinvocationPolicy: IfNeeded
 {{- include "jobssh.namespaceSelector" . }}
 {{- end -}}
-{{- /*
-AKS adds expressions of its own to a webhook that lacks the annotation below, as those of earlier releases did. It then
-owns the selector, and Helm 4 may apply only the very same one. So what others have added is kept, in its order.
-*/}}
-{{- define "jobssh.namespaceSelector" -}}
-{{- $root := index . 0 -}}
-{{- $name := printf "%s.jobssh.dev" (index . 1) -}}
-{{- $own := list -}}
-{{- with $root.Values.namespaces }}{{ $own = list (dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" .) }}{{ end -}}
-{{- $expressions := list -}}
-{{- $hadOwn := false -}}
-{{- range (lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" (include "jobssh.name" $root)).webhooks -}}
-{{- range eq .name $name | ternary (.namespaceSelector).matchExpressions list -}}
-{{- $isOwn := and (eq .key "kubernetes.io/metadata.name") (eq .operator "In") -}}
-{{- $expressions = concat $expressions ($isOwn | ternary $own (list .)) -}}
-{{- $hadOwn = or $hadOwn $isOwn -}}
-{{- end -}}
-{{- end -}}
-{{- if not $hadOwn }}{{ $expressions = $own | empty | ternary list (concat $own $expressions) }}{{ end -}}
-{{- with $expressions }}
-namespaceSelector:
-  matchExpressions:
-    {{- range . }}
-    - {{ toJson . }}
-    {{- end }}
-{{- end }}
-{{- end -}}
 {{- /* CEL. Takes (list table variable). */}}
 {{- define "jobssh.isSuspended" -}}
 {{- $object := index . 1 -}}
@@ -56,6 +29,8 @@ metadata:
   annotations:
     # Keeps AKS from editing the selectors. No system's pod is at risk, since only jobs that ask for jobssh reach it.
     admissions.enforcer/disabled: "true"
+    # The next upgrade tells by this which expressions were the chart's.
+    applied.jobssh.dev/namespace-selector: {{ include "jobssh.chosenExpressions" . | squote }}
   {{- if .Values.certManager.enabled }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "jobssh.name" . }}
   {{- end }}

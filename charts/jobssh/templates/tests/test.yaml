@@ -1,3 +1,5 @@
+{{- /* Only a cluster names its kinds. helm template has none, and its tests would be applied before jobssh is up. */ -}}
+{{- if .Capabilities.APIVersions.Has "v1/Pod" -}}
 {{- $name := include "jobssh.name" . -}}
 # helm test --logs looks for a pod under each test's name, so this one shares the Job's and is not deleted.
 apiVersion: v1
@@ -28,7 +30,7 @@ apiVersion: batch/v1
 kind: Job
 metadata:
   name: {{ $name }}-test
-  namespace: {{ first .Values.namespaces | default .Release.Namespace | quote }}
+  namespace: {{ first .Values.namespaces | default (eq .Release.Namespace "kube-system" | ternary "default" .Release.Namespace) | quote }}
   annotations:
     helm.sh/hook: test
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
@@ -52,4 +54,5 @@ spec:
             - |
               grep -q "PRIVATE KEY" /etc/jobssh-keys/id_*
               until getent hosts {{ $name }}-test-0.{{ $name }}-test-ssh; do sleep 1; done
+{{- end }}
 {{- end }}
