@@ -249,6 +249,8 @@ spec:
             - --log-level=info
             - --shutdown-delay=5s
             - "--toolkit-image=jobssh:dev"
+            - --toolkit-pull-policy=IfNotPresent
+            - --tls-min-version=1.2
             - --certificate-lifetime=365d
           ports:
             - name: webhook
@@ -276,6 +278,8 @@ metadata:
   annotations:
     # Keeps AKS from editing the selectors. No system's pod is at risk, since only jobs that ask for jobssh reach it.
     admissions.enforcer/disabled: "true"
+    # The next upgrade tells by this which expressions were the chart's.
+    applied.jobssh.dev/namespace-selector: '[{"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["kube-system"]}]'
 webhooks:
   - name: jobs.jobssh.dev
     clientConfig:
@@ -289,6 +293,9 @@ webhooks:
     timeoutSeconds: 15
     # Other webhooks may add fsGroup or containers after the first call.
     reinvocationPolicy: IfNeeded
+    namespaceSelector:
+      matchExpressions:
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["kube-system"]}
     sideEffects: None
     rules:
       - apiGroups: [batch]
@@ -381,6 +388,9 @@ webhooks:
     timeoutSeconds: 15
     # Other webhooks may add fsGroup or containers after the first call.
     reinvocationPolicy: IfNeeded
+    namespaceSelector:
+      matchExpressions:
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["kube-system"]}
     sideEffects: NoneOnDryRun
     rules:
       - apiGroups: [""]
@@ -527,8 +537,7 @@ spec:
   matchConditions:
     - name: may-have-no-effect
       expression: >-
-        object.metadata.?annotations.orValue({}).exists(name, name.lowerAscii().startsWith('jobssh') && !(
-          name.startsWith('jobssh.dev/') && request.resource.resource + '.' + request.resource.group in ["jobs.batch","jobs.batch.volcano.sh","statefulsets.apps","jobsets.jobset.x-k8s.io","leaderworkersets.leaderworkerset.x-k8s.io","pytorchjobs.kubeflow.org","tfjobs.kubeflow.org","xgboostjobs.kubeflow.org","paddlejobs.kubeflow.org","jaxjobs.kubeflow.org","mpijobs.kubeflow.org"] && (request.requestResource.resource != 'mpijobs' || request.requestResource.version == 'v2beta1')))
+        object.metadata.?annotations.orValue({}).exists(name, name.lowerAscii().startsWith('jobssh'))
         || 'jobssh.dev/enabled' in object.metadata.?labels.orValue({})
         || (dyn(object).?spec.?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/'))
         || dyn(object).?spec.?tasks.orValue([]).exists(item, item.?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')))
@@ -567,6 +576,8 @@ spec:
       expression: "!variables.annotated || variables.resource != 'deployments.apps'"
     - message: "jobssh.dev/ annotations have no effect on the metadata of a DaemonSet; use a StatefulSet, whose pods have stable names"
       expression: "!variables.annotated || variables.resource != 'daemonsets.apps'"
+    - message: jobssh.dev/ annotations have no effect, since this cluster's jobssh does not serve this namespace
+      expression: "!variables.annotated || (true && !(has(namespaceObject.metadata.labels) && \"kubernetes.io/metadata.name\" in namespaceObject.metadata.labels && namespaceObject.metadata.labels[\"kubernetes.io/metadata.name\"] in [\"kube-system\"]))"
     - message: "jobssh.dev/ annotations have no effect on a pod template; move them to the job's own metadata.annotations"
       expression: >-
         !(dyn(object).?spec.?template.?metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/'))
