@@ -59,7 +59,8 @@ export async function withHistory(reader: Reader, job: Job, facts: Facts): Promi
 /** A program for another architecture fails before it can write a termination message, so its log stands in for one. */
 async function withToolkitErrors(reader: Reader, pods: V1Pod[]): Promise<V1Pod[]> {
   const endOf = (pod: V1Pod): V1ContainerStateTerminated | undefined => {
-    const { state, lastState } = pod.status?.initContainerStatuses?.find(({ name }) => name === TOOLKIT_CONTAINER) ?? {};
+    const { state, lastState } =
+      pod.status?.initContainerStatuses?.find(({ name }) => name === TOOLKIT_CONTAINER) ?? {};
     return state?.terminated ?? (state?.waiting && lastState?.terminated);
   };
   const failed = pods.filter((pod) => endOf(pod)?.exitCode && !endOf(pod)?.message).slice(0, MOST_TOOLKIT_LOGS);

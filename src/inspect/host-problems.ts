@@ -7,6 +7,7 @@ import type { Facts } from './gather.js';
 import { faultOf, type Fault } from './pod-fault.js';
 import { containersIn, hasSucceeded, isLive, nameOfPod, stateOf, timeOfEvent } from './pods.js';
 import { inline, someOf, type Problem } from './problem.js';
+import { policyFix } from './refusals.js';
 import type { Member } from './roster.js';
 
 export type HostFaults = Map<Member, Fault>;
@@ -75,11 +76,9 @@ function leftBehind(members: Member[]): Fault | undefined {
   };
 }
 
-function absence(
-  { namespace, kind, name, tasks }: Job,
-  { events = [], podEvents = [] }: Facts,
-  members: Member[],
-): Fault {
+function absence(job: Job, facts: Facts, members: Member[]): Fault {
+  const { namespace, kind, name, tasks } = job;
+  const { events = [], podEvents = [] } = facts;
   const awaited = members.find(({ task, pod }) => task.preparatory && pod && isLive(pod));
   if (awaited)
     return {
@@ -95,10 +94,12 @@ function absence(
   // An operator that is still refused keeps trying, so a pod that it has made since means that the refusal has passed.
   const hasPassed =
     last && told.some((each) => each.reason === 'SuccessfulCreate' && timeOfEvent(each) > timeOfEvent(last));
+  const code = !refusal || hasPassed ? 'no-pod' : refusal.includes('exceeded quota') ? 'quota-full' : 'pod-refused';
+  const fix = code === 'pod-refused' ? policyFix(job, facts, refusal ?? '') : undefined;
   return {
-    code: !refusal || hasPassed ? 'no-pod' : refusal.includes('exceeded quota') ? 'quota-full' : 'pod-refused',
+    code,
     cause: `has no pod${refusal ? ` (the last refusal of one: ${inline(refusal)})` : ''}`,
-    fix: `see why in kubectl describe -n ${namespace} ${kind.plural}.${kind.group}/${name}`,
+    fix: fix ?? `see why in kubectl describe -n ${namespace} ${kind.plural}.${kind.group}/${name}`,
   };
 }
 

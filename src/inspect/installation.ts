@@ -9,7 +9,14 @@ import { DEPLOYMENTS, PODS, SECRETS, pathOf } from '../kube/resources.js';
 import { isInstalled, type Unseen } from './find.js';
 import type { Finding } from './problem.js';
 import { namespaceProblem, overlaps } from './reach.js';
-import { listInstallations, namespaceLabels, selectsNamespace, servedNamespaces, servesKind, type Installation } from './webhooks.js';
+import {
+  listInstallations,
+  namespaceLabels,
+  selectsNamespace,
+  servedNamespaces,
+  servesKind,
+  type Installation,
+} from './webhooks.js';
 
 /** Checks jobssh itself. `namespace` is where the dry-run job and pod are sent, if jobssh serves it. */
 export async function checkInstallation(api: Api, namespace: string, unseen: Unseen, now: Date): Promise<Finding[]> {
@@ -51,7 +58,8 @@ async function checkOne(
   const sound = only?.filter((_, index) => !faults[index]);
   const wanted = !sound || sound.includes(namespace) ? namespace : sound[0];
   const probed = wanted && selectsNamespace(installation, wanted, await namespaceLabels(api, wanted)) && wanted;
-  if (wanted && !probed) unseen.notes.add(`the webhooks were not tried: webhook.namespaceSelector leaves out ${wanted}`);
+  if (wanted && !probed)
+    unseen.notes.add(`the webhooks were not tried: webhook.namespaceSelector leaves out ${wanted}`);
   const deployment = await unseen.attempt(`the Deployment ${home}/${name}`, async () => ({
     found: await api.get<V1Deployment>(pathOf(DEPLOYMENTS, home, name)),
   }));

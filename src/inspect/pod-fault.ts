@@ -177,6 +177,8 @@ function missingObject(message: string, { metadata }: V1Pod): Fault | undefined 
   return {
     code: 'missing-object',
     cause: `is stuck on the missing ${type === 'secret' ? 'Secret' : 'ConfigMap'} ${name}`,
-    fix: `create it in namespace ${metadata?.namespace}, or correct its name in the pod template`,
+    fix: /for volume "jobssh-(files|source|fixed)"/.test(message)
+      ? "jobssh makes it, and the job's Events say why it has not"
+      : `create it in namespace ${metadata?.namespace}, or correct its name in the pod template`,
   };
 }

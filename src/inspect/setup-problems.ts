@@ -10,6 +10,7 @@ import type { JobKeys } from './job-keys.js';
 import { isLive } from './pods.js';
 import type { Problem } from './problem.js';
 import { overlaps } from './reach.js';
+import { fullQuota } from './refusals.js';
 import type { ServedJob } from './served-job.js';
 import { selectsNamespace, servesKind, servedNamespaces } from './webhooks.js';
 
@@ -18,9 +19,11 @@ const MISSING = { Secret: 'secret-missing', Service: 'service-missing', NetworkP
 
 /** What is wrong with a live job's keys and Services, or with jobssh's service to it. */
 export function setupProblems(job: ServedJob, facts: Facts, keys: JobKeys, now: Date): Problem[] {
+  const missing = [...missingKeys(keys), ...missingObjects(job, facts, keys)];
+  const isStuck = facts.pods?.some(({ status }) => status?.phase === 'Pending') ?? false;
+  const quota = missing.length > 0 || isStuck ? fullQuota(job, facts) : undefined;
   const found = [
-    ...missingKeys(keys),
-    ...missingObjects(job, facts, keys),
+    ...(quota ? [quota] : missing),
     ...endingKeys(job, keys, now),
     ...staleKeys(job, facts),
     ...mixedScripts(job, facts),

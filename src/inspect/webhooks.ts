@@ -21,7 +21,11 @@ export function servesKind({ webhooks = [] }: Installation, { group, plural }: K
 const NAME = 'kubernetes.io/metadata.name';
 
 /** Whether the webhooks' selector takes the namespace. Where its labels may not be read, only its name can count. */
-export function selectsNamespace({ webhooks = [] }: Installation, name: string, labels?: Record<string, string>): boolean {
+export function selectsNamespace(
+  { webhooks = [] }: Installation,
+  name: string,
+  labels?: Record<string, string>,
+): boolean {
   return (webhooks[0]?.namespaceSelector?.matchExpressions ?? []).every(({ key, operator, values }) => {
     const value = key === NAME ? name : labels?.[key];
     const has = value !== undefined && (values?.includes(value) ?? true);
@@ -30,7 +34,10 @@ export function selectsNamespace({ webhooks = [] }: Installation, name: string, 
 }
 
 export function selectsByLabel({ webhooks = [] }: Installation): boolean {
-  return webhooks[0]?.namespaceSelector?.matchExpressions?.some(({ key, operator }) => key !== NAME && operator === 'In') ?? false;
+  return (
+    webhooks[0]?.namespaceSelector?.matchExpressions?.some(({ key, operator }) => key !== NAME && operator === 'In') ??
+    false
+  );
 }
 
 export async function namespaceLabels(api: Api, name: string | undefined): Promise<Record<string, string> | undefined> {
