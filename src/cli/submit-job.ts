@@ -135,7 +135,9 @@ function volumesFor({ upload, download, gpus, memory, volume = [] }: JobFlags): 
     ...(upload === undefined ? [] : [{ name: 'upload', mountPath: UPLOAD_DIR, emptyDir: onDisk }]),
     ...((upload ?? download) === undefined ? [] : [{ name: 'stage', mountPath: DEPOT, emptyDir: onDisk }]),
     // NCCL and PyTorch's DataLoader crash on the default 64 MiB.
-    ...(gpus ? [{ name: 'shm', mountPath: '/dev/shm', emptyDir: { medium: 'Memory', sizeLimit: memory ?? JOB_ROOM } }] : []),
+    ...(gpus
+      ? [{ name: 'shm', mountPath: '/dev/shm', emptyDir: { medium: 'Memory', sizeLimit: memory ?? JOB_ROOM } }]
+      : []),
     ...volume.map(claimIn),
   ];
 }

@@ -16,7 +16,9 @@ function isAccelerator(resource: string): boolean {
 export function asksForDevices(spec: V1PodSpec): boolean {
   const isDevice = ([resource, amount]: [string, string]): boolean =>
     resource.includes('/') && !/(^|\.)kubernetes\.io\//.test(resource) && Number(amount) !== 0;
-  const asked = spec.containers.flatMap(({ resources }) => Object.entries({ ...resources?.requests, ...resources?.limits }));
+  const asked = spec.containers.flatMap(({ resources }) =>
+    Object.entries({ ...resources?.requests, ...resources?.limits }),
+  );
   return Boolean(spec.resourceClaims?.length) || asked.some(isDevice);
 }
 

@@ -102,7 +102,8 @@ function recordsFor(
   if (isServed(kind, old)) return old?.metadata?.annotations ?? {};
   const port = defaultPort(kind.read(given, nameOf(given)), ownAnnotations(given.metadata?.annotations), defaults);
   const applied = { ...defaults, ...(port && { [annotationFor('port')]: String(port) }) };
-  const current: Annotations = Object.keys(applied).length > 0 ? { [DEFAULTS_ANNOTATION]: JSON.stringify(applied) } : {};
+  const current: Annotations =
+    Object.keys(applied).length > 0 ? { [DEFAULTS_ANNOTATION]: JSON.stringify(applied) } : {};
   return !old && isServed(kind, given) ? { ...current, ...given.metadata?.annotations } : current;
 }
 

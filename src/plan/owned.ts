@@ -10,6 +10,13 @@ export function jobLabels(job: JobRef, id: string): Record<string, string> {
   return { [KIND_LABEL]: job.kind.id, [NAME_LABEL]: job.name, [ID_LABEL]: id };
 }
 
+export const DESCRIPTION = 'kubernetes.io/description';
+
+/** A Secret's description, with the selector of its pods. kubectl describe cuts a line at 138 characters. */
+export function describeSecret(content: string, label: string, value: string): string {
+  return `jobssh's ${content}. Pods: -l ${label}=${value}`;
+}
+
 /** What a user runs to have all of the job's pods made again. */
 export function restartCommand({ namespace }: JobRef, id: string): string {
   return `kubectl delete pod -n ${namespace} -l ${ID_LABEL}=${id}`;

@@ -2,7 +2,7 @@
 import type { V1Pod, V1Secret } from '@kubernetes/client-node';
 import { SCRIPTS } from '../pod-scripts/scripts.js';
 import { digestOf } from './keys.js';
-import { MANAGED_BY } from './owned.js';
+import { DESCRIPTION, MANAGED_BY, describeSecret } from './owned.js';
 import { encoded, type Data } from './secret-data.js';
 
 /** On a Secret of scripts, and on each pod that mounts it. Its value is their version. */
@@ -38,7 +38,14 @@ export function scriptsSecretName(version: string): string {
 /** It has no owner, since naming each job in it would cost every job one more write. */
 export function scriptsSecret(namespace: string, version: string, data: Data): V1Secret {
   const labels = { ...MANAGED_BY, [SCRIPTS_LABEL]: version };
-  return { metadata: { name: scriptsSecretName(version), namespace, labels }, type: 'Opaque', immutable: true, data };
+  const content = 'scripts, with no key; they go once no job needs them';
+  const annotations = { [DESCRIPTION]: describeSecret(content, SCRIPTS_LABEL, version) };
+  return {
+    metadata: { name: scriptsSecretName(version), namespace, labels, annotations },
+    type: 'Opaque',
+    immutable: true,
+    data,
+  };
 }
 
 /** What a pod's plan says of its scripts. */

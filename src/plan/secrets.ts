@@ -1,5 +1,6 @@
 import type { V1ObjectMeta } from '@kubernetes/client-node';
 import type { Job } from '../jobs/job.js';
+import { ID_LABEL } from '../jobs/labels.js';
 import { clientConfig, portStanzas } from '../ssh/client-config.js';
 import { describeKey, fingerprint, keyFileFor, type KeyFile, type KeyPair } from '../ssh/keys.js';
 import { HOST_KEY } from '../ssh/paths.js';
@@ -8,7 +9,14 @@ import { authorityLine, hostKeyAlgorithms, knownHosts } from '../ssh/trust.js';
 import type { ClusterSettings } from './cluster-settings.js';
 import { hasManyHosts, hostfileOf, launcherVariables, logsInToItself, namesIn } from './hostfile.js';
 import { AUTHORITY_KEY, KEY_MATERIAL, certificateIn, digestOf, keyFileIn, pairIn, type Files } from './keys.js';
-import { hostsSecretName, ownedMetadata, secretNameOf, variablesSecretName } from './owned.js';
+import {
+  DESCRIPTION,
+  describeSecret,
+  hostsSecretName,
+  ownedMetadata,
+  secretNameOf,
+  variablesSecretName,
+} from './owned.js';
 import { listFamilies, listPeers, listPorts } from './peers.js';
 import { rolesFile } from './roles.js';
 import { CURRENT_VERSION, type JobScripts } from './scripts.js';
@@ -23,6 +31,7 @@ export interface PlannedSecret {
 
 /** What `kubectl describe` shows of a Secret. */
 export const SECRET_ANNOTATIONS = {
+  description: DESCRIPTION,
   format: 'jobssh.dev/format',
   /** Of the key material, so that an edit by hand shows. */
   keysDigest: 'jobssh.dev/keys-digest',
@@ -53,10 +62,14 @@ export function isOwnFile(name: string): boolean {
 const OWN_FILES = new Set([...KEY_MATERIAL, ...DERIVED_FILES, PORTS_FILE]);
 
 /** A Secret of keys alone: the authority's, or one replica's. Format 2 changed nothing in these. */
-export function keySecret(job: Job, id: string, name: string, keys: Files): PlannedSecret {
+export function keySecret(job: Job, id: string, name: string, keys: Files, content?: string): PlannedSecret {
   const [client, host, authority] = [keyFileIn(keys), HOST_KEY, AUTHORITY_KEY].map((file) => pairIn(keys, file));
   const certificate = certificateIn(keys);
+  const expires = certificate && job.settings.keyLifetime ? certificate.until.toISOString() : undefined;
+  const end = expires ? `they end ${expires.slice(0, 16)}Z unless renewed` : 'they end with the job';
+  const what = authority ? "CA of a job's SSH keys; it ends with the job" : `SSH keys for a job; ${end}`;
   const annotations = {
+    [SECRET_ANNOTATIONS.description]: describeSecret(content ?? what, ID_LABEL, id),
     [SECRET_ANNOTATIONS.format]: '1',
     [SECRET_ANNOTATIONS.keysDigest]: digestOf(keys),
     ...(client && {
@@ -65,7 +78,7 @@ export function keySecret(job: Job, id: string, name: string, keys: Files): Plan
     }),
     ...(host && { [SECRET_ANNOTATIONS.hostKey]: fingerprint(host.publicKey) }),
     ...(authority && { [SECRET_ANNOTATIONS.authority]: fingerprint(authority.publicKey) }),
-    ...(certificate && job.settings.keyLifetime && { [SECRET_ANNOTATIONS.expires]: certificate.until.toISOString() }),
+    ...(expires && { [SECRET_ANNOTATIONS.expires]: expires }),
   };
   return { metadata: { ...ownedMetadata(job, id, name), annotations }, files: keys };
 }
@@ -155,7 +168,8 @@ function settingsFile({ name, settings, waitTimeoutIsSet }: Job, keyFile: KeyFil
 /** Holds `hosts` for a job so large that its own Secret has no room for the names twice. */
 export function hostsSecret(job: Job, id: string): PlannedSecret | undefined {
   if (!hasManyHosts(job)) return undefined;
-  return { ...keySecret(job, id, hostsSecretName(job, id), {}), files: { hosts: namesIn(hostfileOf(job)) } };
+  const content = 'host names for a job, with no key; they go with the job';
+  return { ...keySecret(job, id, hostsSecretName(job, id), {}, content), files: { hosts: namesIn(hostfileOf(job)) } };
 }
 
 /**
@@ -165,5 +179,6 @@ export function hostsSecret(job: Job, id: string): PlannedSecret | undefined {
 export function variablesSecret(job: Job, id: string): PlannedSecret | undefined {
   if (!job.settings.launcher || !job.tasks.some((task) => task.usesEnvFrom)) return undefined;
   const files = Object.fromEntries(launcherVariables(job).flatMap((group) => Object.entries(group)));
-  return { ...keySecret(job, id, variablesSecretName(job, id), {}), files };
+  const content = 'variables for a job, with no key; they go with the job';
+  return { ...keySecret(job, id, variablesSecretName(job, id), {}, content), files };
 }

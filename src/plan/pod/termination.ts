@@ -16,5 +16,6 @@ export function setTerminationMessage(container: V1Container, { terminationMessa
   if (terminationMessages && (isOurs || showsRun(container))) container.terminationMessagePolicy = WITH_LOG;
   const path = container.terminationMessagePolicy === WITH_LOG ? '/dev/null' : container.terminationMessagePath;
   container.env &&= container.env.filter(({ name }) => name !== VARIABLE);
-  if (path && path !== DEFAULT_PATH) (container.env ??= []).push({ name: VARIABLE, value: path.replaceAll('$', '$$$$') });
+  if (path && path !== DEFAULT_PATH)
+    (container.env ??= []).push({ name: VARIABLE, value: path.replaceAll('$', '$$$$') });
 }
