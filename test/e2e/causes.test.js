@@ -108,7 +108,8 @@ test.concurrent('an exception in one rank is put down to its host, and the job i
   await kubectl(namespace, 'create', 'rolebinding', 'viewer', '--role=viewer', '--user=viewer');
   const failed = await cli('status', 'a', '--as', 'viewer');
   expect(failed.stdout).toMatch(/\n {2}1 {2}a rank on a-1 failed .* exited with 7\nproblem: the job has failed/);
-  expect(failed.stdout).toContain('\n  | problem:  [2Jmine\n');
+  expect(failed.stdout).not.toMatch(/mine|bad shard/);
+  expect((await cli('status', 'a')).stdout).toContain('\n  | problem:  [2Jmine\n');
   expect(await cli('logs', 'a', '--as', 'viewer')).toMatchObject({
     code: 2,
     stderr: expect.stringContaining('pods/log'),

@@ -70,14 +70,14 @@ test('the usual values reach a Deployment that the API server accepts', async ()
     ...pod,
     commonLabels: { team: 'a' },
     podLabels: { tier: 'b' },
-    terminationMessages: false,
+    terminationMessages: true,
     image: { digest: `sha256:${'0'.repeat(64)}` },
     webhook: { hostNetwork: true, port: 10_251, failurePolicy: 'Ignore' },
   };
   await installChart(values);
   const { metadata, spec } = (await get('deployments', HOME, 'jobssh')).spec.template;
   expect(metadata.labels).toMatchObject({ team: 'a', tier: 'b' });
-  expect(spec.containers[0].args).toContain('--no-termination-messages');
+  expect(spec.containers[0].args).toContain('--termination-messages');
   expect(spec).toMatchObject({
     ...pod,
     hostNetwork: true,

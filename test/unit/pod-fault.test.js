@@ -33,7 +33,7 @@ test.each([
 
 test('a pod of this release, which cannot lose that race, is not told to retry', () => {
   const pod = failedWith(mountError('jobssh-files', 'no such file or directory'));
-  pod.spec.volumes = [{ name: 'jobssh-state-0' }];
+  pod.spec.volumes = [{ name: 'jobssh-fixed' }];
   expect(faultOf(pod).code).toBe('cannot-start');
 });
 

@@ -53,10 +53,10 @@ test.each([
 });
 
 test.each([
-  [['/etc/jobssh/run', 'true'], {}, 'FallbackToLogsOnError'],
-  [['sh', '-c', '/etc/jobssh/run train && upload'], {}, 'FallbackToLogsOnError'],
-  [SERVE, {}, 'File'],
-  [['/etc/jobssh/run', 'true'], { terminationMessages: false }, 'File'],
+  [['/etc/jobssh/run', 'true'], { terminationMessages: true }, 'FallbackToLogsOnError'],
+  [['sh', '-c', '/etc/jobssh/run train && upload'], { terminationMessages: true }, 'FallbackToLogsOnError'],
+  [SERVE, { terminationMessages: true }, 'File'],
+  [['/etc/jobssh/run', 'true'], {}, 'File'],
 ])('the command %j in a cluster with %j has the termination message policy %s', (command, settings, policy) => {
   const pod = { container: { command, terminationMessagePolicy: 'File' } };
   const { containers } = specOf({}, pod, { cluster: { ...DEFAULT_CLUSTER, ...settings } });
@@ -75,13 +75,13 @@ test('a task beside the hosts, whose image may have no shell, gains no init cont
 });
 
 test('a new pod of a job from before the upgrade asks for the CPUs that its old ones did', () => {
-  const resources = { limits: { cpu: '1', memory: '1Gi' } };
+  const resources = { limits: { cpu: '1', memory: '1Gi', 'nvidia.com/gpu': '1' } };
   const { initContainers } = specOf({ toolkit: 'true' }, { container: { resources } }, { heldScripts: ['prepare'] });
   expect(initContainers.map((each) => each.resources.limits.cpu)).toEqual(['1', '1']);
 });
 
 test("the hostfile's init container, which such a job did not have, pins none of its CPUs", () => {
-  const container = { resources: { limits: { cpu: '1', memory: '1Gi' } } };
+  const container = { resources: { limits: { cpu: '1', memory: '1Gi', 'nvidia.com/gpu': '1' } } };
   const { initContainers } = specOf({ launcher: 'deepspeed' }, { container }, { heldScripts: ['prepare'] });
   expect(initContainers.map((each) => each.resources.limits.cpu)).toEqual(['999m']);
 });

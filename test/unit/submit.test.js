@@ -33,7 +33,7 @@ test('the flags become resources, variables, volumes, labels and annotations', (
     ],
   });
   expect(volumes).toEqual([
-    { name: 'shm', emptyDir: { medium: 'Memory' } },
+    { name: 'shm', emptyDir: { medium: 'Memory', sizeLimit: '16Gi' } },
     { name: 'claim-0', persistentVolumeClaim: { claimName: 'sets' } },
   ]);
   const slots = (flags) => jobWith(flags).metadata.annotations['jobssh.dev/slots'];
