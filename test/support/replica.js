@@ -132,7 +132,8 @@ export class Replica {
 /** The API server learns of endpoints and of the caBundle through watches of its own. */
 export async function webhookAnswers(name = 'jobssh') {
   const { webhooks } = await get('mutatingwebhookconfigurations', undefined, name);
-  const namespace = webhooks[0].namespaceSelector.matchExpressions?.[0].values?.[0] ?? 'default';
+  const listed = webhooks[0].namespaceSelector.matchExpressions?.find(({ operator }) => operator === 'In');
+  const namespace = listed?.values[0] ?? 'default';
   const probe = () =>
     request('POST', `${pathTo('jobs', namespace)}?dryRun=All`, suspendedJob('probe', { 'key-type': 'ecdsa' }));
   await eventually(async () => (await probe()).metadata.labels['jobssh.dev/job-kind'] === 'job');

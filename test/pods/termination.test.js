@@ -1,0 +1,33 @@
+// What run leaves for the kubelet as the container's termination message.
+import { RUN, endsOf, sh, withJob } from './job.js';
+
+const FAIL = 'echo secret-$((6 * 7)); exit 3';
+
+/** The message of a one-pod job's container, once that has ended. */
+async function messageOf(job, command) {
+  job.share('message');
+  await endsOf([job.start(0, { command, env: { JOBSSH_TERMINATION_LOG: '/shared/message' } })]);
+  return job.shared('message');
+}
+
+test.concurrent.each([
+  [
+    'gives the cause and the records, and no output',
+    [RUN, ...sh(FAIL)],
+    /^jobssh run: record .*\njobssh run: sh failed with status 3\b.*\n$/,
+  ],
+  ["stays the job's own, if it wrote one", [RUN, ...sh(`printf mine >/shared/message; ${FAIL}`)], /^mine$/],
+  [
+    'gives a cause from before the start',
+    sh(`JOBSSH_WAIT_SECONDS=x ${RUN} true`),
+    /^jobssh run: JOBSSH_WAIT_SECONDS must/,
+  ],
+  ['is empty after a later success', sh(`${RUN} false; ${RUN} true`), /^$/],
+  [
+    'is not written by a second run',
+    [RUN, ...sh(`${RUN} true; cp /shared/message /shared/seen; test ! -s /shared/seen`)],
+    /^$/,
+  ],
+])('the message %s', (_name, command, expected) =>
+  withJob([], { replicas: 1 }, async (job) => expect(await messageOf(job, command)).toMatch(expected))(),
+);
