@@ -37,7 +37,7 @@ function logins({ sshDir, imageKeys }: ServerOptions): string[] {
     // Whoever has the image has its passwords too, and whatever its config trusts.
     'AuthorizedKeysCommand none',
     'TrustedUserCAKeys /dev/null',
-    'AuthenticationMethods publickey',
-    'PubkeyAuthentication yes',
+    // After an AuthenticationMethods of ours, sshd would refuse to start on the image's `any`.
+    ...['Password', 'KbdInteractive', 'ChallengeResponse', 'Hostbased'].map((way) => `${way}Authentication no`),
   ];
 }

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # What prepare writes for sshd. It alone sees the image as it was built, and so can tell the image's keys from the author's.
-LOGIN_SETTINGS='AuthorizedKeys|TrustedUserCAKeys|AuthenticationMethods|PubkeyAuthentication'
+LOGIN_SETTINGS='AuthorizedKeys|TrustedUserCAKeys|(Password|KbdInteractive|ChallengeResponse|Hostbased)Authentication'
 
 ignores_image_keys() { [ "${JOBSSH_IMAGE_KEYS:-}" != trust ]; }
 
