@@ -83,6 +83,14 @@ place_passwd() {
   fi
 }
 
+# ssh reads the user's own config first, and that of many images checks no host.
+place_user_config() {
+  config=${user_home%/}/.ssh/config
+  grep -Eqis 'StrictHostKeyChecking|UserKnownHostsFile' "$config" || return 0
+  write 644 "$out/user-config" $live/config "$config"
+  place user-config "$config"
+}
+
 # serve cannot unlock an account under a read-only root.
 write_shadow() {
   locked=$(locked_accounts)
@@ -130,7 +138,7 @@ place_passwd
 for file in ssh_host_ecdsa_key ssh_host_ecdsa_key.pub; do guard $file /etc/ssh/$file; done
 [ "$user_home" = /root ] || guard ssh /root/.ssh
 ln -s /etc/jobssh-places "$out/places/then/last/of-all/places"
-[ "$ssh_dir" != "$user_home/.ssh" ] || place_home
+if [ "$ssh_dir" = "$user_home/.ssh" ]; then place_home; elif [ ! -d $toolkit ]; then place_user_config; fi
 
 [ -d $toolkit ] || exit 0
 place_programs

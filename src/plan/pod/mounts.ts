@@ -119,6 +119,7 @@ function filesToPlace(container: V1Container, nonRoot: boolean, plan: PodPlan): 
   const wanted = {
     home: sshDir.endsWith('/.ssh') && !isWithin(sshDir, '/root'),
     'user-ssh': followsUser(plan),
+    'user-config': !toolkit && (nonRoot || sshDir !== DEFAULT_SETTINGS.sshDir),
     shadow: !nonRoot && hasReadOnlyRoot(container),
     ssh_config: toolkit || nonRoot || isCovered(`${sshDir}/config`, container),
     sshd_config: toolkit || nonRoot,
