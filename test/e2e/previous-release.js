@@ -4,7 +4,7 @@ import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'nod
 import { join, resolve } from 'node:path';
 import { must, run } from '../support/shell.js';
 
-export const RELEASES = { '0.1.0': 'b12ba1f', '0.2.0': '06fb034' };
+export const RELEASES = { '0.1.0': 'b12ba1f', '0.2.0': '06fb034', '0.3.0': 'd267d25' };
 
 /** The cluster's network reaches no registry, so the libraries are today's. Gives the path of the built tree. */
 export async function buildRelease(version, directory) {

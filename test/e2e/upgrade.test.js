@@ -2,8 +2,20 @@
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { HOME, uninstallChart } from '../support/chart.js';
-import { IMAGE, indexedJob } from '../support/jobs.js';
-import { create, filesOf, get, list, newNamespace, patch, remove, removeNamespaces } from '../support/kube.js';
+import { KEY_PAIR, imageWith } from '../support/images.js';
+import { IMAGE, STOCK_SSHD, indexedJob } from '../support/jobs.js';
+import {
+  create,
+  eventOn,
+  filesOf,
+  get,
+  kubectl,
+  list,
+  newNamespace,
+  patch,
+  remove,
+  removeNamespaces,
+} from '../support/kube.js';
 import { ended, expectLogin, running, sh } from '../support/pods.js';
 import { webhookAnswers } from '../support/replica.js';
 import { eventually, jobssh, must, scratch } from '../support/shell.js';
@@ -211,3 +223,48 @@ describe.each([
     await Promise.all([expectLogin(kept, 'a-1'), expectLogin(replaced, 'a-0')]);
   }, 400_000);
 });
+
+test("from 0.3.0, jobs keep their keys, ports and scripts, and one that is moved on shuts out its image's key", async () => {
+  const values = 'image.tag=0.3.0,keyPoolSize=0,replicaCount=1';
+  await changeRelease(
+    '0.3.0',
+    'install',
+    'jobssh',
+    `${directory}/0.3.0/charts/jobssh`,
+    '--create-namespace',
+    '--set',
+    values,
+  );
+  const image = await imageWith('key-pair', KEY_PAIR);
+  const ownPort = { container: { command: [...STOCK_SSHD, '-p', '2222', '-p', '22'] } };
+  const pools = await Promise.all([
+    pair(),
+    pair({}, ownPort),
+    pair({}, NON_ROOT),
+    pair({ toolkit: 'true' }, { container: { image } }),
+  ]);
+  const states = () => Promise.all(pools.map(([pod]) => stateOf(pod.metadata.namespace)));
+  const [before, oldScripts] = [await states(), await scriptsIn(pools[0][0])];
+
+  await changeRelease('dev', 'upgrade', 'jobssh', 'charts/jobssh', '--reuse-values', '--set', 'image.tag=dev');
+  expect(await states()).toEqual(before);
+  await Promise.all(
+    pools.map(async ([, pod]) => {
+      const [old, replaced] = await replace(pod, 'a', 2);
+      await Promise.all([expectLogin(old, 'a-1'), expectLogin(replaced, 'a-0')]);
+      expect((await sh(replaced, 'ssh -G a-0')).stdout).toMatch(/^port 22$/m);
+      expect(await scriptsIn(replaced)).toBe(oldScripts);
+    }),
+  );
+
+  const [{ metadata }] = pools.at(-1);
+  const byImageKey =
+    'ssh -F /dev/null -o StrictHostKeyChecking=no -o IdentitiesOnly=yes -i ~/.ssh/id_ed25519 localhost true';
+  await kubectl(metadata.namespace, 'annotate', 'secret', 'a-ssh', '--overwrite', 'applied.jobssh.dev/scripts=current');
+  await eventOn(metadata.namespace, 'a', 'ScriptsChanged');
+  await kubectl(metadata.namespace, 'delete', 'pods', '--all');
+  const [moved] = await running(metadata.namespace, 'a', 2);
+  await expectLogin(moved, 'a-0');
+  expect((await sh(moved, byImageKey)).stderr).toContain('Permission denied');
+  await Promise.all([removeNamespaces(), uninstallChart()]);
+}, 400_000);

@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { connect } from 'node:tls';
 import { parse, parseAllDocuments } from 'yaml';
 import { KINDS } from '../../src/jobs/kinds.js';
 import { SETTING_KEYS, annotationFor } from '../../src/jobs/settings.js';
@@ -18,7 +20,7 @@ import {
   secretWith,
 } from '../support/kube.js';
 import { Replica, stopReplicas, tearDown, webhookAnswers } from '../support/replica.js';
-import { eventually, must, run } from '../support/shell.js';
+import { eventually, jobssh, must, run } from '../support/shell.js';
 
 const template = (values) =>
   run('helm', ['template', 'jobssh', 'charts/jobssh', '-n', HOME, '-f', '-'], { input: JSON.stringify(values) });
@@ -71,11 +73,15 @@ test('the usual values reach a Deployment that the API server accepts', async ()
     commonLabels: { team: 'a' },
     podLabels: { tier: 'b' },
     terminationMessages: true,
+    env: [{ name: 'NO_PROXY', value: '10.0.0.1' }],
+    deploymentAnnotations: { 'reloader.example.com/auto': 'true' },
     image: { digest: `sha256:${'0'.repeat(64)}` },
     webhook: { hostNetwork: true, port: 10_251, failurePolicy: 'Ignore' },
   };
   await installChart(values);
   const { metadata, spec } = (await get('deployments', HOME, 'jobssh')).spec.template;
+  expect((await get('deployments', HOME, 'jobssh')).metadata.annotations).toMatchObject(values.deploymentAnnotations);
+  expect(spec.containers[0].env).toEqual(values.env);
   expect(metadata.labels).toMatchObject({ team: 'a', tier: 'b' });
   expect(spec.containers[0].args).toContain('--termination-messages');
   expect(spec).toMatchObject({
@@ -153,6 +159,47 @@ test('helm upgrade under Helm 4 passes after AKS has edited the selectors, and k
   await installChart({}, { flags: ['--force-conflicts'] });
   expect((await read()).webhooks[0].namespaceSelector).toEqual({ matchExpressions: [added] });
   await uninstallChart();
+});
+
+test('the webhooks leave out kube-system, and follow a selector through upgrades, with a warning for the rest', async () => {
+  const [chosen, other] = [await newNamespace({ gpu: 'yes' }), await newNamespace()];
+  const expectServed = (...served) =>
+    eventually(async () => {
+      for (const namespace of ['kube-system', chosen, other]) {
+        const { stdout, stderr } = await apply(namespace, suspendedJob('j'), '--dry-run=server', '-o=json');
+        const isServed = served.includes(namespace);
+        expect([stdout.includes('job-kind'), stderr.includes('does not serve')]).toEqual([isServed, !isServed]);
+      }
+    });
+  await installChart();
+  await Replica.start();
+  await expectServed(chosen, other);
+  await installChart({ webhook: { namespaceSelector: { matchLabels: { gpu: 'yes' } } } });
+  await expectServed(chosen);
+  await create(other, suspendedJob('left-out'));
+  expect((await jobssh(['status', '-n', other, 'left-out'])).stdout).toContain('webhook.namespaceSelector');
+  await installChart({ webhook: { namespaceSelector: { matchExpressions: [] } } });
+  await expectServed('kube-system', chosen, other);
+  await uninstallChart();
+});
+
+test('with the least version of TLS at 1.3, the webhooks answer and refuse 1.2', async () => {
+  await installChart({ webhook: { tlsMinVersion: 1.3 } });
+  const replica = await Replica.start();
+  const options = { port: replica.port, host: '127.0.0.1', rejectUnauthorized: false, maxVersion: 'TLSv1.2' };
+  await expect(once(connect(options), 'secureConnect')).rejects.toThrow(/protocol version/);
+  await uninstallChart();
+});
+
+test('helm template | kubectl apply works the first time', async () => {
+  await uninstallChart();
+  const { stdout: input } = await template({});
+  try {
+    expect(await apply(HOME, input)).toMatchObject({ code: 0, stderr: '' });
+    await Replica.start();
+  } finally {
+    await must('kubectl', ['delete', '--ignore-not-found', '-f', '-'], { input });
+  }
 });
 
 test('with cert-manager, jobssh serves what is issued for it and writes neither it nor the caBundle', async () => {

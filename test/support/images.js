@@ -12,3 +12,7 @@ export function imageWith(name, script, { base = 'mpi', user = '', env = [] } = 
 
 /** For `imageWith`: takes OpenSSH and pdsh out of the MPI image. */
 export const NO_SSH = readFileSync('test/cluster/no-ssh.sh', 'utf8');
+
+/** For `imageWith`: a key pair that lets root in, as many MPI images have. */
+export const KEY_PAIR =
+  "mkdir -p ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/id_ed25519; cp ~/.ssh/id_ed25519.pub ~/.ssh/authorized_keys";

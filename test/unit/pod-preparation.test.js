@@ -85,3 +85,21 @@ test("the hostfile's init container, which such a job did not have, pins none of
   const { initContainers } = specOf({ launcher: 'deepspeed' }, { container }, { heldScripts: ['prepare'] });
   expect(initContainers.map((each) => each.resources.limits.cpu)).toEqual(['999m']);
 });
+
+test.each([
+  [{}, undefined, '1'],
+  [{ 'hugepages-2Mi': '2Mi' }, undefined, '1'],
+  [{ 'rdma/hca': '1' }, undefined, '999m'],
+  [{}, [{ name: 'gpu' }], '999m'],
+])('beside %j and the claims %j, an init container asks for %s CPUs', (more, resourceClaims, cpu) => {
+  const container = { resources: { limits: { cpu: '1', memory: '1Gi', ...more } } };
+  expect(specOf({ toolkit: 'true' }, { container, resourceClaims }).initContainers[0].resources.limits.cpu).toBe(cpu);
+});
+
+test.each([
+  [{}, 'File'],
+  [{ terminationMessages: true }, 'FallbackToLogsOnError'],
+])('in a cluster with %j, our init containers have the policy %s', (settings, policy) => {
+  const { initContainers } = specOf({ toolkit: 'true' }, {}, { cluster: { ...DEFAULT_CLUSTER, ...settings } });
+  expect(initContainers.map((each) => each.terminationMessagePolicy)).toEqual([policy, policy]);
+});
