@@ -110,7 +110,7 @@ read -r leader <$live/roles
 [ $count -gt 0 ] || fail "the hostfile is empty, so there is no leader or nothing to lead. Set completionMode: Indexed."
 warn_of_small_shm
 read_uid
-mend_ssh || fail 'ssh does not work in this container; its log says why.'
+mend_ssh || { tell_kubelet mend_ssh; exit 1; }
 open_state
 # An init such as dumb-init or `tini -g` signals its whole process group, which must not reach sshd or the command.
 setsid=''

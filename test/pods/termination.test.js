@@ -22,6 +22,11 @@ test.concurrent.each([
     sh(`JOBSSH_WAIT_SECONDS=x ${RUN} true`),
     /^jobssh run: JOBSSH_WAIT_SECONDS must/,
   ],
+  [
+    'names an ssh that cannot start',
+    sh(`mkdir /conda; cp /usr/lib/*/libz.so.1 /conda/libcrypto.so.3; LD_LIBRARY_PATH=/conda ${RUN} true`),
+    /^jobssh run: \/usr\/bin\/ssh does not start: .*libcrypto.*\n$/,
+  ],
   ['is empty after a later success', sh(`${RUN} false; ${RUN} true`), /^$/],
   [
     'is not written by a second run',
