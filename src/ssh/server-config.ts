@@ -35,7 +35,9 @@ function logins({ sshDir, imageKeys }: ServerOptions): string[] {
     // The file in ssh-dir is always a mount, jobssh's or the author's, and so never the image's.
     `AuthorizedKeysFile ${jobKeys} ${sshDir}/authorized_keys`,
     // Whoever has the image has its passwords too, and whatever its config trusts.
-    'AuthorizedKeysCommand none',
+    // With `none`, sshd would log a misleading error for each key that it refuses.
+    'AuthorizedKeysCommand /bin/sh -c :',
+    'AuthorizedKeysCommandUser %u',
     'TrustedUserCAKeys /dev/null',
     // After an AuthenticationMethods of ours, sshd would refuse to start on the image's `any`.
     ...['Password', 'KbdInteractive', 'ChallengeResponse', 'Hostbased'].map((way) => `${way}Authentication no`),
