@@ -7,9 +7,10 @@ import { Refusal } from '../jobs/refusal.js';
 import { isEnabled } from '../jobs/settings.js';
 import { LIMITS, checkLimits } from '../jobs/validate.js';
 import { shrunk } from '../plan/shrunk.js';
-import type { Found } from './find.js';
+import type { Facts } from './gather.js';
 import { misplacedIn } from './misplaced.js';
 import type { Problem } from './problem.js';
+import { howToServe, selectsNamespace } from './webhooks.js';
 
 /** With `excess` it was scaled past a limit, and has fewer replicas here than in its spec. */
 export type ServedJob = Job & { excess?: Problem };
@@ -26,12 +27,8 @@ const NOT_ADMITTED = {
 };
 
 /** The job, or why jobssh does nothing for it. `parent` is the CronJob or the like that made it. */
-export function servedJob({
-  kind,
-  object,
-  parent,
-  secrets,
-}: Found & { parent?: JobObject; secrets?: JobObject[] }): ServedJob | Problem {
+export function servedJob(facts: Facts): ServedJob | Problem {
+  const { kind, object, parent, secrets } = facts;
   try {
     const [owner] = object.metadata?.ownerReferences ?? [];
     if (isChild(kind, object))
@@ -49,11 +46,21 @@ export function servedJob({
     const job = isServed(kind, object)
       ? asServed(readJobOfAnySize(kind, object).job, secrets)
       : readJob(kind, object).job;
-    return isServed(kind, object) || job.phase === 'finished' ? job : NOT_ADMITTED;
+    return isServed(kind, object) || job.phase === 'finished' ? job : notAdmitted(job, facts);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     return { code: 'job-refused', problem: error.problem, fix: error.fix ?? 'correct it' };
   }
+}
+
+function notAdmitted({ namespace }: Job, { installations, namespaceLabels }: Facts): Problem {
+  if (!installations?.length || installations.some((each) => selectsNamespace(each, namespace, namespaceLabels)))
+    return NOT_ADMITTED;
+  return {
+    ...NOT_ADMITTED,
+    problem: `it is annotated, but jobssh never admitted it: jobssh does not serve the namespace ${namespace}`,
+    fix: `${howToServe(installations, namespace)}, then delete the job and create it again`,
+  };
 }
 
 /** `kubectl scale` passes no webhook. The hosts that the job had before go on working, and are the ones to look at. */

@@ -12,7 +12,7 @@ import type { Problem } from './problem.js';
 import { overlaps } from './reach.js';
 import { fullQuota } from './refusals.js';
 import type { ServedJob } from './served-job.js';
-import { selectsNamespace, servesKind, servedNamespaces } from './webhooks.js';
+import { howToServe, selectsNamespace, servesKind } from './webhooks.js';
 
 const CONTROLLER = 'run "jobssh doctor" to check the controller, and see the job\'s Events';
 const MISSING = { Secret: 'secret-missing', Service: 'service-missing', NetworkPolicy: 'network-policy-missing' };
@@ -46,9 +46,7 @@ function unserved({ kind, namespace }: Job, { installations, namespaceLabels }: 
     return because(
       'namespace-not-served',
       `jobssh does not serve the namespace ${namespace}`,
-      installations.some((each) => servedNamespaces(each)?.includes(namespace) === false)
-        ? "add it to the chart's value namespaces"
-        : "have the chart's value webhook.namespaceSelector select it",
+      howToServe(installations, namespace),
     );
   const serving = here.filter((each) => servesKind(each, kind));
   if (serving.length > 0) return overlaps(serving);

@@ -51,3 +51,10 @@ export function servedNamespaces({ webhooks = [] }: Installation): string[] | un
     ({ key, operator }) => key === NAME && operator === 'In',
   )?.values;
 }
+
+/** The fix for a namespace that no installation selects. */
+export function howToServe(installations: Installation[], namespace: string): string {
+  return installations.some((each) => servedNamespaces(each)?.includes(namespace) === false)
+    ? "add it to the chart's value namespaces"
+    : "have the chart's value webhook.namespaceSelector select it";
+}
