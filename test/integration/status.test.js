@@ -16,7 +16,7 @@ async function start(manifest, count = 2) {
     const all = await list('pods', namespace);
     return all.length === count && all;
   });
-  await eventOn(namespace, 'a', 'SecretCreated');
+  for (const reason of ['SecretCreated', 'ServiceCreated']) await eventOn(namespace, 'a', reason);
   const cli = (...args) => jobssh(['-n', namespace, ...args]);
   const status = async () => JSON.parse((await cli('status', 'a', '-o', 'json')).stdout);
   return { namespace, pods, cli, status };
