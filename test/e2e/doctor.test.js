@@ -40,11 +40,15 @@ test.concurrent(
       keytype: [[...STOCK_SSHD, '-o', 'PubkeyAcceptedAlgorithms=ssh-ed25519'], /key refused|no algorithm in common/],
       nosshd: [SLEEP, /port refused: .*its image has no sshd/],
       port: [[...STOCK_SSHD, '-p', '2222'], /port refused: no sshd listens on port 22; the pod listens on 2222\./],
-      refused: [[...STOCK_SSHD, '-o', 'AuthorizedKeysFile=none', '-o', 'PermitRootLogin=yes'], /key refused/],
+      refused: [[...STOCK_SSHD, '-o', 'DenyUsers=root'], /key refused/],
     };
     const namespace = await newNamespace();
     const tasks = Object.fromEntries(['launcher', ...Object.keys(peers)].map((name) => [name, 1]));
-    const manifest = volcanoJob('b', { 'wait-timeout': '1h' }, { tasks, pod: { container: { command: SLEEP } } });
+    const manifest = volcanoJob(
+      'b',
+      { 'wait-timeout': '1h', port: '22' },
+      { tasks, pod: { container: { command: SLEEP } } },
+    );
     for (const { name, template } of manifest.spec.tasks.slice(1)) {
       Object.assign(
         template.spec.containers[0],
@@ -59,9 +63,10 @@ test.concurrent(
       .map(([name, [, cause]]) =>
         expect.stringMatching(new RegExp(`^problem: (host )?b-${name}-0:? (${cause.source}).* Fix: .+\\.$`)),
       );
+    const inSpec = expect.stringMatching(/^problem: task port starts its own sshd on port 2222, /);
     await eventually(async () => {
       const { code, stdout } = await doctor(namespace, 'b');
-      expect({ code, lines: stdout.trim().split('\n') }).toEqual({ code: 1, lines: expected });
+      expect({ code, lines: stdout.trim().split('\n') }).toEqual({ code: 1, lines: [inSpec, ...expected] });
     });
   },
 );

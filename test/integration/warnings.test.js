@@ -54,7 +54,11 @@ test.concurrent.each([
     indexedJob('w19', {}, { suspend: true }),
     /side by side; set spec.podReplacementPolicy: Failed/,
   ],
-  ['hostNetwork on port 22', suspendedJob('w3', {}, { pod: { hostNetwork: true } }), /set jobssh.dev\/port: auto/],
+  [
+    'hostNetwork on port 22',
+    suspendedJob('w3', { port: '22' }, { pod: { hostNetwork: true } }),
+    /set jobssh.dev\/port: auto/,
+  ],
   [
     'options without enabled',
     { ...suspendedJob(''), metadata: { name: 'w4', annotations: { 'jobssh.dev/port': '2' } } },
