@@ -2,7 +2,7 @@
 // a throw-away one. With CLUSTER_NAME set, they use that cluster, which must be up, and leave it running.
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdirSync, openSync, readFileSync, rmSync } from 'node:fs';
+import { mkdirSync, openSync, readFileSync, rmSync, writeSync } from 'node:fs';
 
 const LAYERS = ['unit', 'pods', 'integration', 'release', 'nodes', 'e2e'];
 const IMAGE = 'build/jobssh-image.tar';
@@ -12,6 +12,7 @@ const CLUSTERS = {
   nodes: { images: [IMAGE], env: { CLUSTER_NODES: '3', CLUSTER_RUNTIME: 'crun' } },
   e2e: { images: [IMAGE, 'as-user', 'versions'] },
 };
+const BACKGROUND_LOG = 'build/background.log';
 const CLUSTER = 'test/cluster/cluster';
 const JEST = ['node', '--experimental-vm-modules', '--no-warnings', 'node_modules/jest/bin/jest.js'];
 const words = process.argv.slice(2);
@@ -71,27 +72,31 @@ async function onCluster(layer, stdio) {
   }
 }
 
-/** A layer in the background writes to a log, which is printed once `foreground` has ended. */
-async function runLayer(layer, foreground) {
+/** `output` is the descriptor of a log, for a layer in the background. */
+async function runLayer(layer, output) {
   const started = Date.now();
-  const log = `build/${layer}.log`;
-  const output = foreground ? openSync(log, 'w') : 'inherit';
-  const stdio = ['ignore', output, output];
-  console.log(`\n=== ${layer} tests${foreground ? `, in the background; see ${log}` : ''}`);
-  const work = layer in CLUSTERS ? onCluster(layer, stdio) : jest(layer, { stdio });
-  const error = await work.catch((reason) => reason);
-  const seconds = Math.round((Date.now() - started) / 1000);
-  await foreground;
-  if (foreground) console.log(`\n=== ${layer} tests\n${readFileSync(log, 'utf8')}`);
-  if (error) {
-    console.error(`The ${layer} tests could not run: ${error.message}`);
+  const stdio = ['ignore', output ?? 'inherit', output ?? 'inherit'];
+  const print = output ? (line) => writeSync(output, `${line}\n`) : console.log;
+  print(`\n=== ${layer} tests`);
+  await (layer in CLUSTERS ? onCluster(layer, stdio) : jest(layer, { stdio })).catch((error) => {
+    print(`The ${layer} tests could not run: ${error.message}`);
     totals.failed++;
-  }
-  console.log(`=== ${layer}: ${seconds} s`);
+  });
+  print(`=== ${layer}: ${Math.round((Date.now() - started) / 1000)} s`);
 }
 
-async function inTurn(layers) {
-  for (const layer of layers) await runLayer(layer);
+async function inTurn(layers, output) {
+  for (const layer of layers) await runLayer(layer, output);
+}
+
+/** The layers with nodes spend much of their time waiting for pods, so they run beside the others. */
+async function sideBySide(layers) {
+  const background = ['e2e', 'nodes'].filter((layer) => layers.includes(layer));
+  const foreground = layers.filter((layer) => !background.includes(layer));
+  if (background.length === 0 || foreground.length === 0) return inTurn(layers);
+  console.log(`\n=== ${background.join(' and ')} tests, in the background; see ${BACKGROUND_LOG}`);
+  await Promise.all([inTurn(foreground), inTurn(background, openSync(BACKGROUND_LOG, 'w'))]);
+  console.log(readFileSync(BACKGROUND_LOG, 'utf8'));
 }
 
 /** Only the unit tests run on any machine. */
@@ -111,9 +116,7 @@ async function main(layers) {
   if (!ownCluster && layers.filter((layer) => layer in CLUSTERS).length > 1)
     throw new Error('with CLUSTER_NAME set, name one layer: integration, nodes or e2e');
   await step({}, 'test/cluster/tools', 'tests');
-  if (layers.length === 1 || !layers.includes('e2e')) return inTurn(layers);
-  // The e2e layer is the longest, and spends much of its time waiting for pods. So it runs beside all the others.
-  await runLayer('e2e', inTurn(layers.filter((layer) => layer !== 'e2e')));
+  await sideBySide(layers);
 }
 
 mkdirSync('build', { recursive: true });
