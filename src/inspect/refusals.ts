@@ -4,6 +4,7 @@ import { asksForDevices } from '../jobs/accelerators.js';
 import { usesHostNetwork, type Job } from '../jobs/job.js';
 import { templateAt } from '../plan/admit-job.js';
 import { mayBeUnprivileged, needsCopies } from '../plan/pod/prepare.js';
+import { JOB_ROOM } from '../plan/pod/volumes.js';
 import type { Facts } from './gather.js';
 import { timeOfEvent } from './pods.js';
 import { inline, type Problem } from './problem.js';
@@ -65,10 +66,20 @@ function additionsTo(job: Job, { object }: Facts): Addition[] {
   return additions.filter((addition) => addition !== false);
 }
 
+const LARGE_VOLUMES: Addition = {
+  what: `a sizeLimit of ${JOB_ROOM} on a jobssh- volume`,
+  sign: /size.?limit|empty.?dir/i,
+  fix: 'give every container limits for memory and ephemeral-storage, which then take its place',
+};
+
 /** How to do without what a refusal of a pod names. A policy may name nothing, and the sysctl is then the likeliest. */
 export function policyFix(job: Job, facts: Facts, refusal: string): string | undefined {
   const additions = additionsTo(job, facts);
   const isPolicy = /admission webhook "(?!\S*jobssh)|ValidatingAdmissionPolicy/.test(refusal);
-  const addition = additions.find(({ sign }) => sign.test(refusal)) ?? (isPolicy ? additions[0] : undefined);
-  return addition && `if that is about ${addition.what}, which jobssh adds, ${addition.fix}`;
+  const named = [...additions, LARGE_VOLUMES].find(({ sign }) => sign.test(refusal));
+  const addition = named ?? (isPolicy ? additions[0] : undefined);
+  return (
+    addition &&
+    `give the pods what the refusal asks for; if it is about ${addition.what}, which jobssh adds, ${addition.fix}`
+  );
 }

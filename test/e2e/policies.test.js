@@ -15,11 +15,14 @@ const EVICTABLE = 'cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes'
 const CONTAINERS = 'object.spec.containers + object.spec.?initContainers.orValue([])';
 const RULES = {
   'size-limits': 'object.spec.?volumes.orValue([]).all(v, !has(v.emptyDir) || has(v.emptyDir.sizeLimit))',
+  'size-cap': `object.spec.?volumes.orValue([]).all(v, !has(v.emptyDir)
+    || quantity(v.emptyDir.sizeLimit).isLessThan(quantity('10Gi')))`,
   evictable: `object.spec.?volumes.orValue([]).all(v, !has(v.emptyDir) || has(v.emptyDir.medium)
     || v.name in object.metadata.?annotations[?'${EVICTABLE}'].orValue('').split(','))`,
   'toolkit-pulled': `(${CONTAINERS}).all(c, c.name != 'jobssh-toolkit' || c.imagePullPolicy == 'Always')`,
   kernel: '!has(object.spec.securityContext.sysctls)',
 };
+const MESSAGES = { 'toolkit-pulled': 'use imagePullPolicy Always', 'size-cap': 'not here: sizeLimit is too high' };
 
 beforeAll(async () => {
   const items = Object.entries(RULES).flatMap(([name, expression]) => {
@@ -28,9 +31,7 @@ beforeAll(async () => {
       namespaceSelector: { matchLabels: { [name]: 'on' } },
       resourceRules: [{ apiGroups: [''], apiVersions: ['v1'], resources: ['pods'], operations: ['CREATE'] }],
     };
-    const validations = [
-      { expression, message: name === 'toolkit-pulled' ? 'use imagePullPolicy Always' : 'not here' },
-    ];
+    const validations = [{ expression, message: MESSAGES[name] ?? 'not here' }];
     return [
       { ...common, kind: 'ValidatingAdmissionPolicy', spec: { matchConstraints, validations } },
       { ...common, kind: 'ValidatingAdmissionPolicyBinding', spec: { policyName: name, validationActions: ['Deny'] } },
@@ -108,6 +109,19 @@ test.concurrent("submit's volumes have limits, and are never listed for the auto
 test.concurrent('a home that jobssh keeps in memory takes more than its own files would', async () => {
   const pod = await single({ 'ssh-dir': '/home/x/.ssh' }, { securityContext: { runAsUser: 54321 } });
   expect(await sh(pod, 'head -c 150M /dev/zero >/home/x/large && rm /home/x/large')).toMatchObject({ code: 0 });
+});
+
+test.concurrent('under a cap on sizeLimit, status asks for limits, and those mend it', async () => {
+  const namespace = await under('size-cap');
+  const options = { launcher: 'deepspeed', 'ssh-dir': '/home/x/.ssh' };
+  const securityContext = { runAsUser: 54321 };
+  await create(namespace, indexedJob('a', options, unscheduled({ securityContext })));
+  expect(await statusShows(namespace, /has no pod .*limits for memory and ephemeral-storage/)).not.toContain('sysctl');
+  const container = { resources: { limits: { memory: '1.5Gi', 'ephemeral-storage': '2G' } } };
+  await create(namespace, indexedJob('b', options, unscheduled({ securityContext, container })));
+  const { volumes } = (await podOf(namespace)).spec;
+  const limits = Object.fromEntries(volumes.map(({ name, emptyDir }) => [name, emptyDir?.sizeLimit]));
+  expect(limits).toMatchObject({ 'jobssh-prepared': '1536Mi', 'jobssh-hostfile': '1908Mi' });
 });
 
 test.concurrent('a plain kubectl drain takes a pod that wants only keys', async () => {

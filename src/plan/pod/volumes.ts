@@ -9,6 +9,7 @@ import type {
   V1VolumeProjection,
 } from '@kubernetes/client-node';
 import { hostName } from '../../jobs/hosts.js';
+import { amountOf } from '../../jobs/quantity.js';
 import { isReservedName } from '../../jobs/validate.js';
 import { HOST_KEY, STATE_DIR } from '../../ssh/paths.js';
 import { hasManyHosts } from '../hostfile.js';
@@ -35,7 +36,7 @@ const isStateVolume = (name: string): boolean => /^jobssh-state-\d+$/.test(name)
 
 /** Many clusters refuse an emptyDir with no sizeLimit. This is for one that holds only jobssh's files. */
 const OWN_ROOM = '128Mi';
-/** For one that the job can fill. The pod's own limits and the node's room come first, as they would with no limit. */
+/** For one that the job can fill, in a pod with no limit of its own. The node's room then comes first. */
 export const JOB_ROOM = '100Ti';
 
 const EVICTABLE = 'cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes';
@@ -88,14 +89,22 @@ export function volumesFor(spec: V1PodSpec, own: OwnFile[], plan: PodPlan): V1Vo
     liveVolume(VOLUMES.files, PRIVATE, own, plan),
     liveVolume(VOLUMES.source, PUBLIC, own, plan),
     fixedVolume(own, plan),
-    inMemory(VOLUMES.prepared, holdsHome ? JOB_ROOM : OWN_ROOM),
+    inMemory(VOLUMES.prepared, holdsHome ? jobRoom(spec, 'memory') : OWN_ROOM),
     inMemory(VOLUMES.issued, OWN_ROOM),
     // On disk, since a memory volume counts against the pod's limit.
     { name: VOLUMES.toolkit, emptyDir: { sizeLimit: OWN_ROOM } },
     // It stands in for a directory that the image lacks, to which the job may write.
-    { name: VOLUMES.hostfile, emptyDir: { sizeLimit: JOB_ROOM } },
+    { name: VOLUMES.hostfile, emptyDir: { sizeLimit: jobRoom(spec, 'ephemeral-storage') } },
     ...[...names].filter(isStateVolume).map((name) => inMemory(name, OWN_ROOM)),
   ].filter(({ name }) => names.has(name));
+}
+
+/** No less than the pod may use in all, so that the kubelet evicts it no sooner than it would anyway. */
+function jobRoom({ containers, initContainers = [] }: V1PodSpec, resource: string): string {
+  const limits = [...containers, ...initContainers]
+    .filter(({ name }) => !isReservedName(name))
+    .map(({ resources }) => amountOf(resources?.limits?.[resource]));
+  return limits.includes(0) ? JOB_ROOM : `${Math.ceil(limits.reduce((sum, limit) => sum + limit) / 2 ** 20)}Mi`;
 }
 
 function inMemory(name: string, sizeLimit: string): V1Volume {
