@@ -4,7 +4,7 @@ import { commandStatus, leaderPods } from './leader.js';
 import { nameOfPod } from './pods.js';
 import { NOT_TEXT } from './problem.js';
 
-/** The job's own words, from the termination message of its latest failed leader, or else from the end of that log. */
+/** The job's own words: the end of its latest failed leader's log, and then any termination message that it wrote. */
 export interface LastOutput {
   pod: string;
   lines: string[];
@@ -18,8 +18,11 @@ export function lastOutputOf(job: Job, { pods = [], failedLogs }: Facts): LastOu
     const { state, lastState } = commandStatus(pod) ?? {};
     const end = state?.terminated ?? lastState?.terminated;
     if (!end?.exitCode || end.reason === 'StartError') continue;
-    const lines = [end.message, failedLogs?.get(nameOfPod(pod))].map(lastLines).find(({ length }) => length > 0);
-    return lines && { pod: nameOfPod(pod), lines };
+    const logged = lastLines(failedLogs?.get(nameOfPod(pod)));
+    // Under FallbackToLogsOnError the message is the end of the log, and may start in the middle of a line.
+    const written = lastLines(end.message).filter((line) => !logged.some((each) => each.endsWith(line)));
+    const lines = [...logged, ...written].slice(-MOST_LINES);
+    return lines.length > 0 ? { pod: nameOfPod(pod), lines } : undefined;
   }
   return undefined;
 }

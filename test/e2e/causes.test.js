@@ -119,6 +119,11 @@ test.concurrent('an exception in one rank is put down to its host, and the job i
   expect(stdout).toContain('problem: \x1b[2Jmine');
 });
 
+test.concurrent("status shows the last output, and then the author's own termination message", async () => {
+  const { cli } = await start('echo printed; echo written >/dev/termination-log; exit 3');
+  await eventually(async () => expect((await cli('status', 'a')).stdout).toContain('\n  | printed\n  | written\n'));
+});
+
 test.concurrent('a rank that runs out of memory is named with its limit', async () => {
   const { namespace, cli, status } = await start(
     `mpirun -n 2 python3 -c 'import socket, time; b"x" * (1 << 30) if socket.gethostname() == "a-1" else time.sleep(600)'`,
