@@ -11,7 +11,7 @@ export interface OwnSshd {
 }
 
 /** With options, but not those that only test the config. */
-const WITH_OPTIONS = /(?:^|[\s;&("']|bin\/)sshd[)"`]{0,2}([ \t]+-(?![tT]\b)[^;&|\n]{0,500})/g;
+const WITH_OPTIONS = /(?:^|[\s;&("']|bin\/)sshd[)"`]{0,2}([ \t]+-(?![tT]\b)(?:>&|&>|[^;&|\n]){0,500})/g;
 /** With none, only where a command can start, since scripts also look for sshd and speak of it. */
 const BARE =
   /(^|[;&|\n]|\s-c|\b(exec|sudo|nohup|then|do)) {0,9}\/[\w/]{0,40}bin\/sshd *($|[;&\n])|(service |init\.d\/)sshd? (re)?start/;

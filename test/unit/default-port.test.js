@@ -11,6 +11,8 @@ const portOf = (manifest, cluster) => jobOf(manifest, cluster).settings.port;
 test.each([
   ['mkdir -p /run/sshd; exec /usr/sbin/sshd -D -p 2222', 2222],
   ['/usr/sbin/sshd -Dep2222', 2222],
+  ['/usr/sbin/sshd -De >/tmp/log 2>&1 -p 2222', 2222],
+  ['/usr/sbin/sshd -De 2>&1 & nc -l -p 2222', 22],
   ['/usr/sbin/sshd -o Port=2222 && train', 2222],
   ['$(which sshd) -o "Port 2222"', 2222],
   ['/usr/sbin/sshd \\\n  -p "2222"', 2222],
