@@ -27,6 +27,11 @@ test.concurrent.each([
     sh(`mkdir /conda; cp /usr/lib/*/libz.so.1 /conda/libcrypto.so.3; LD_LIBRARY_PATH=/conda ${RUN} true`),
     /^jobssh run: \/usr\/bin\/ssh does not start: .*libcrypto.*\n$/,
   ],
+  [
+    'leaves out the rest of a command line in one word',
+    [RUN, 'train --token secret'],
+    /\njobssh run: train failed with/,
+  ],
   ['is empty after a later success', sh(`${RUN} false; ${RUN} true`), /^$/],
   [
     'is not written by a second run',

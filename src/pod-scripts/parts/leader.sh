@@ -6,6 +6,8 @@ lead() {
   boss=$((now + epoch)).$identity retried=0 haste=grace reached_self='' output='' next=gather
   # The name goes into orders and messages, where it must stay plain words on one line.
   program=$(printf %.100s "${1%%[!A-Za-z0-9_./+=@:,\ -]*}")
+  # A whole command line that was given as one word may hold a secret, and the name goes into the pod's status.
+  command -v "$1" >/dev/null 2>&1 || program=${program%%[ =]*}
   program=${program:-the command}
   forget_news
   update_roster
