@@ -16,7 +16,7 @@ const CONTAINERS = 'object.spec.containers + object.spec.?initContainers.orValue
 const RULES = {
   'size-limits': 'object.spec.?volumes.orValue([]).all(v, !has(v.emptyDir) || has(v.emptyDir.sizeLimit))',
   'size-cap': `object.spec.?volumes.orValue([]).all(v, !has(v.emptyDir)
-    || quantity(v.emptyDir.sizeLimit).isLessThan(quantity('10Gi')))`,
+    || quantity(v.emptyDir.?sizeLimit.orValue('0')).isLessThan(quantity('10Gi')))`,
   evictable: `object.spec.?volumes.orValue([]).all(v, !has(v.emptyDir) || has(v.emptyDir.medium)
     || v.name in object.metadata.?annotations[?'${EVICTABLE}'].orValue('').split(','))`,
   'toolkit-pulled': `(${CONTAINERS}).all(c, c.name != 'jobssh-toolkit' || c.imagePullPolicy == 'Always')`,
@@ -38,9 +38,10 @@ beforeAll(async () => {
     ];
   });
   expect((await apply('default', { apiVersion: 'v1', kind: 'List', items })).code).toBe(0);
-  const namespace = await under(...Object.keys(RULES));
-  const containers = [{ name: 'a', image: IMAGE }];
-  const bad = { volumes: [{ name: 'v', emptyDir: { medium: 'Memory' } }], containers };
+  // Once the last rule is in force, all are.
+  const namespace = await under('kernel');
+  const sysctls = [{ name: 'net.ipv4.tcp_syncookies', value: '1' }];
+  const bad = { securityContext: { sysctls }, containers: [{ name: 'a', image: IMAGE }] };
   const pod = { apiVersion: 'v1', kind: 'Pod', metadata: { name: 'bad' }, spec: bad };
   await eventually(async () => expect((await apply(namespace, pod, '--dry-run=server')).stderr).toContain('not here'));
 });
