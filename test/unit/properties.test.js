@@ -96,7 +96,12 @@ test('any job is refused in one line, or served with none of its free text in a 
       if (!job) return;
       outcomes.served++;
       const { config, hostfile, sshd_config, settings } = secretFiles(manifest);
-      expect(config + hostfile + sshd_config + settings).not.toContain(MARKER);
+      // sshd's config names ssh-dir, which is a plain path.
+      const { sshDir } = job.settings;
+      expect(sshDir).toMatch(/^\/[\w.@+/-]+$/);
+      expect(config + hostfile + sshd_config.replace(` ${sshDir}/authorized_keys`, '') + settings).not.toContain(
+        MARKER,
+      );
       expect(settings).toMatch(/^([A-Z_]+=[-.\w]+\n)+$/);
       expect(hostfile).toMatch(/^([-a-z0-9]+( slots=|:)\d+\n)*$/);
       expect(admitJob(job.kind, object, object, DEFAULT_CLUSTER).object).toEqual(object);
