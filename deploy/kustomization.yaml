@@ -7,7 +7,7 @@ images:
   - name: jobssh
     newName: jobssh
     newTag: dev
-# Jobs' pods copy the toolkit from the same image. An overlay that sets another image must set this flag too.
+# Jobs' pods copy the toolkit and the agent from the same image. An overlay that sets another must set this flag too.
 replacements:
   - source:
       kind: Deployment

@@ -34,7 +34,7 @@ namespaces: []
 defaults: {}
 
 toolkit:
-  # Pods with jobssh.dev/toolkit copy OpenSSH from the jobssh image, which they pull with their own imagePullSecrets.
+  # Pods with the toolkit or the agent copy it from the jobssh image, which they pull with their own imagePullSecrets.
   # This names another copy of that image for them, with its tag or digest. Empty means the image above.
   image: ''
   # The imagePullPolicy of the container that copies it, as Always where a policy demands that. Empty means that above.

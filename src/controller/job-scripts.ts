@@ -1,9 +1,16 @@
 // A job keeps the scripts that it started with, so that pods which work together never run different ones by surprise.
 import type { Job } from '../jobs/job.js';
 import { ID_LABEL } from '../jobs/labels.js';
-import { DEFAULT_SETTINGS, annotationFor } from '../jobs/settings.js';
+import { DEFAULT_SETTINGS, annotationFor, type Settings } from '../jobs/settings.js';
 import { restartCommand, secretNameOf } from '../plan/owned.js';
-import { CURRENT_VERSION, SCRIPTS_LABEL, isVersion, scriptsSecretName, type JobScripts } from '../plan/scripts.js';
+import {
+  CURRENT_VERSION,
+  SCRIPTS_LABEL,
+  includeAgent,
+  isVersion,
+  scriptsSecretName,
+  type JobScripts,
+} from '../plan/scripts.js';
 import { awaitRescue } from './await-rescue.js';
 import type { CachedObject } from './cached-object.js';
 import { report, type Context } from './context.js';
@@ -73,6 +80,12 @@ export async function restoreScripts(context: Context, job: Job | undefined): Pr
 /** The annotations that the scripts of 0.1.0 and 0.2.0 do not know. */
 const LATER_SETTINGS = ['retries', 'stallTimeout', 'hold', 'startupFiles'] as const;
 
+/** One of the job's settings that its scripts do not know. */
+function unknownSetting({ store }: Context, { settings }: Job, scripts: JobScripts): keyof Settings | undefined {
+  if (settings.timeLimit && !includeAgent(scripts, (version) => store.scripts.contentOf(version))) return 'timeLimit';
+  return scripts.version ? undefined : LATER_SETTINGS.find((key) => settings[key] !== DEFAULT_SETTINGS[key]);
+}
+
 /** Call it once the job's Secret names the choice. */
 export function announceScripts(context: Context, job: Job, id: string, { version, trouble }: Choice): void {
   const restart = `restart its pods, all at once: ${restartCommand(job, id)}`;
@@ -80,7 +93,7 @@ export function announceScripts(context: Context, job: Job, id: string, { versio
     report(context, job, 'ScriptsLost', `The job's scripts were lost, so new pods get this release's; ${restart}`);
   if (trouble === 'mixed')
     report(context, job, 'ScriptsChanged', `Some of the job's pods have other scripts than new ones get; ${restart}`);
-  const unknown = version ? undefined : LATER_SETTINGS.find((key) => job.settings[key] !== DEFAULT_SETTINGS[key]);
+  const unknown = unknownSetting(context, job, { version });
   if (!unknown) return;
   const moveOn = `kubectl annotate secret -n ${job.namespace} ${secretNameOf(job)} --overwrite ${NOTES.scripts}=current`;
   const message = `${annotationFor(unknown)} has no effect, since the job keeps an earlier release's scripts; run "${moveOn}" and ${restart}`;

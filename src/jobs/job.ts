@@ -1,4 +1,5 @@
 import { countAccelerators } from './accelerators.js';
+import { wantsAgent } from './agent.js';
 import { servesLogins, setsBinding, showsRun } from './commands.js';
 import { countCpus, mayOwnCores } from './cpus.js';
 import { earlierContainers } from './earlier-containers.js';
@@ -33,6 +34,8 @@ export interface Job extends JobRef, Pick<JobSpec, 'phase' | 'groups'> {
   /** The author or the cluster's defaults chose `waitTimeout`. */
   waitTimeoutIsSet: boolean;
   portIsSet: boolean;
+  /** `settings.agent`, with `auto` decided. The pods get the agent only if the job's scripts have one, too. */
+  wantsAgent: boolean;
   tasks: Task[];
 }
 
@@ -80,6 +83,7 @@ export function readJobOfAnySize(kind: Kind, object: JobObject): { job: Job; spe
     uid,
     settings,
     ...isSet,
+    wantsAgent: wantsAgent(settings, own, spec.tasks),
     tasks,
     phase: spec.phase,
     groups: spec.groups,

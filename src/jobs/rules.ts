@@ -33,7 +33,7 @@ function missingNames(annotation: string, named: string[] | undefined, present: 
 function clashes({ template }: TaskSpec): Problem[] {
   const mounts = containersOf(template)
     .flatMap((container) => container.volumeMounts ?? [])
-    .filter(({ mountPath }) => /^\/etc\/jobssh(-keys|-issued|-toolkit|-places|-state)?(\/|$)/.test(mountPath))
+    .filter(({ mountPath }) => /^\/etc\/jobssh(-keys|-issued|-toolkit|-agent|-places|-state)?(\/|$)/.test(mountPath))
     .map(({ mountPath }) => `the mount at ${quote(mountPath)} is in a directory that jobssh fills`);
   const names = [...(template.spec.volumes ?? []), ...containersOf(template)]
     .filter(({ name }) => isReservedName(name))

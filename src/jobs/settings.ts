@@ -25,10 +25,12 @@ export interface Settings {
   keyScope: 'job' | 'replica';
   keyLifetime?: number;
   toolkit: boolean;
+  agent: 'auto' | 'true' | 'false';
   networkPolicy: 'none' | 'ingress' | 'ingress-egress';
   retries: number;
   stallTimeout?: number;
   hold?: number;
+  timeLimit?: number;
   startupFiles: 'read' | 'skip';
 }
 
@@ -42,6 +44,7 @@ export const DEFAULT_SETTINGS: Settings = {
   waitTimeout: 600,
   keyScope: 'job',
   toolkit: false,
+  agent: 'auto',
   networkPolicy: 'none',
   retries: 0,
   startupFiles: 'read',
@@ -124,10 +127,12 @@ const FIELDS: { [Key in keyof Settings]-?: Field<NonNullable<Settings[Key]>> } =
   keyScope: oneOf(['job', 'replica']),
   keyLifetime: duration('a duration from 10m to 3650d, such as 24h', 600, 3650 * 86_400),
   toolkit: trueOrFalse,
+  agent: { ...oneOf(['auto', 'true', 'false']), expected: 'auto, "true" or "false"' },
   networkPolicy: oneOf(['none', 'ingress', 'ingress-egress']),
   retries: { expected: 'a number from 0 to 9999', read: (text) => wholeNumber(text, 0, 9999) },
   stallTimeout: duration('a duration such as 90s or 30m, up to 30d, or 0s for none', 0, 30 * 86_400),
   hold: duration('a duration such as 30m or 2h, up to 30d, or 0s for none', 0, 30 * 86_400),
+  timeLimit: duration('a duration such as 30m or 12h, up to 365d, or 0s for none', 0, 365 * 86_400),
   startupFiles: oneOf(['read', 'skip']),
 };
 

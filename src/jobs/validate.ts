@@ -98,5 +98,5 @@ function checkCombinations({ settings, tasks, name }: Candidate): void {
 
 /** The names of the volumes and init containers that jobssh adds to a pod. */
 export function isReservedName(name: string): boolean {
-  return /^jobssh-(files|source|prepared|issued|toolkit|fixed|hostfile|(prepare|state|hostfile)-\d+)$/.test(name);
+  return /^jobssh-(files|source|prepared|issued|toolkit|agent|fixed|hostfile|(prepare|state|hostfile)-\d+)$/.test(name);
 }

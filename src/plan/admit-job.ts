@@ -2,7 +2,7 @@ import type { V1PodTemplateSpec } from '@kubernetes/client-node';
 import { isChild, isServed } from '../jobs/annotated.js';
 import { recordEarlierContainers } from '../jobs/earlier-containers.js';
 import { nameOf, readJob, readJobOfAnySize, type Job } from '../jobs/job.js';
-import type { JobObject, JobSpec, Kind } from '../jobs/kind.js';
+import type { JobObject, Kind } from '../jobs/kind.js';
 import { DEFAULTS_ANNOTATION, EARLIER_CONTAINERS_ANNOTATION, KIND_LABEL } from '../jobs/labels.js';
 import { Refusal } from '../jobs/refusal.js';
 import { checkRules } from '../jobs/rules.js';
@@ -14,6 +14,7 @@ import {
   readKnownAnnotations,
   type Annotations,
 } from '../jobs/settings.js';
+import { agentWarnings, type JobVersion } from './agent-warnings.js';
 import { checkChange } from './change.js';
 import type { ClusterSettings } from './cluster-settings.js';
 import { defaultPort } from './default-port.js';
@@ -66,26 +67,28 @@ export function admitJob(
   const previous = old && wasServed ? readIfValid(kind, old) : undefined;
   const object = marked(kind, given, recordsFor(kind, given, old, cluster));
   const { job, spec } = readJob(kind, object);
-  checkRules(spec, readKnownAnnotations(annotations), previous && [previous.spec, readKnownAnnotations(before)]);
+  const own = readKnownAnnotations(annotations);
+  checkRules(spec, own, previous && [previous.spec, previous.own]);
   checkSize(job, cluster);
   if (job.settings.networkPolicy !== previous?.job.settings.networkPolicy) checkPolicyAllowed(job, cluster);
   if (previous) {
     checkChange(previous.job, job);
     if (kind.longLived) recordEarlierContainers(object, previous.job.tasks, job.tasks);
   }
-  if (wasServed) return { object, warnings: overlapWarnings(kind, spec, old, given) };
+  const ofAgent = agentWarnings({ job, spec, own }, previous);
+  if (wasServed) return { object, warnings: [...ofAgent, ...overlapWarnings(kind, spec, old, given)] };
   if (cluster.fips && job.settings.keyType === 'ed25519' && !job.settings.privateKeySecret) {
     throw new Refusal("jobssh.dev/key-type is ed25519, which this cluster's FIPS setting refuses", 'use rsa or ecdsa');
   }
-  return { object, newlyServed: job, warnings: warningsFor(job, spec, given) };
+  return { object, newlyServed: job, warnings: [...ofAgent, ...warningsFor(job, spec, given)] };
 }
 
 const AGAIN = 'delete it and create it again';
 
 /** A stored job can be invalid, and the update that repairs it must go through. */
-function readIfValid(kind: Kind, object: JobObject): { job: Job; spec: JobSpec } | undefined {
+function readIfValid(kind: Kind, object: JobObject): JobVersion | undefined {
   try {
-    return readJobOfAnySize(kind, object);
+    return { ...readJobOfAnySize(kind, object), own: readKnownAnnotations(object.metadata?.annotations) };
   } catch (error) {
     if (error instanceof Refusal) return undefined;
     throw error;

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { RUN_SETTINGS } from '../jobs/agent.js';
 import type { Job, Task } from '../jobs/job.js';
 import { Refusal } from '../jobs/refusal.js';
 import { SETTING_KEYS, annotationFor } from '../jobs/settings.js';
@@ -14,7 +15,7 @@ export function checkChange(before: Job, after: Job): void {
 
 /** Running pods follow only what is in the live volume. A group's hostfile is fixed when its pod is made. */
 function checkSettings(before: Job, after: Job): void {
-  const live = ['waitTimeout', 'retries', 'stallTimeout', 'hold', 'startupFiles', 'networkPolicy'];
+  const live = ['waitTimeout', ...RUN_SETTINGS, 'startupFiles', 'networkPolicy'];
   if (!after.groups) live.push('slots', 'hostfileTasks');
   if (before.settings.keyLifetime && after.settings.keyLifetime) live.push('keyLifetime');
   const fixed = SETTING_KEYS.find(

@@ -10,7 +10,7 @@ export interface ClusterSettings {
   defaults: Annotations;
   /** Refuse key types that FIPS 140 modules do not offer. */
   fips: boolean;
-  /** The jobssh image from which pods copy the toolkit. */
+  /** The jobssh image from which pods copy the toolkit and the agent's engine. */
   toolkitImage: string;
   toolkitPullPolicy?: string;
   /** Jobs may ask for a NetworkPolicy. */

@@ -1,8 +1,9 @@
 // The jobs of a namespace share one Secret for each version of the scripts.
 import type { V1Pod, V1Secret } from '@kubernetes/client-node';
-import { SCRIPTS } from '../pod-scripts/scripts.js';
+import { AGENT_ENTRIES, SCRIPTS } from '../pod-scripts/scripts.js';
 import { digestOf } from './keys.js';
 import { DESCRIPTION, MANAGED_BY, describeSecret } from './owned.js';
+import type { PodPlan } from './pod/plan.js';
 import { encoded, type Data } from './secret-data.js';
 
 /** On a Secret of scripts, and on each pod that mounts it. Its value is their version. */
@@ -48,9 +49,23 @@ export function scriptsSecret(namespace: string, version: string, data: Data): V
   };
 }
 
+/** Finds the scripts of a version. */
+type ContentOf = (version: string) => Data | undefined;
+
+/** The scripts of 0.3.0 and before have none. `contentOf` is asked only for a version other than this release's. */
+export function includeAgent({ version }: JobScripts, contentOf?: ContentOf): boolean {
+  if (!version) return false;
+  return version === CURRENT_VERSION || contentOf?.(version)?.[AGENT_ENTRIES.present] !== undefined;
+}
+
 /** What a pod's plan says of its scripts. */
-export function scriptsInPlan({ version, held = {} }: JobScripts): { scripts?: string; heldScripts?: string[] } {
-  return version ? { scripts: scriptsSecretName(version) } : { heldScripts: Object.keys(held) };
+export function scriptsInPlan(
+  scripts: JobScripts,
+  contentOf?: ContentOf,
+): Pick<PodPlan, 'scripts' | 'heldScripts' | 'scriptsHaveAgent'> {
+  const { version, held = {} } = scripts;
+  if (!version) return { heldScripts: Object.keys(held) };
+  return { scripts: scriptsSecretName(version), scriptsHaveAgent: includeAgent(scripts, contentOf) };
 }
 
 /** By this label the controller finds the pods that still need a version. */

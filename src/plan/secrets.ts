@@ -158,6 +158,8 @@ function settingsFile({ name, settings, waitTimeoutIsSet }: Job, keyFile: KeyFil
       HOLD_SECONDS: settings.hold ?? 0,
       STARTUP_FILES: settings.startupFiles,
       WAIT_IS_SET: waitTimeoutIsSet ? 'yes' : 'no',
+      // Only where set, so that an upgrade changes no running job's Secret.
+      ...(settings.timeLimit && { TIME_LIMIT_SECONDS: settings.timeLimit }),
     }),
   };
   return Object.entries(variables)

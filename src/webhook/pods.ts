@@ -43,7 +43,8 @@ export async function handlePod(context: Context, request: AdmissionRequest): Pr
     ended || request.dryRun ? cachedMountable(context, job) : await awaitMountable(context, job);
   if (ended && !keys) return without(`its ${kind.kind} has ended`);
   const plan = { job, id: idOf(context, job), keyFile: keyFileOf(job, keys), replica, cluster: context.cluster };
-  return { object: withScriptsLabel(withSsh(pod, { ...plan, ...scriptsInPlan(scripts) }), scripts) };
+  const ofScripts = scriptsInPlan(scripts, (version) => context.store.scripts.contentOf(version));
+  return { object: withScriptsLabel(withSsh(pod, { ...plan, ...ofScripts }), scripts) };
 }
 
 /** The cache is trusted only if it shows the very job that the pod names, with room for this replica. */

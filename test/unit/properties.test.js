@@ -139,6 +139,7 @@ const options = some({
   'key-scope': fc.constant('replica'),
   'key-lifetime': fc.constant('1h'),
   toolkit: fc.constant('true'),
+  agent: fc.constantFrom('true', 'false'),
 });
 
 /** What a scale, an annotation, a renewal or an upgrade can rewrite. */

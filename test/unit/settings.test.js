@@ -21,6 +21,9 @@ test.each([
   ['retries', '0', 0],
   ['stall-timeout', '30m', 1800],
   ['hold', '2h', 7200],
+  ['time-limit', '365d', 31_536_000],
+  ['agent', 'Auto', 'auto'],
+  ['agent', 'True', 'true'],
   ['startup-files', 'Skip', 'skip'],
   ['key-scope', 'Replica', 'replica'],
   ['key-lifetime', '10m', 600],
@@ -44,6 +47,8 @@ test.each([
   ['retries', ['-1', '1.5', '', '10000']],
   ['stall-timeout', ['30', '31d']],
   ['hold', ['true', 'forever']],
+  ['time-limit', ['60', '366d', 'none']],
+  ['agent', ['yes', '']],
   ['startup-files', ['false']],
   ['key-lifetime', ['599s', '0s', 'never']],
 ])('%s refuses %j, with the annotation, the value and what would be right', (name, texts) => {

@@ -1,5 +1,5 @@
 import type { V1Container, V1EnvVar, V1VolumeMount } from '@kubernetes/client-node';
-import { LIVE_DIR, TOOLKIT_DIR } from '../../ssh/paths.js';
+import { AGENT_DIR, LIVE_DIR, TOOLKIT_DIR } from '../../ssh/paths.js';
 import { isWithin, mountPointsOf, normalized } from './paths.js';
 import type { PodPlan } from './plan.js';
 import { VOLUMES, preparedFile } from './volumes.js';
@@ -7,15 +7,25 @@ import { VOLUMES, preparedFile } from './volumes.js';
 const OUT = '/etc/jobssh-prepared';
 export const TOOLKIT_MOUNT: V1VolumeMount = { name: VOLUMES.toolkit, mountPath: TOOLKIT_DIR, readOnly: true };
 
-/** Copies the toolkit out of the jobssh image. */
+/** Copies the toolkit, with the agent's engine, out of the jobssh image. */
 export function toolkitContainer(model: V1Container, plan: PodPlan): V1Container {
+  return copyingContainer('/toolkit/.', { name: VOLUMES.toolkit, mountPath: TOOLKIT_DIR }, model, plan);
+}
+
+/** Copies the engine alone, for a pod with no toolkit. */
+export function agentContainer(model: V1Container, plan: PodPlan): V1Container {
+  return copyingContainer('/toolkit/engine', { name: VOLUMES.agent, mountPath: AGENT_DIR }, model, plan);
+}
+
+/** The container has the name of the volume that it fills. */
+function copyingContainer(source: string, target: V1VolumeMount, model: V1Container, plan: PodPlan): V1Container {
   return {
     ...modelledOn(model),
-    name: 'jobssh-toolkit',
+    name: target.name,
     image: plan.cluster.toolkitImage,
     imagePullPolicy: plan.cluster.toolkitPullPolicy ?? 'IfNotPresent',
-    command: ['/toolkit/bin/busybox', 'cp', '-Rf', '/toolkit/.', TOOLKIT_DIR],
-    volumeMounts: [{ name: VOLUMES.toolkit, mountPath: TOOLKIT_DIR }],
+    command: ['/toolkit/bin/busybox', 'cp', '-Rf', source, target.mountPath],
+    volumeMounts: [target],
   };
 }
 

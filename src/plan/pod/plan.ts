@@ -12,6 +12,12 @@ export interface PodPlan {
   scripts?: string;
   /** For such a job: the scripts that its Secret holds. */
   heldScripts?: string[];
+  /** Unset for a job of 0.3.0 or before, whose `run` is a shell script. Its new pods must be like its old ones. */
+  scriptsHaveAgent?: boolean;
   replica: Replica;
   cluster: ClusterSettings;
+}
+
+export function hasAgent({ job, scriptsHaveAgent = false }: PodPlan): boolean {
+  return scriptsHaveAgent && job.wantsAgent;
 }

@@ -7,9 +7,16 @@ import { commandLine, defaultContainerName } from '../../jobs/main-container.js'
 import { DEFAULT_SETTINGS, type Settings } from '../../jobs/settings.js';
 import { isCalledLauncher, runsRanks } from '../hostfile.js';
 import { hostfileContainers } from './hostfile-mounts.js';
-import { homeOf, leaveCpusUnpinned, prepareContainer, programVariables, toolkitContainer } from './init-containers.js';
+import {
+  agentContainer,
+  homeOf,
+  leaveCpusUnpinned,
+  prepareContainer,
+  programVariables,
+  toolkitContainer,
+} from './init-containers.js';
 import { isCovered, isWithin, mountPointsOf } from './paths.js';
-import type { PodPlan } from './plan.js';
+import { hasAgent, type PodPlan } from './plan.js';
 
 export interface Preparation {
   initContainers: V1Container[];
@@ -56,12 +63,13 @@ export function needsCopies(spec: V1PodSpec, container: V1Container, { sshDir, t
 
 /**
  * A plain root container that wants only keys has no emptyDir, which would hold up a kubectl drain. What `run` has noted
- * must outlive a restart, and a setting of run's says that it is there, even inside a script.
+ * must outlive a restart. Under scripts with no agent, only a command or a setting of run's says that `run` is there.
  */
-export function needsStateVolume(spec: V1PodSpec, container: V1Container, { job }: PodPlan): boolean {
+export function needsStateVolume(spec: V1PodSpec, container: V1Container, plan: PodPlan): boolean {
+  const { job } = plan;
   const { retries, stallTimeout, hold, keyLifetime } = job.settings;
   const hasRun = showsRun(container) || job.tasks.some(({ usesRun }) => usesRun) || retries || stallTimeout || hold;
-  return Boolean(hasRun || keyLifetime) || needsCopies(spec, container, job.settings);
+  return hasAgent(plan) || Boolean(hasRun || keyLifetime) || needsCopies(spec, container, job.settings);
 }
 
 export function hasReadOnlyRoot({ securityContext }: V1Container): boolean {
@@ -102,9 +110,11 @@ export function planPreparation(pod: V1Pod, chosen: V1Container[], plan: PodPlan
   }
   const [first] = prepared;
   const toolkit = settings.toolkit && first ? [toolkitContainer(first, plan)] : [];
+  const agentModel = main ?? chosen[0];
+  const agent = hasAgent(plan) && toolkit.length === 0 && agentModel ? [agentContainer(agentModel, plan)] : [];
   const hostfileModel = takesPart ? (main ?? marked[0]) : marked[0];
   const hostfile = hostfileModel ? hostfileContainers(hostfileModel, chosen, plan) : [];
-  const preparing = [...toolkit, ...initContainers.values()];
+  const preparing = [...toolkit, ...agent, ...initContainers.values()];
   // A LimitRange may refuse less than whole CPUs, which must not stop a job that ran with them before the upgrade.
   if (asksForDevices(spec)) [...(plan.heldScripts ? [] : preparing), ...hostfile].forEach(leaveCpusUnpinned);
   const unprepared = chosen.filter((each) => needsCopies(spec, each, settings) && !directories.has(each));

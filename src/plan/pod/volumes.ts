@@ -11,12 +11,13 @@ import type {
 import { hostName } from '../../jobs/hosts.js';
 import { amountOf } from '../../jobs/quantity.js';
 import { isReservedName } from '../../jobs/validate.js';
+import { AGENT_ENTRIES, AGENT_FILE } from '../../pod-scripts/scripts.js';
 import { HOST_KEY, STATE_DIR } from '../../ssh/paths.js';
 import { hasManyHosts } from '../hostfile.js';
 import { usesCertificates } from '../keys.js';
 import { hostsSecretName, replicaSecretName, secretNameOf } from '../owned.js';
 import type { OwnFile } from './own-files.js';
-import type { PodPlan } from './plan.js';
+import { hasAgent, type PodPlan } from './plan.js';
 import { DERIVED_FILES, PORTS_FILE } from '../secrets.js';
 
 export const VOLUMES = {
@@ -30,6 +31,8 @@ export const VOLUMES = {
   hostfile: 'jobssh-hostfile',
   issued: 'jobssh-issued',
   toolkit: 'jobssh-toolkit',
+  /** The agent's engine, in a pod with no toolkit. */
+  agent: 'jobssh-agent',
 };
 
 const isStateVolume = (name: string): boolean => /^jobssh-state-\d+$/.test(name);
@@ -92,7 +95,7 @@ export function volumesFor(spec: V1PodSpec, own: OwnFile[], plan: PodPlan): V1Vo
     inMemory(VOLUMES.prepared, holdsHome ? jobRoom(spec, 'memory') : OWN_ROOM),
     inMemory(VOLUMES.issued, OWN_ROOM),
     // On disk, since a memory volume counts against the pod's limit.
-    { name: VOLUMES.toolkit, emptyDir: { sizeLimit: OWN_ROOM } },
+    ...[VOLUMES.toolkit, VOLUMES.agent].map((name) => ({ name, emptyDir: { sizeLimit: OWN_ROOM } })),
     // It stands in for a directory that the image lacks, to which the job may write.
     { name: VOLUMES.hostfile, emptyDir: { sizeLimit: jobRoom(spec, 'ephemeral-storage') } },
     ...[...names].filter(isStateVolume).map((name) => inMemory(name, OWN_ROOM)),
@@ -131,10 +134,16 @@ function liveVolume(name: string, privateMode: number, own: OwnFile[], plan: Pod
   const sources = [
     ...withClientKey(shared, privateMode, plan),
     ...(scripts ? [{ secret: { name: scripts } }] : []),
+    ...(scripts && plan.scriptsHaveAgent ? [{ secret: { name: scripts, items: [agentItem(plan)] } }] : []),
     ...(hostsApart ? [{ secret: { name: hostsSecretName(job, id), items: itemsOf(['hosts'], PUBLIC) } }] : []),
     { downwardAPI: { items: [podField('pod-uid', 'metadata.uid'), ...own.map(annotationField)] } },
   ];
   return { name, projected: { defaultMode: PROGRAM, sources } };
+}
+
+/** The interpreter of `run`, `each`, `spread` and `gather`: the agent, or a script that says how to get it. */
+function agentItem(plan: PodPlan): V1KeyToPath {
+  return { key: hasAgent(plan) ? AGENT_ENTRIES.present : AGENT_ENTRIES.absent, path: AGENT_FILE, mode: PROGRAM };
 }
 
 function fixedVolume(own: OwnFile[], plan: PodPlan): V1Volume {

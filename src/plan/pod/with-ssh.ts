@@ -6,6 +6,7 @@ import { launcherVariables } from '../hostfile.js';
 import { replaceOperatorSsh } from '../operator-keys.js';
 import { jobLabels, variablesSecretName } from '../owned.js';
 import { portOf, subdomainOf } from '../peers.js';
+import { addStopHook, engineMounts } from './agent.js';
 import { hostfileMounts } from './hostfile-mounts.js';
 import { mountsFor } from './mounts.js';
 import type { PodPlan } from './plan.js';
@@ -40,9 +41,11 @@ export function withSsh(given: V1Pod, plan: PodPlan): V1Pod {
       ...(container.volumeMounts ?? []),
       ...mountsFor(spec, container, preparation.directories.get(container), plan),
       ...hostfileMounts(container, preparation.hostfileModel, plan),
+      ...engineMounts(preparation.initContainers, plan),
       stateMount(index, needsStateVolume(spec, container, plan)),
     ];
     setVariables(container, plan);
+    addStopHook(spec, container, plan);
   }
   for (const container of [...chosen, ...preparation.initContainers]) setTerminationMessage(container, plan.cluster);
   if (preparation.initContainers.length > 0) {

@@ -1,0 +1,45 @@
+// What kubectl apply says of a job whose pods may lack the agent that they need.
+import { RUN_SETTINGS, shownAgentCommand } from '../jobs/agent.js';
+import type { Job } from '../jobs/job.js';
+import type { JobSpec } from '../jobs/kind.js';
+import { sentenceOf, type Problem } from '../jobs/refusal.js';
+import { annotationFor, type Settings } from '../jobs/settings.js';
+
+export interface JobVersion {
+  job: Job;
+  spec: JobSpec;
+  /** The settings that the author wrote. */
+  own: Partial<Settings>;
+}
+
+/** An update is warned only of what it brings about. */
+export function agentWarnings(after: JobVersion, before?: JobVersion): string[] {
+  const known = new Set(before && refusedAgent(before).map(sentenceOf));
+  const problems = [...refusedAgent(after), ...(before ? changedChoice(before, after) : [])];
+  return problems.map(sentenceOf).filter((sentence) => !known.has(sentence));
+}
+
+function refusedAgent({ job, spec, own }: JobVersion): Problem[] {
+  if (job.settings.agent !== 'false') return [];
+  const command = shownAgentCommand(spec.tasks);
+  const effects = [
+    ...(command ? [`${command} will fail`] : []),
+    ...(own.timeLimit ? [`${annotationFor('timeLimit')} has no effect`] : []),
+  ];
+  return effects.map((effect) => ({ problem: `jobssh.dev/agent is "false", so ${effect}`, fix: 'set it to auto' }));
+}
+
+/** Under `auto`, a setting of run's can be all that brings the agent, and such a setting can come and go. */
+function changedChoice(before: JobVersion, after: JobVersion): Problem[] {
+  if (before.job.wantsAgent === after.job.wantsAgent) return [];
+  const [having, lacking] = after.job.wantsAgent ? [after, before] : [before, after];
+  const key = RUN_SETTINGS.find((each) => having.own[each] !== undefined && lacking.own[each] === undefined);
+  if (!key) return [];
+  if (!after.job.wantsAgent) {
+    const problem = `without ${annotationFor(key)}, new pods get no agent, so a script in them cannot use /etc/jobssh/run`;
+    return [{ problem, fix: 'if one does, keep the annotation with the value "0"' }];
+  }
+  if (before.job.phase === 'waiting') return [];
+  const problem = `${annotationFor(key)} has no effect in pods that were made without the agent`;
+  return [{ problem, fix: 'replace them' }];
+}
