@@ -126,7 +126,7 @@ test.concurrent('under a cap on sizeLimit, status asks for limits, and those men
 });
 
 test.concurrent('a plain kubectl drain takes a pod that wants only keys', async () => {
-  const [pod] = await pair();
+  const [pod] = await pair({ agent: 'false' });
   await expectLogin(pod, 'a-1');
   const selector = `--pod-selector=jobssh.dev/job-id=${pod.metadata.labels['jobssh.dev/job-id']}`;
   const drained = await run('kubectl', ['drain', pod.spec.nodeName, selector, '--dry-run=client']);

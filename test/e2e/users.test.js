@@ -158,7 +158,7 @@ test.concurrent('a plain root pod gets mounts alone, in init containers too, and
       command: ['sh', '-c', 'cd /root/.ssh && cat id_rsa id_rsa.pub authorized_keys config >/dev/null'],
     },
   ];
-  const [pod] = await pair({}, { initContainers });
+  const [pod] = await pair({ agent: 'false' }, { initContainers });
   expect(pod.spec.initContainers.map(({ name }) => name)).toEqual(['init']);
   expect(
     await sh(pod, 'echo line >>~/.ssh/known_hosts && ssh-keygen -q -t ed25519 -N "" -f ~/.ssh/id_ed25519'),
@@ -199,7 +199,7 @@ test.concurrent(
       { name: 'root', image: IMAGE, command: SLEEP },
     ];
     const [pod] = await pair({}, { securityContext: { fsGroup: 7 }, containers });
-    expect(pod.spec.initContainers.map(({ image }) => image)).toEqual([IMAGE, IMAGE]);
+    expect(pod.spec.initContainers.map(({ image }) => image)).toEqual(['jobssh:dev', IMAGE, IMAGE]);
     expect(await sh(pod, 'ssh a-1 whoami', 'main')).toEqual({ code: 0, stdout: 'mpiuser\n', stderr: '' });
     expect(await sh(pod, 'ssh mpiuser@a-1 whoami', 'root')).toEqual({ code: 0, stdout: 'mpiuser\n', stderr: '' });
   },

@@ -14,7 +14,7 @@ test.each([
       { name: 'a', image: IMAGE, command: SERVE },
       { name: 'b', image: IMAGE, command: SERVE, volumeMounts: [{ name: 'mine', mountPath }] },
     ];
-    const job = jobOf(statefulSet('a', { 'ssh-dir': '/home/app/.ssh' }, { pod: { containers } }));
+    const job = jobOf(statefulSet('a', { 'ssh-dir': '/home/app/.ssh', agent: 'false' }, { pod: { containers } }));
     expect(changedPod(job, template({ containers })).spec.initContainers).toHaveLength(count);
   },
 );
