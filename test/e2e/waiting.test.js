@@ -83,7 +83,7 @@ test.concurrent('a peer that accepts and says nothing is given up', async () => 
 
 test.concurrent('no script takes a missing tool for success', async () => {
   const image = await imageWith('no-xargs', 'rm /usr/bin/xargs /usr/bin/date /usr/bin/awk');
-  const pod = await single({ 'wait-timeout': '2s' }, { container: { image, command: SLEEP } });
+  const pod = await single({ 'wait-timeout': '2s', agent: 'true' }, { container: { image, command: SLEEP } });
   expect(await sh(pod, '/etc/jobssh/wait')).toMatchObject({
     code: 1,
     stderr: expect.stringContaining('accept no login: a-0'),
