@@ -31,8 +31,12 @@ const directory = scratch();
 const scriptsIn = (namespace) => list('secrets', namespace, LABEL);
 const annotate = (plural, namespace, name, annotations) =>
   patch(plural, namespace, name, { metadata: { annotations } });
+/** The scripts' Secret is projected a second time, for the agent's entry alone. That is left out. */
 const secretsOf = ({ spec }) =>
-  spec.volumes.find(({ name }) => name === 'jobssh-files').projected.sources.flatMap(({ secret }) => secret ?? []);
+  spec.volumes
+    .find(({ name }) => name === 'jobssh-files')
+    .projected.sources.flatMap(({ secret }) => secret ?? [])
+    .filter(({ items }) => items?.[0].path !== 'agent');
 
 /** A StatefulSet `s` with one pod, and the Secret of scripts that the pod mounts. */
 async function pool() {
