@@ -1,16 +1,19 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1Pod } from '@kubernetes/client-node';
+import type { AttemptRecord } from '../agent/records.js';
 import { causeLine } from '../inspect/attempt-lines.js';
 import { jobFailure } from '../inspect/attempt-problems.js';
 import { attemptsOf } from '../inspect/attempts.js';
 import { Unavailable } from '../inspect/errors.js';
-import { withHistory } from '../inspect/history.js';
-import { leaderPods } from '../inspect/leader.js';
+import { historyIn, withHistory } from '../inspect/history.js';
+import { commandContainer, leaderPods } from '../inspect/leader.js';
 import { sourcesIn, type Source } from '../inspect/leader-log.js';
 import { LogRelay } from '../inspect/log-relay.js';
 import { lookAt, type Look } from '../inspect/look.js';
 import { outlookOf, type Outlook } from '../inspect/outlook.js';
 import { isLive } from '../inspect/pods.js';
+import { distinctRecords, recordsInMessages } from '../inspect/records.js';
+import { showsRun } from '../jobs/commands.js';
 import { ApiError, ConnectionError } from '../kube/errors.js';
 import { LogsOutput } from './logs-output.js';
 import type { Session } from './session.js';
@@ -22,15 +25,21 @@ const CLEAN_UP_MS = 5000;
 const PASSING = ['leader-ended', 'pod-deleting', 'pod-failed'];
 /** A fault can hide for a moment, as while a container is tried again. */
 const RELAPSE_MS = 30_000;
+const MOST_RECORDS = 2000;
+const TIME_LIMIT_STATUS = 124;
 
 /** Looks at a job again and again, beside the relay that prints its leader's log. */
 export class Follower {
-  private readonly output = new LogsOutput();
+  private readonly output = new LogsOutput((record) => this.keep([record]));
   private readonly end = new AbortController();
   private readonly signal: AbortSignal;
   private readonly relay: LogRelay;
   /** As each was last seen. An operator may delete a failed job's pods at once. */
   private readonly leaders = new Map<string | undefined, V1Pod>();
+  /** Those that have gone by. Their pod may be gone before the job has ended. */
+  private records: AttemptRecord[] = [];
+  /** The sources in which the command has been started. */
+  private readonly started = new Set<string>();
   /** With a ttlSecondsAfterFinished of 0, a job can fail and be deleted between two looks. */
   private leaderStatus?: number;
   /** From one look to the next. */
@@ -55,13 +64,14 @@ export class Follower {
         const leaders = leaderPods(job, facts.pods ?? []);
         const sources = sourcesIn(leaders, new Date());
         this.remember(leaders);
+        this.keep(recordsInMessages(facts.pods ?? []));
         const running = await this.relay.advance(sources);
         if (!deleted) this.leaderStatus = outlook.is === 'running' ? undefined : outlook.status;
         const isOver = outlook.is === 'over' || deleted;
         if (isOver && !this.relay.isBehind && (!running || this.outlivesJob(running)))
           return await this.verdict(outlook);
-        if (outlook.is === 'running' && running) this.output.started.add(running.id);
-        if (outlook.is === 'waiting' && !deleted) this.waitFor(outlook, running);
+        if (outlook.is === 'running' && running) this.started.add(running.id);
+        if (outlook.is === 'waiting' && !deleted) await this.waitFor(outlook, running);
         const paused = performance.now();
         await this.relay.pause(this.intervalMs(outlook));
         await this.lookAgain();
@@ -72,11 +82,16 @@ export class Follower {
       throw error;
     } finally {
       this.end.abort();
+      this.output.flush();
     }
   }
 
   private remember(leaders: V1Pod[]): void {
     for (const pod of leaders) this.leaders.set(pod.metadata?.uid, pod);
+  }
+
+  private keep(records: AttemptRecord[]): void {
+    if (records.length > 0) this.records = distinctRecords([...this.records, ...records]).slice(-MOST_RECORDS);
   }
 
   private outlivesJob({ pod }: Source): boolean {
@@ -91,13 +106,21 @@ export class Follower {
     return now - since;
   }
 
-  private waitFor({ what, patience }: Outlook & { is: 'waiting' }, running: Source | undefined): void {
+  private async waitFor({ what, patience }: Outlook & { is: 'waiting' }, running: Source | undefined): Promise<void> {
     const waited = this.waitedMs(what.code);
     const quiet = PASSING.includes(what.code) ? CLEAN_UP_MS : 0;
     if (waited >= quiet && this.waitedMs(`said ${what.code}`) === 0) this.output.note(`waiting: ${what.problem}`);
     // A command that has started may outlive a host, and `run` has its own time-out for that host's return.
-    if (waited < patience * 1000 || (running && this.output.started.has(running.id))) return;
+    if (waited < patience * 1000 || (running && (await this.mayHaveStarted(running)))) return;
     throw new Unavailable(`the job cannot start: ${what.problem}${what.fix ? `. Fix: ${what.fix}.` : ''}`);
+  }
+
+  /** A leader that cannot be asked, as for lack of the right to exec, is left to the time-out of its `run`. */
+  private async mayHaveStarted({ id, pod }: Source): Promise<boolean> {
+    if (this.started.has(id)) return true;
+    const [history, container] = [await historyIn(this.session, pod), commandContainer(pod)];
+    if (history ? history.starts > 0 : container && showsRun(container)) this.started.add(id);
+    return this.started.has(id);
   }
 
   /** A log's end cuts the pause short. A large job is costly to list, and a queue can take days. */
@@ -124,11 +147,12 @@ export class Follower {
   }
 
   private async verdict(outlook: Outlook): Promise<number> {
-    if (outlook.is === 'over' && outlook.succeeded) return 0;
+    // A job that is deleted at its end may not be seen to succeed, if its last workers were still on their way out.
+    if (outlook.is === 'over' ? outlook.succeeded : this.leaderStatus === 0) return 0;
     const { job } = this.look;
     if (outlook.is !== 'over' && !this.leaderStatus)
       throw new Unavailable(`${job.kind.id}/${job.name} was deleted before it had ended`);
-    const facts = await withHistory(this.session, job, { ...this.look.facts, records: this.output.records });
+    const facts = await withHistory(this.session, job, { ...this.look.facts, records: this.records });
     const present = new Set(facts.pods?.map(({ metadata }) => metadata?.uid));
     const gone = [...this.leaders].flatMap(([uid, pod]) => (present.has(uid) || isLive(pod) ? [] : pod));
     const attempts = attemptsOf(job, { ...facts, pods: [...gone, ...(facts.pods ?? [])] });
@@ -137,6 +161,7 @@ export class Follower {
     this.output.note(
       problem ?? `the job has not come back${last ? `; attempt ${last.attempt}: ${causeLine(last)}` : ''}`,
     );
+    if (last?.cause === 'time-limit') return TIME_LIMIT_STATUS;
     return last?.status || this.leaderStatus || (outlook.is === 'over' && outlook.status) || 1;
   }
 }

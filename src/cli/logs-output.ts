@@ -1,25 +1,24 @@
 import { once } from 'node:events';
 import { StringDecoder } from 'node:string_decoder';
 import { stripVTControlCharacters } from 'node:util';
+import type { AttemptRecord } from '../agent/records.js';
 import type { Source } from '../inspect/leader-log.js';
 import { nameOfPod } from '../inspect/pods.js';
 import { NOT_TEXT } from '../inspect/problem.js';
-import { recordsSaidBy, type RunRecord } from '../inspect/records.js';
+import { RecordFilter } from '../inspect/record-filter.js';
+import { markOf } from '../inspect/records.js';
 import { printError } from './terminal.js';
 
-const RECORD_MARK = 'jobssh run: record ';
-const START_MARK = 'jobssh run: all hosts accept a login';
-const LONGEST_RECORD = 400;
+const NEWLINE = 10;
 
 /** The job's output goes to standard output, and whatever `logs` has to say itself to standard error. */
 export class LogsOutput {
-  /** Those that have gone by. Their pod may be gone before anyone could ask it. */
-  readonly records: RunRecord[] = [];
-  /** The sources in which `run` has started the command. */
-  readonly started = new Set<string>();
   private readonly decoder = new StringDecoder();
-  private source?: Source;
-  private openLine = Buffer.alloc(0);
+  private current?: { source: Source; filter: RecordFilter };
+  private isInLine = false;
+
+  /** A log has records only where the termination message was not `run`'s to write. They are not for people. */
+  constructor(private readonly onRecord: (record: AttemptRecord) => void = () => undefined) {}
 
   note(text: string): void {
     if (process.stdout.isTTY) this.endLine();
@@ -27,24 +26,33 @@ export class LogsOutput {
   }
 
   readonly write = async (bytes: Buffer, source: Source): Promise<void> => {
-    if (this.source && this.source.id !== source.id) {
+    const last = this.current?.source;
+    if (last && last.id !== source.id) {
+      this.flush();
       this.endLine();
-      const isSamePod = this.source.pod.metadata?.uid === source.pod.metadata?.uid;
+      const isSamePod = last.pod.metadata?.uid === source.pod.metadata?.uid;
       this.note(`going on with ${isSamePod ? 'the restarted' : 'the new'} pod ${nameOfPod(source.pod)}`);
+      this.current = undefined;
     }
-    this.source = source;
-    const text = Buffer.concat([this.openLine, bytes]);
-    const end = text.lastIndexOf('\n') + 1;
-    this.openLine = text.subarray(end).subarray(-LONGEST_RECORD);
-    if (text.includes(RECORD_MARK)) this.records.push(...recordsSaidBy(source.pod, text.toString('latin1', 0, end)));
-    if (text.includes(START_MARK)) this.started.add(source.id);
-    if (!process.stdout.write(process.stdout.isTTY ? asText(this.decoder.write(bytes)) : bytes))
-      await once(process.stdout, 'drain');
+    this.current ??= { source, filter: new RecordFilter(markOf(source.pod), this.onRecord) };
+    if (!this.print(this.current.filter.push(bytes))) await once(process.stdout, 'drain');
   };
 
+  /** Prints the end of a log that only looked like the start of a record. */
+  flush(): void {
+    if (this.current) this.print(this.current.filter.flush());
+  }
+
+  /** False if the reader is behind. */
+  private print(bytes: Buffer): boolean {
+    if (bytes.length === 0) return true;
+    this.isInLine = bytes.at(-1) !== NEWLINE;
+    return process.stdout.write(process.stdout.isTTY ? asText(this.decoder.write(bytes)) : bytes);
+  }
+
   private endLine(): void {
-    if (this.openLine.length > 0) process.stdout.write('\n');
-    this.openLine = Buffer.alloc(0);
+    if (this.isInLine) process.stdout.write('\n');
+    this.isInLine = false;
   }
 }
 

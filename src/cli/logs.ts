@@ -58,6 +58,7 @@ async function printLogs({ api }: Session, { job, facts }: Look): Promise<number
     failure = await log.read(source);
     if (failure) output.note(`cannot read a log of pod ${nameOfPod(source.pod)}: ${failure}`);
   }
+  output.flush();
   // The logs of earlier attempts are expected to go in time.
   return failure ? 1 : 0;
 }

@@ -34,8 +34,11 @@ function historyLines({ attempts, lastOutput }: JobStatus, wide: boolean): strin
     some.length < attempts.length ? [`  ${attempts.length - some.length} earlier ones; -o wide lists them`] : [];
   const width = String(some.at(-1)?.attempt).length;
   const rows = some.map(({ attempt, summary }) => `  ${String(attempt).padEnd(width)}  ${summary}`);
+  const whose = lastOutput?.host ? `${lastOutput.host}, from the log of ` : '';
   return [
-    ...(lastOutput ? [`Last output of pod ${lastOutput.pod}:`, ...lastOutput.lines.map((line) => `  | ${line}`)] : []),
+    ...(lastOutput
+      ? [`Last output of ${whose}pod ${lastOutput.pod}:`, ...lastOutput.lines.map((line) => `  | ${line}`)]
+      : []),
     ...(rows.length > 0 ? ['Attempts:', ...more, ...rows] : []),
   ];
 }

@@ -2,7 +2,9 @@ import type { V1Secret } from '@kubernetes/client-node';
 import { listJobs } from '../inspect/find.js';
 import { gatherAll } from '../inspect/gather.js';
 import { withRecords } from '../inspect/history.js';
+import { withHostOutput } from '../inspect/host-output.js';
 import { statusOf, type JobStatus } from '../inspect/job-status.js';
+import { servedJob } from '../inspect/served-job.js';
 import { NAME_LABEL } from '../jobs/labels.js';
 import { SECRETS, pathOf } from '../kube/resources.js';
 import { KEY_FILES } from '../ssh/keys.js';
@@ -48,8 +50,10 @@ async function showOne(session: Session, argument: string, { output, file }: Fla
     printError(problemLine(facts));
     return 1;
   }
+  const served = servedJob(facts);
+  const whole = 'problem' in served || file ? facts : await withHostOutput(session.api, served, facts);
   const now = new Date();
-  const job = statusOf(facts, now);
+  const job = statusOf(whole, now);
   if (file !== undefined) return printFile(session, job, file);
   if (!printData(output, job, session.unseen))
     print(...jobDetails(job, output === 'wide', now), ...unseenLines(session.unseen));

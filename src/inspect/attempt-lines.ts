@@ -12,6 +12,9 @@ export interface AttemptStatus extends Pick<Attempt, 'attempt' | 'cause' | 'host
   summary: string;
 }
 
+/** The status of these is `run`'s own, whatever the command exited with. */
+const TIMED_OUT: Attempt['cause'][] = ['stalled', 'time-limit'];
+
 const GONE = 'the record is gone';
 
 /** Each is followed by how long the attempt had run. */
@@ -20,6 +23,11 @@ const CAUSES: Record<Attempt['cause'], (host: string, attempt: Attempt) => strin
   failed: (_, { host }) => (host ? `a rank on ${host} failed` : 'failed'),
   memory: (host, { memoryLimit }) => `${host} ran out of memory${memoryLimit ? ` (limit ${memoryLimit})` : ''}`,
   stalled: () => 'stalled, with no output for stall-timeout,',
+  'time-limit': () => 'the command reached its time limit (jobssh.dev/time-limit)',
+  silent: (_, { host, between }) => {
+    if (between) return `${between.join(' and ')} lost contact with each other`;
+    return host ? `${host} stopped answering` : 'the leader lost contact with every other host';
+  },
   unready: (host) => `${host} was not ready`,
   upload: () => 'the upload or the download failed',
   'not-started': (host) => `${host} could not start`,
@@ -37,20 +45,21 @@ const CAUSES: Record<Attempt['cause'], (host: string, attempt: Attempt) => strin
 };
 
 export function isoTime(ms: number | undefined): string | undefined {
-  return ms === undefined ? undefined : new Date(ms).toISOString().replace('.000', '');
+  return ms === undefined ? undefined : new Date(ms).toISOString().replace(/\.\d+/, '');
 }
 
 /** What ended the attempt, such as "a-1 ran out of memory (limit 1Gi) after 2m; the command exited with 137". */
 export function causeLine(attempt: Attempt): string {
-  const { cause, host, began, ended, status, detail } = attempt;
-  const after = began && ended ? ` after ${formatDuration((ended - began) / 1000)}` : '';
+  const { cause, host, began, ended, status, detail, seenBy } = attempt;
+  const after = began && ended && ended > began ? ` after ${formatDuration((ended - began) / 1000)}` : '';
   const where = cause === 'failed' && !host ? 'where it began is unknown' : undefined;
+  const side = seenBy && `as seen from ${seenBy}`;
   const why =
-    detail ?? where ?? (['stopped', 'lost', 'removed'].includes(cause) ? `why is unknown: ${GONE}` : undefined);
+    detail ?? where ?? side ?? (['stopped', 'lost', 'removed'].includes(cause) ? `why is unknown: ${GONE}` : undefined);
   return [
     (CAUSES[cause](host ?? 'an unknown host', attempt) + after).replace(/,$/, ''),
     why ? ` (${why})` : '',
-    status && cause !== 'stalled' ? `; the command exited with ${status}` : '',
+    status && !TIMED_OUT.includes(cause) ? `; the command exited with ${status}` : '',
   ].join('');
 }
 

@@ -23,7 +23,8 @@ export function runningLeader(job: Job, { pods = [] }: Facts): V1Pod | undefined
   return leaderPods(job, pods).find((pod) => isLive(pod) && commandStatus(pod)?.state?.running);
 }
 
-export function jobFailure(job: Job, { object, pods = [] }: Facts, attempts: Attempt[]): Problem | undefined {
+export function jobFailure(job: Job, facts: Facts, attempts: Attempt[]): Problem | undefined {
+  const { object, pods = [] } = facts;
   const failure = job.kind.outcome(object).failure;
   if (failure === undefined) return undefined;
   const last = attempts.at(-1);
@@ -34,15 +35,25 @@ export function jobFailure(job: Job, { object, pods = [] }: Facts, attempts: Att
     .sort((a, b) => String(b.metadata?.creationTimestamp).localeCompare(String(a.metadata?.creationTimestamp)));
   const look = `see kubectl describe -n ${job.namespace} ${job.kind.plural}.${job.kind.group}/${job.name}`;
   const code = 'job-failed';
+  if (last?.cause === 'done') {
+    const late = endingsOf(job, facts).findLast(({ gaveUp }) => gaveUp);
+    if (late)
+      return {
+        code,
+        problem: `${problem}; the command had succeeded, but ${late.host} missed its end, waited for a leader in vain and exited with 1`,
+        fix: 'the command need not run again; scale a job up only while its new pods can start in time',
+      };
+  }
   if (last && !['unknown', 'done', 'removed'].includes(last.cause)) {
     const own = culprit ? `, or kubectl logs -n ${job.namespace} pod/${nameOfPod(culprit)}` : '';
     const fix = (leaderPods(job, pods).length > 0 ? seeLogs(job) : look) + own;
     return { code, problem: `${problem}; attempt ${last.attempt}: ${causeLine(last)}`, fix };
   }
-  if (!culprit) return { code, problem, fix: look };
+  const since = last?.cause === 'done' ? `${problem} after the command had succeeded` : problem;
+  if (!culprit) return { code, problem: since, fix: look };
   const status = statusesIn(culprit).find(({ state }) => state?.terminated?.exitCode)?.state?.terminated?.exitCode;
   const exit = status ? `, and pod ${nameOfPod(culprit)} exited with ${status}` : '';
-  return { code, problem: problem + exit, fix: `see kubectl logs -n ${job.namespace} pod/${nameOfPod(culprit)}` };
+  return { code, problem: since + exit, fix: `see kubectl logs -n ${job.namespace} pod/${nameOfPod(culprit)}` };
 }
 
 export function holdOf(job: Job, facts: Facts, attempts: Attempt[], now: Date): Problem | undefined {
@@ -62,8 +73,21 @@ export function startOf(pod: V1Pod): number {
   return timeOf(commandStatus(pod)?.state?.running?.startedAt) ?? 0;
 }
 
+/** An operator may start the leader again and again, and each ends at once. */
+function timeLimitOf({ records = [], starts = 0 }: Facts, last: Attempt | undefined): Problem | undefined {
+  const hasGoneOn = records.every(({ attempt }) => starts > attempt + 1);
+  if (last?.cause !== 'time-limit' || hasGoneOn) return undefined;
+  return {
+    code: 'time-limit',
+    problem: `the command will not be started again; attempt ${last.attempt}: ${causeLine(last)}`,
+    fix: 'create the job again with a longer jobssh.dev/time-limit',
+  };
+}
+
 /** Between two failures every pod may well be running. */
 export function repeatedFailure(job: Job, facts: Facts, attempts: Attempt[], now: Date): Problem | undefined {
+  const timeLimit = timeLimitOf(facts, attempts.at(-1));
+  if (timeLimit) return timeLimit;
   const isRecent = (ended = 0, began = ended): boolean =>
     now.getTime() - ended < Math.max(RECOVERY_MS, 2 * (ended - began));
   const code = 'keeps-failing';

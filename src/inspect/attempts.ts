@@ -1,10 +1,13 @@
+import type { AttemptRecord } from '../agent/records.js';
 import { countReplicas, type Job } from '../jobs/job.js';
-import { SLACK_MS, withCause, type Account } from './causes.js';
+import { SLACK_MS, isRecorded, type Account } from './account.js';
+import { accountOf, isLastOf } from './attempt-endings.js';
+import { withCause } from './causes.js';
 import type { Ending } from './endings.js';
 import type { Facts } from './gather.js';
 import { endingsOf } from './job-endings.js';
 import { leaderHost } from './leader.js';
-import { latestRecords, type RunRecord } from './records.js';
+import { mergeRecords } from './records.js';
 
 export type Attempt = Account & { attempt: number };
 
@@ -13,20 +16,26 @@ const MOST_ATTEMPTS = 100;
 /** The starts of the job's command that have ended: those that `run` has noted, and each other end of a leader. */
 export function attemptsOf(job: Job, facts: Facts): Attempt[] {
   const { failure, restarts = 0 } = facts.kind.outcome(facts.object);
-  const endings = endingsOf(job, facts);
   const leader = leaderHost(job);
-  const records = latestRecords(facts.records ?? []);
-  const unrecorded = endings.filter(
-    (ending) => ending.host === leader && !records.some((each) => tellsOf(each, ending)),
-  );
-  const known = [...records, ...unrecorded.map(asAccount)].sort((a, b) => (a.ended ?? 0) - (b.ended ?? 0));
-  if (failure && known.length === 0) known.push({ cause: 'unknown' });
+  const endings = endingsOf(job, facts).filter(({ gaveUp }) => !gaveUp);
+  const ofLeader = endings.filter(({ host }) => host === leader);
+  const records = mergeRecords((facts.records ?? []).filter((record) => !waitedInVain(job, record, ofLeader.at(-1))));
+  const unrecorded = ofLeader.filter((ending) => !records.some((record) => isLastOf(ending, record)));
+  const known = [...records, ...unrecorded.map(asAccount)]
+    .sort((a, b) => (a.ended ?? 0) - (b.ended ?? 0))
+    .filter(hasStartedCommand)
+    .map((each, index, all) => ({ ...each, began: each.began && Math.max(each.began, all[index - 1]?.ended ?? 0) }));
+  if (failure && known.length === 0) known.push({ cause: 'unknown', began: undefined });
 
-  const unused = new Set(endings.filter(({ cause }) => cause !== 'done'));
+  // A leader that has judged its own attempt was not killed, even if the kubelet saw a kill for memory in its container.
+  const hasJudged = (ending: Ending): boolean =>
+    ending.host === leader && records.some((each) => !each.witness && each.next === 'exit' && isLastOf(ending, each));
+  const telling = endings.filter((each) => each.cause !== 'done' && !(each.cause === 'memory' && hasJudged(each)));
+  const owners = telling.map((ending) => accountOf(ending, known));
   const isAlone = countReplicas(job) === 1 && job.tasks.length === 1;
   const accounts = known.map((each, index) => {
-    const began = each.began && Math.max(each.began, known[index - 1]?.ended ?? 0);
-    const account = withCause(job, facts, { ...each, began }, unused, index === known.length - 1);
+    const own = telling.filter((_, position) => owners[position] === each);
+    const account = withCause(job, facts, each, own, index === known.length - 1);
     return isAlone && account.cause === 'failed' ? { ...account, host: leader } : account;
   });
   // An operator gives up because of the attempt before, while the leader is waiting to start the next.
@@ -35,16 +44,36 @@ export function attemptsOf(job: Job, facts: Facts): Attempt[] {
   return numbered(accounts, restarts > 0 ? forgotten : 0);
 }
 
-/** Whether the record is of the attempt with which that leader ended. */
-function tellsOf({ began = 0, ended, host, cause, next }: RunRecord, ending: Ending): boolean {
-  const isLast = ['exit', 'held'].includes(next) || (host === ending.host && ['lost', 'stopped'].includes(cause));
-  return isLast && ended >= (ending.began ?? 0) && began <= ending.at + SLACK_MS;
+/** A worker that gave up on a leader which had ended by itself has witnessed no attempt. */
+function waitedInVain(
+  job: Job,
+  { witness, cause, began, ended }: AttemptRecord,
+  lastLeader: Ending | undefined,
+): boolean {
+  if (!witness || cause !== 'silent' || !lastLeader) return false;
+  if (lastLeader.cause === 'done' && !job.kind.longLived) return ended > lastLeader.at;
+  return began === ended && began > lastLeader.at + SLACK_MS;
+}
+
+/** False for a leader that came and went between two attempts, or after the time limit. */
+function hasStartedCommand(account: Account, index: number, all: Account[]): boolean {
+  const [earlier, later] = [all.slice(0, index), all.slice(index + 1)];
+  if (account.cause === 'time-limit' && account.began === account.ended)
+    return !earlier.some(({ cause }) => cause === 'time-limit');
+  const [before, after] = [earlier.findLast(isRecorded)?.attempt, later.find(isRecorded)?.attempt];
+  return isRecorded(account) || before === undefined || after !== before + 1;
 }
 
 /** A leader's exit status does not tell on which host the trouble began. */
-function asAccount({ host, began, at: ended, cause, status, restarts: attempt }: Ending): Account {
+function asAccount({ host, began, at: ended, cause, status, detail, restarts: attempt }: Ending): Account {
   const isOwnEnd = cause === 'done' || cause === 'failed';
-  return { attempt, began, ended, next: 'exit', ...(isOwnEnd ? { cause, status } : { cause: 'stopped', host }) };
+  return {
+    attempt,
+    began,
+    ended,
+    next: 'exit',
+    ...(isOwnEnd ? { cause, status, detail } : { cause: 'stopped', host }),
+  };
 }
 
 /** The numbers that are known hold while they go up, and those that they skip are attempts whose record is gone. */

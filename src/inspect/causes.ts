@@ -1,51 +1,82 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import type { Job } from '../jobs/job.js';
+import { SLACK_MS, type Account } from './account.js';
 import { memoryLimitOf, type Ending } from './endings.js';
 import type { Facts } from './gather.js';
+import { leaderHost } from './leader.js';
 import { someOf } from './problem.js';
-import type { RunRecord } from './records.js';
 import { rosterOf } from './roster.js';
+import { whoFellSilent } from './silence.js';
 
-/** How one start of a job's command ended. Times are in milliseconds. */
-export interface Account extends Partial<Omit<RunRecord, 'cause'>>, Pick<Ending, 'detail' | 'memoryLimit'> {
-  cause: RunRecord['cause'] | Ending['cause'] | 'suspended' | 'deadline' | 'unknown';
-}
-
-/** Records and Events have whole seconds, by the clocks of different machines. */
-export const SLACK_MS = 2000;
 /** These take a container away from outside, and never follow from another container's end. */
-const BLOWS: Ending['cause'][] = ['memory', 'evicted', 'preempted', 'node-lost', 'unhealthy'];
+const EXTERNAL_CAUSES: Ending['cause'][] = ['memory', 'evicted', 'preempted', 'node-lost', 'unhealthy'];
+
+const isExternal = ({ cause }: Ending): boolean => EXTERNAL_CAUSES.includes(cause);
 
 /**
- * A pod knows only that it was told to stop, or that a peer was lost. Kubernetes knows why, for a while. Each ending
- * explains one attempt, and is then taken out of `unused`.
+ * A pod knows only that it was told to stop, or that a peer was lost. Kubernetes knows why, for a while. `endings` are
+ * those of this attempt, in order.
  */
-export function withCause(job: Job, facts: Facts, account: Account, unused: Set<Ending>, isLast: boolean): Account {
-  const { cause, host, began = 0, ended = Infinity } = account;
-  const during = [...unused].filter((each) => each.at >= began - SLACK_MS && (each.began ?? 0) <= ended);
-  const explainedBy = (ending: Ending | undefined): Account => {
-    if (!ending) return account;
-    unused.delete(ending);
-    const { detail, memoryLimit, status } = ending;
-    if (ending.cause !== 'failed') return { ...account, cause: ending.cause, host: ending.host, detail, memoryLimit };
-    const told = cause === 'lost' ? cause : 'failed';
-    return { ...account, cause: told, host: ending.host, detail: `its container exited with ${status}` };
-  };
+export function withCause(job: Job, facts: Facts, account: Account, endings: Ending[], isLast: boolean): Account {
+  const { cause, host, ended = Infinity } = account;
   if (cause === 'memory') return { ...account, memoryLimit: limitOf(job, facts, host) };
   if (cause === 'failed' && host === undefined)
-    return explainedBy(firstOf(during.filter((each) => BLOWS.includes(each.cause) && each.at <= ended + SLACK_MS)));
+    return explained(job, account, firstOf(endings.filter((each) => isExternal(each) && each.at <= ended + SLACK_MS)));
+  if (cause === 'silent') return withCauseOfSilence(job, account, account.witness ? undefined : host, endings);
   if (!['stopped', 'lost', 'unknown'].includes(cause)) return account;
 
-  const own = during.find((each) => each.host === host);
-  if (own && own.cause !== 'removed' && own.cause !== 'deleted') return explainedBy(own);
+  const own = endings.find((each) => each.host === host);
+  if (own && own.cause !== 'removed' && own.cause !== 'deleted') return explained(job, account, own);
   // What is left may all be the operator's answer to something else.
   const ofJob = isLast ? causeInJob(facts) : undefined;
   if (ofJob) return { ...account, host: undefined, cause: ofJob };
-  if (host && (!own || (cause === 'lost' && own.cause === 'deleted'))) return explainedBy(own);
-  const before = during.filter((each) => each.cause !== 'removed' && each.at <= (own?.at ?? ended));
-  const first = firstOf(before.filter((each) => BLOWS.includes(each.cause))) ?? firstOf(before);
-  before.forEach((each) => unused.delete(each));
-  return explainedBy(first ?? own);
+  if (cause === 'lost' && own?.cause !== 'removed') return explained(job, account, own);
+
+  const before = endings.filter((each) => each.cause !== 'removed' && each.at <= (own?.at ?? ended));
+  const external = firstOf(before.filter(isExternal));
+  const hasFailed = isLast && facts.kind.outcome(facts.object).failure !== undefined;
+  if (host === leaderHost(job) && (account.silent ?? gaveUpAt(account)) && isOperatorsAnswer(account, own, hasFailed))
+    return external ? explained(job, account, external) : withCauseOfSilence(job, account, account.silent, endings);
+  if (host && !own) return account;
+  return explained(job, account, external ?? firstOf(before) ?? own);
+}
+
+/** When the first worker gave up on its leader. */
+function gaveUpAt({ witnesses = [] }: Account): number | undefined {
+  return witnesses.find(({ cause }) => cause === 'silent')?.ended;
+}
+
+/** Whether the leader was stopped only because the job had failed. Some operators leave no Event of that. */
+function isOperatorsAnswer(account: Account, own: Ending | undefined, hasFailed: boolean): boolean {
+  if (own?.cause === 'removed') return true;
+  return hasFailed && (!own || (gaveUpAt(account) ?? Infinity) <= own.at + SLACK_MS);
+}
+
+function withCauseOfSilence(job: Job, account: Account, unheard: string | undefined, endings: Ending[]): Account {
+  const leader = leaderHost(job);
+  const isCutOff = account.cause === 'silent' && !account.host;
+  const verdict = whoFellSilent(leader, unheard, account.witnesses);
+  // A leader that heard nobody agrees with the workers that did not hear it.
+  const silence = isCutOff && verdict?.seenBy ? account : { ...account, ...verdict };
+  const suspects = silence.between ?? [silence.host ?? leader];
+  // Kubernetes can take longer than wait-timeout to miss a node.
+  const isInTime = ({ cause, at }: Ending): boolean =>
+    cause === 'node-lost' || (cause !== 'removed' && at <= (account.ended ?? Infinity) + SLACK_MS);
+  const known = endings.filter((each) => suspects.includes(each.host) && isInTime(each));
+  // A leader that wrote its own record was still there, whatever became of it afterwards.
+  const ending = known.find((each) => each.host !== leader || account.witness !== undefined || isExternal(each));
+  return explained(job, silence, ending);
+}
+
+function explained(job: Job, account: Account, ending: Ending | undefined): Account {
+  if (!ending) return account;
+  const { cause, host, detail, memoryLimit, status } = ending;
+  const named = { ...account, host, between: undefined, seenBy: undefined };
+  if (cause !== 'failed') return { ...named, cause, detail, memoryLimit };
+  // A worker's `run` outlives its ranks, so its exit is not a rank's failure.
+  const isRunWorker = ending.isUnderRun && host !== leaderHost(job);
+  const told = account.cause === 'lost' || account.cause === 'silent' ? account.cause : isRunWorker ? 'lost' : 'failed';
+  return { ...named, cause: told, detail: [`its container exited with ${status}`, detail].filter(Boolean).join('; ') };
 }
 
 /** Of several hosts that were hit in the same second, none is put before the others. */

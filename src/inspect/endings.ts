@@ -1,10 +1,12 @@
 import type { CoreV1Event, V1ContainerStateTerminated, V1Pod } from '@kubernetes/client-node';
+import { showsRun } from '../jobs/commands.js';
 import type { Job } from '../jobs/job.js';
 import type { Wire } from '../kube/resources.js';
 import { commandContainer, commandStatus, hostOf } from './leader.js';
-import { faultOf } from './pod-fault.js';
+import { faultOf, wasKilledForMemory } from './pod-fault.js';
 import { disruptionOf, isLive, timeOf, timeOfEvent } from './pods.js';
 import { inline } from './problem.js';
+import { recordsSaidBy } from './records.js';
 
 export type Event = Wire<CoreV1Event>;
 
@@ -22,6 +24,9 @@ export interface Ending {
   memoryLimit?: string;
   /** How often the container had been started before. */
   restarts?: number;
+  isUnderRun?: boolean;
+  /** The container was a worker that had waited for its leader in vain, so its exit is a consequence. */
+  gaveUp?: boolean;
 }
 
 /** The reasons of a pod's DisruptionTarget condition, of its status, and of its Events. */
@@ -37,6 +42,8 @@ export const DISRUPTIONS: Partial<Record<string, Ending['cause']>> = {
   DeletionByPodGC: 'node-lost',
   NodeLost: 'node-lost',
 };
+
+const SOME_KILL = 'one of its processes had been killed for memory at some time';
 
 /** The node stopped answering, and its kubelet has said nothing of the pod since. `events` are the pod's, in order. */
 export function hasLostNode(events: Event[]): boolean {
@@ -59,7 +66,8 @@ export function endingsOfPod(job: Job, pod: V1Pod, events: Event[]): Ending[] {
   const stop = isLive(pod) ? undefined : stopOf(pod, events);
   const began = timeOf(state?.running?.startedAt) ?? last?.began;
   // A container that had ended before its pod was told to go did so by itself.
-  const final = stop && !(last && (last.cause === 'done' || last.at < stop.at)) && { ...last, host, began, ...stop };
+  const final = stop &&
+    !(last && (last.cause === 'done' || last.at < stop.at)) && { status: last?.status, host, began, ...stop };
   const latest = final || last || neverStarted(host, pod);
   return [
     ...(earlier ? [{ ...earlier, restarts: restartCount - (state?.waiting ? 0 : 1) }] : []),
@@ -70,16 +78,24 @@ export function endingsOfPod(job: Job, pod: V1Pod, events: Event[]): Ending[] {
 function exitOf(host: string, pod: V1Pod, end: V1ContainerStateTerminated, events: Event[]): Ending | undefined {
   const [began, at, status] = [timeOf(end.startedAt), timeOf(end.finishedAt), end.exitCode];
   if (at === undefined || end.reason === 'StartError') return undefined;
-  const ending = { host, began, at, status };
+  const container = commandContainer(pod);
+  const records = recordsSaidBy(pod, end.message);
+  const ending = { host, began, at, status, isUnderRun: records.length > 0 || (container && showsRun(container)) };
   if (status === 0) return { ...ending, cause: 'done' };
-  if (end.reason === 'OOMKilled') return { ...ending, cause: 'memory', memoryLimit: memoryLimitOf(pod) };
+  const last = records.at(-1);
+  if (status === 1 && last?.cause === 'silent' && last.witness === host)
+    return { ...ending, cause: 'failed', gaveUp: true };
   const probe = events.findLast((event) => {
     const isInRun = timeOfEvent(event) >= (began ?? 0) && timeOfEvent(event) <= at;
     return isInRun && event.reason === 'Killing' && /failed \w+ probe/.test(event.message ?? '');
   });
-  return probe
-    ? { ...ending, cause: 'unhealthy', detail: inline(probe.message ?? '') }
-    : { ...ending, cause: 'failed' };
+  if (probe) return { ...ending, cause: 'unhealthy', detail: inline(probe.message ?? '') };
+  // A `run` that is killed leaves no records.
+  if (wasKilledForMemory(end) && records.length === 0)
+    return { ...ending, cause: 'memory', memoryLimit: memoryLimitOf(pod) };
+  // With no `run` to judge whether the kill mattered, the reader must.
+  if (end.reason === 'OOMKilled' && !ending.isUnderRun) return { ...ending, cause: 'failed', detail: SOME_KILL };
+  return { ...ending, cause: 'failed' };
 }
 
 function stopOf(pod: V1Pod, events: Event[]): Pick<Ending, 'at' | 'cause' | 'detail'> | undefined {

@@ -1,4 +1,5 @@
 import type { CoreV1Event, V1Pod, V1Service } from '@kubernetes/client-node';
+import type { AttemptRecord } from '../agent/records.js';
 import { nonJobKindOf } from '../jobs/non-job-kinds.js';
 import type { JobObject } from '../jobs/kind.js';
 import { ID_LABEL, KIND_LABEL, NAME_LABEL } from '../jobs/labels.js';
@@ -9,7 +10,6 @@ import { isServed } from '../jobs/annotated.js';
 import { OWNED_TYPES } from '../plan/needs.js';
 import { Unseen, type Found } from './find.js';
 import { belongsTo, podsWhere, timeOfEvent } from './pods.js';
-import type { RunRecord } from './records.js';
 import { listInstallations, namespaceLabels, type Installation } from './webhooks.js';
 
 /** What the cluster holds for one job. A list is unset if the user may not read it. */
@@ -21,9 +21,13 @@ export interface Facts extends Found {
   /** Those of its pods and child jobs, also of pods that are gone. */
   podEvents?: Wire<CoreV1Event>[];
   /** What `run` has noted of its attempts. */
-  records?: RunRecord[];
+  records?: AttemptRecord[];
+  /** How often the command has been started, by the pods that run. */
+  starts?: number;
   /** The end of each leader's latest failed log, by the pod's name. */
   failedLogs?: Map<string, string>;
+  /** The last lines of the host on which the last attempt failed. */
+  hostOutput?: { pod: string; host: string; lines: string[] };
   /** Its KeysLost Events. */
   losses?: Wire<CoreV1Event>[];
   /** Each Service's selector, under `NAMESPACE/NAME`. */

@@ -1,4 +1,5 @@
-import type { V1ContainerStateTerminated, V1Pod } from '@kubernetes/client-node';
+import type { V1ContainerStateTerminated, V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
+import { HISTORY_FILE, type History } from '../agent/records.js';
 import type { Job } from '../jobs/job.js';
 import type { Api } from '../kube/api.js';
 import { ApiError, ConnectionError, hasCode } from '../kube/errors.js';
@@ -9,9 +10,9 @@ import type { Event } from './endings.js';
 import { Unseen } from './find.js';
 import type { Facts } from './gather.js';
 import { commandContainer, commandStatus, leaderPods } from './leader.js';
-import { TOOLKIT_CONTAINER } from './pod-fault.js';
+import { COPYING_CONTAINERS } from './pod-fault.js';
 import { nameOfPod } from './pods.js';
-import { RECORDS_FILE, recordsIn, recordsSaidBy, type RunRecord } from './records.js';
+import { parseHistory, recordsInMessages, recordsSaidBy } from './records.js';
 import { servedJob } from './served-job.js';
 
 export interface Reader {
@@ -22,13 +23,13 @@ export interface Reader {
 
 const JOBS_AT_ONCE = 8;
 const MOST_LEADERS = 5;
-const MOST_TOOLKIT_LOGS = 20;
+const MOST_INIT_LOGS = 20;
 const TAIL_LINES = 1000;
 const TAIL_CHARACTERS = 1024 * 1024;
 /** A pod on a lost node never answers. */
 const TIMEOUT_MS = 5000;
 /** The image may have no cat. */
-const PRINT_RECORDS = `while read -r line; do printf '%s\\n' "$line"; done <${RECORDS_FILE}`;
+const PRINT_HISTORY = `read -r line <${STATE_DIR}/${HISTORY_FILE}; printf %s "$line"`;
 
 export function logPath(pod: V1Pod): string {
   return `${pathOf(PODS, pod.metadata?.namespace, nameOfPod(pod))}/log`;
@@ -39,36 +40,40 @@ export async function withHistory(reader: Reader, job: Job, facts: Facts): Promi
   const leaders = leaderPods(job, facts.pods ?? []).slice(-MOST_LEADERS);
   const [logs, kept, events, pods] = await Promise.all([
     Promise.all(leaders.map((pod) => lastLogsOf(reader, pod))),
-    keptRecords(reader, [...leaders, ...(facts.pods ?? [])]),
+    keptHistories(reader, [...leaders, ...(facts.pods ?? [])]),
     facts.podEvents ? {} : eventsAbout(reader.api, job),
-    facts.pods && withToolkitErrors(reader, facts.pods),
+    facts.pods && withCopyErrors(reader, facts.pods),
   ]);
-  // Termination messages need no right to read logs.
-  const said = logs.flatMap(({ pod, previous, current }) =>
-    recordsSaidBy(pod, [messagesOf(pod), previous, current].join('\n')),
-  );
+  const records = [
+    ...(facts.records ?? []),
+    ...recordsInMessages(facts.pods ?? []),
+    ...logs.flatMap(({ pod, previous, current }) => [previous, current].flatMap((log) => recordsSaidBy(pod, log))),
+    ...kept.flatMap((history) => history.records),
+  ];
+  const starts = Math.max(0, ...kept.map((history) => history.starts));
   const failedLogs = new Map(
     logs.map(({ pod, previous = '', current = '' }) => [
       nameOfPod(pod),
       commandStatus(pod)?.state?.terminated ? current : previous,
     ]),
   );
-  return { ...facts, ...events, pods, failedLogs, records: [...(facts.records ?? []), ...said, ...kept] };
+  return { ...facts, ...events, pods, failedLogs, records, starts };
 }
 
 /** A program for another architecture fails before it can write a termination message, so its log stands in for one. */
-async function withToolkitErrors(reader: Reader, pods: V1Pod[]): Promise<V1Pod[]> {
+async function withCopyErrors(reader: Reader, pods: V1Pod[]): Promise<V1Pod[]> {
+  const copierOf = (pod: V1Pod): V1ContainerStatus | undefined =>
+    pod.status?.initContainerStatuses?.find(({ name }) => COPYING_CONTAINERS.includes(name));
   const endOf = (pod: V1Pod): V1ContainerStateTerminated | undefined => {
-    const { state, lastState } =
-      pod.status?.initContainerStatuses?.find(({ name }) => name === TOOLKIT_CONTAINER) ?? {};
+    const { state, lastState } = copierOf(pod) ?? {};
     return state?.terminated ?? (state?.waiting && lastState?.terminated);
   };
-  const failed = pods.filter((pod) => endOf(pod)?.exitCode && !endOf(pod)?.message).slice(0, MOST_TOOLKIT_LOGS);
+  const failed = pods.filter((pod) => endOf(pod)?.exitCode && !endOf(pod)?.message).slice(0, MOST_INIT_LOGS);
   const copies = new Map(failed.map((pod) => [pod, structuredClone(pod)]));
   const quiet = { ...reader, unseen: new Unseen() };
   await Promise.all(
     [...copies.values()].map(async (pod) => {
-      Object.assign(endOf(pod) ?? {}, { message: await tailOfLog(quiet, pod, 5, false, TOOLKIT_CONTAINER) });
+      Object.assign(endOf(pod) ?? {}, { message: await tailOfLog(quiet, pod, 5, false, copierOf(pod)?.name) });
     }),
   );
   return pods.map((pod) => copies.get(pod) ?? pod);
@@ -82,8 +87,7 @@ export async function withRecords(reader: Reader, all: Facts[]): Promise<Facts[]
     for (const [index, facts] of pending) {
       const job = servedJob(facts);
       if ('problem' in job) continue;
-      const leaders = leaderPods(job, facts.pods ?? []);
-      const records = leaders.flatMap((pod) => recordsSaidBy(pod, messagesOf(pod)));
+      const records = recordsInMessages(facts.pods ?? []);
       const hasLost = facts.pods?.some((pod) => pod.status?.phase === 'Failed' || commandStatus(pod)?.restartCount);
       const mayHide = job.phase === 'running' && (job.settings.retries > 0 || job.settings.hold || hasLost);
       results[index] = mayHide ? await withHistory(reader, job, { ...facts, podEvents: [] }) : { ...facts, records };
@@ -91,11 +95,6 @@ export async function withRecords(reader: Reader, all: Facts[]): Promise<Facts[]
   };
   await Promise.all(Array.from({ length: JOBS_AT_ONCE }, work));
   return results;
-}
-
-function messagesOf(pod: V1Pod): string {
-  const { state, lastState } = commandStatus(pod) ?? {};
-  return [lastState?.terminated?.message, state?.terminated?.message].join('\n');
 }
 
 /** The job's own Events, and those of its pods and child jobs. A pod's outlive it by an hour, as a rule. */
@@ -145,29 +144,33 @@ async function tailOfLog(
   }
 }
 
-/** Every running pod has the whole list, so the first that answers will do. A new leader may have none yet. */
-async function keptRecords(reader: Reader, pods: V1Pod[]): Promise<RunRecord[]> {
-  const keeps = (pod: V1Pod): boolean =>
-    Boolean(commandStatus(pod)?.state?.running) &&
-    (commandContainer(pod)?.volumeMounts ?? []).some(({ mountPath }) => mountPath.startsWith(STATE_DIR));
-  const lists = [...new Set(pods)]
-    .filter(keeps)
-    .slice(0, 2)
-    .map(async (pod) => {
-      // An exec into a lost node would wait far longer than this does.
-      if ((await tailOfLog({ ...reader, unseen: new Unseen() }, pod, 0, false)) === undefined) return [];
-      const target = {
-        namespace: pod.metadata?.namespace ?? '',
-        pod: nameOfPod(pod),
-        container: commandContainer(pod)?.name,
-      };
-      try {
-        const { stdout } = await reader.executor.run(target, ['/bin/sh', '-c', PRINT_RECORDS], TIMEOUT_MS);
-        return recordsIn(stdout.split('\n').slice(-TAIL_LINES));
-      } catch (error) {
-        if ([ExecForbidden, ApiError, ConnectionError].some((type) => error instanceof type)) return [];
-        throw error;
-      }
-    });
-  return (await Promise.all(lists)).flat();
+type KeptHistory = Pick<History, 'starts' | 'records'>;
+
+/** Every running pod has the whole history, so two will do. A new leader may have none yet. */
+async function keptHistories(reader: Reader, pods: V1Pod[]): Promise<KeptHistory[]> {
+  const running = [...new Set(pods)].filter((pod) => commandStatus(pod)?.state?.running && hasState(pod));
+  const histories = await Promise.all(running.slice(0, 2).map((pod) => historyIn(reader, pod)));
+  return histories.flatMap((history) => history ?? []);
+}
+
+function hasState(pod: V1Pod): boolean {
+  return (commandContainer(pod)?.volumeMounts ?? []).some(({ mountPath }) => mountPath.startsWith(STATE_DIR));
+}
+
+/** Empty for a pod that keeps none, and undefined if the pod cannot be asked. */
+export async function historyIn(reader: Reader, pod: V1Pod): Promise<KeptHistory | undefined> {
+  // An exec into a lost node would wait far longer than this does.
+  if ((await tailOfLog({ ...reader, unseen: new Unseen() }, pod, 0, false)) === undefined) return undefined;
+  const target = {
+    namespace: pod.metadata?.namespace ?? '',
+    pod: nameOfPod(pod),
+    container: commandContainer(pod)?.name,
+  };
+  try {
+    const { stdout, code } = await reader.executor.run(target, ['/bin/sh', '-c', PRINT_HISTORY], TIMEOUT_MS);
+    return code === 0 ? (parseHistory(stdout) ?? { starts: 0, records: [] }) : undefined;
+  } catch (error) {
+    if ([ExecForbidden, ApiError, ConnectionError].some((type) => error instanceof type)) return undefined;
+    throw error;
+  }
 }

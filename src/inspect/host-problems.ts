@@ -4,6 +4,7 @@ import { ID_LABEL } from '../jobs/labels.js';
 import { hasKeys } from '../jobs/main-container.js';
 import type { Event } from './endings.js';
 import type { Facts } from './gather.js';
+import { ENDING_MS, areEnding, lateFault, unsettledWorkers } from './late-pods.js';
 import { faultOf, type Fault } from './pod-fault.js';
 import { containersIn, hasSucceeded, isLive, nameOfPod, stateOf, timeOfEvent } from './pods.js';
 import { inline, someOf, type Problem } from './problem.js';
@@ -12,8 +13,6 @@ import type { Member } from './roster.js';
 
 export type HostFaults = Map<Member, Fault>;
 
-/** Under /etc/jobssh/run the workers end within seconds of their leader. */
-const ENDING_MS = 30_000;
 /** More hosts than this with one cause share a line. */
 const MOST_LINES = 5;
 
@@ -28,7 +27,11 @@ export function hostFaults(job: Job, facts: Facts, members: Member[], now: Date)
     if (!pod) {
       if (isNeeded || !task.preparatory) faults.set(member, absent);
     } else if (leads && hasSucceeded(pod)) {
-      faults.set(member, leftBehind(members) ?? { code: 'pod-finished', cause: 'has finished', fix: absent.fix });
+      faults.set(
+        member,
+        lateness(job, members, pod, now) ??
+          leftBehind(members) ?? { code: 'pod-finished', cause: 'has finished', fix: absent.fix },
+      );
     } else if (isNeeded || !hasSucceeded(pod)) {
       const fault = keysFault(member, pod) ?? faultOf(pod, facts.mountFailures?.get(pod.metadata?.uid ?? ''));
       if (fault) faults.set(member, fault);
@@ -60,7 +63,15 @@ export function isEnding(members: Member[], now: Date): boolean {
   const pod = members.find(({ leads }) => leads)?.pod;
   if (!pod || !hasSucceeded(pod)) return false;
   const justNow = now.getTime() - Date.parse(String(stateOf(pod)?.terminated?.finishedAt)) < ENDING_MS;
-  return members.every(({ pod, task }) => pod && (hasSucceeded(pod) || (justNow && task.usesRun && isLive(pod))));
+  return members.every(
+    ({ pod, task }) =>
+      pod && (hasSucceeded(pod) || (justNow && task.usesRun && isLive(pod) && pod.status?.phase === 'Running')),
+  );
+}
+
+function lateness(job: Job, members: Member[], leader: V1Pod, now: Date): Fault | undefined {
+  const workers = job.kind.longLived ? [] : unsettledWorkers(members, leader, now);
+  return workers.length === 0 || areEnding(workers, leader, now) ? undefined : lateFault(workers);
 }
 
 function leftBehind(members: Member[]): Fault | undefined {

@@ -82,7 +82,9 @@ function runsAgain(job: Job, facts: Facts, last: Attempt | undefined): boolean {
   const leader = runningLeader(job, facts);
   if (!leader || !last || !rosterOf(job, facts.pods ?? []).every((each) => !each.inHostfile || reachable(job, each)))
     return false;
-  return last.next === 'again' || last.next === 'retry' || startOf(leader) >= (last.ended ?? Infinity);
+  if (last.next === 'again' || last.next === 'retry') return true;
+  // A container's start has whole seconds.
+  return last.cause !== 'time-limit' && startOf(leader) + 1000 > (last.ended ?? Infinity);
 }
 
 function podRow(pod: V1Pod): NonNullable<JobStatus['pods']>[number] {

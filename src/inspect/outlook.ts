@@ -1,8 +1,10 @@
+import type { V1Pod } from '@kubernetes/client-node';
 import { countHosts } from '../jobs/hosts.js';
 import type { Job, Task } from '../jobs/job.js';
 import { leadingTask } from '../plan/roles.js';
 import type { Facts } from './gather.js';
 import { hostFaults, problemWith } from './host-problems.js';
+import { areEnding, lateFault, unsettledWorkers } from './late-pods.js';
 import { commandStatus, leaderPods } from './leader.js';
 import { isLive, timeOf } from './pods.js';
 import type { Problem } from './problem.js';
@@ -26,6 +28,9 @@ const SLOW_SECONDS = 1800;
 /** The Job controller's longest back-off, and a minute. */
 const REPLACEMENT_SECONDS = 660;
 
+const SUCCESS: Outlook = { is: 'over', succeeded: true, status: 0 };
+const YET_TO_END = 'the leader has succeeded, and the job has yet to end';
+
 export function outlookOf(job: Job, facts: Facts, now: Date): Outlook {
   const pods = facts.pods ?? [];
   const leader = leaderPods(job, pods).at(-1);
@@ -35,9 +40,9 @@ export function outlookOf(job: Job, facts: Facts, now: Date): Outlook {
   const { failure, suspended } = job.kind.outcome(facts.object);
   if (failure !== undefined) return { is: 'over', succeeded: false, status };
   const hasSucceeded = status === 0 && !leader?.metadata?.deletionTimestamp && leader?.status?.phase !== 'Failed';
-  if (job.phase === 'finished' || (hasSucceeded && leaderDecides(job)))
-    return { is: 'over', succeeded: true, status: 0 };
-  if (hasSucceeded) return waiting('leader-ended', 'the leader has succeeded, and the job has yet to end', Infinity);
+  if (job.phase === 'finished') return SUCCESS;
+  if (leader && hasSucceeded && leaderDecides(job)) return afterSuccess(job, pods, leader, now);
+  if (hasSucceeded) return waiting('leader-ended', YET_TO_END, Infinity);
   // Such a pod is started again for ever, so its job never fails.
   const loops = leader?.spec?.restartPolicy === 'Always' && state?.waiting?.reason === 'CrashLoopBackOff';
   if (loops && status) return { is: 'over', succeeded: false, status };
@@ -69,6 +74,21 @@ export function outlookOf(job: Job, facts: Facts, now: Date): Outlook {
   return isStarting || !state?.running
     ? waiting('not-started', 'the pods are starting', patienceWith('not-started'))
     : { is: 'running' };
+}
+
+/** The job's success is certain only once no worker can fail it. A long-lived job has no outcome of its own. */
+function afterSuccess(job: Job, pods: V1Pod[], leader: V1Pod, now: Date): Outlook {
+  const workers = job.kind.longLived ? [] : unsettledWorkers(rosterOf(job, pods), leader, now);
+  if (workers.length === 0) return SUCCESS;
+  if (areEnding(workers, leader, now)) return { ...waiting('leader-ended', YET_TO_END, Infinity), status: 0 };
+  // Some operators neither replace a failed pod nor fail its job.
+  const isAbandoned = workers.some(({ pod }) => {
+    const ended = pod && timeOf(commandStatus(pod)?.state?.terminated?.finishedAt);
+    return ended && now.getTime() - ended > REPLACEMENT_SECONDS * 1000;
+  });
+  if (isAbandoned) return { is: 'over', succeeded: false };
+  const { code, cause } = lateFault(workers);
+  return waiting(code, `the leader ${cause}`, Infinity);
 }
 
 /** Elsewhere each pod does work of its own, which can fail after the leader's has succeeded. */

@@ -1,4 +1,4 @@
-import type { CoreV1Event, V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
+import type { CoreV1Event, V1ContainerStateTerminated, V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import type { Wire } from '../kube/resources.js';
 import { VOLUMES } from '../plan/pod/volumes.js';
 import { disruptionOf, hasSucceeded, nameOfPod, statusesIn } from './pods.js';
@@ -11,7 +11,11 @@ export interface Fault {
   fix: string;
 }
 
-export const TOOLKIT_CONTAINER = 'jobssh-toolkit';
+/** The init containers that copy from jobssh's own image. A pod has one at most. */
+export const COPYING_CONTAINERS = [VOLUMES.toolkit, VOLUMES.agent];
+export const WITHOUT_AGENT =
+  'if the job uses none of run, each, spread and gather, create it again with the annotation jobssh.dev/agent: "false"';
+const KILLED = 137;
 const STARTING = ['ContainerCreating', 'PodInitializing'];
 const PULL_FAILED = /^(ErrImage|ImagePullBackOff|InvalidImageName|ImageInspectError|RegistryUnavailable)/;
 /** In the words of the kernel, of containerd, of CRI-O and of Docker. */
@@ -39,7 +43,25 @@ export function faultOf(pod: V1Pod, mountFailure?: Wire<CoreV1Event>): Fault | u
 
 /** Why a container does not run, such as CrashLoopBackOff. */
 export function reasonIn({ state }: V1ContainerStatus): string | undefined {
-  return state?.waiting?.reason ?? (state?.terminated?.exitCode ? (state.terminated.reason ?? 'Error') : undefined);
+  return state?.waiting?.reason ?? (state?.terminated?.exitCode ? reasonOfEnd(state.terminated) : undefined);
+}
+
+/** The kubelet also says OOMKilled of a container that outlived the kill of one process, and ended for another reason. */
+export function wasKilledForMemory({ reason, exitCode }: V1ContainerStateTerminated): boolean {
+  return reason === 'OOMKilled' && exitCode === KILLED;
+}
+
+function reasonOfEnd(end: V1ContainerStateTerminated): string {
+  return end.reason === 'OOMKilled' && !wasKilledForMemory(end) ? 'Error' : (end.reason ?? 'Error');
+}
+
+function imageOf({ name, image }: V1ContainerStatus): string {
+  const whose = name === VOLUMES.toolkit ? "the toolkit's" : name === VOLUMES.agent ? "the agent's" : 'the';
+  return `${whose} image ${inline(image)}`;
+}
+
+function withWayRound(fix: string, { name }: V1ContainerStatus): string {
+  return name === VOLUMES.agent ? `${fix}; or, ${WITHOUT_AGENT}` : fix;
 }
 
 /** Why it has no node, such as Unschedulable. */
@@ -74,16 +96,18 @@ function neverRan({ status: ofPod }: V1Pod, status: V1ContainerStatus): boolean 
 /** Of the author's containers only the runtime's words count, since a termination message may be the job's output. */
 function isOfOtherArchitecture(status: V1ContainerStatus): boolean {
   const { name, state, lastState } = status;
-  const ended = name === TOOLKIT_CONTAINER ? (state?.terminated ?? lastState?.terminated)?.message : startError(status);
+  const ended = COPYING_CONTAINERS.includes(name)
+    ? (state?.terminated ?? lastState?.terminated)?.message
+    : startError(status);
   return !state?.running && OTHER_ARCHITECTURE.test(`${state?.waiting?.message} ${ended}`);
 }
 
-function architectureFault({ name, image }: V1ContainerStatus): Fault {
-  const whose = name === TOOLKIT_CONTAINER ? "the toolkit's" : 'the';
+function architectureFault(status: V1ContainerStatus): Fault {
+  const fix = 'build that image for both amd64 and arm64, or give the job a nodeSelector for kubernetes.io/arch';
   return {
     code: 'wrong-architecture',
-    cause: `cannot run ${whose} image ${inline(image)}, which was built for another architecture than its node's`,
-    fix: 'build that image for both amd64 and arm64, or give the job a nodeSelector for kubernetes.io/arch',
+    cause: `cannot run ${imageOf(status)}, which was built for another architecture than its node's`,
+    fix: withWayRound(fix, status),
   };
 }
 
@@ -93,7 +117,7 @@ function failure(pod: V1Pod, where: string): Fault {
     return { code: 'pod-deleting', cause: 'has been evicted', fix: 'wait until it is replaced' };
   const status = statusesIn(pod).find(({ state }) => state?.terminated?.exitCode);
   const ended = status?.state?.terminated;
-  const { reason = ended?.reason ?? 'Error', message = status && startError(status) } = pod.status ?? {};
+  const { reason = ended ? reasonOfEnd(ended) : 'Error', message = status && startError(status) } = pod.status ?? {};
   const end = inline([reason, message ?? (ended && `exit status ${ended.exitCode}`)].filter(Boolean).join(': '));
   return {
     code: status && neverRan(pod, status) ? 'cannot-start' : 'pod-failed',
@@ -129,11 +153,12 @@ function containerFault(pod: V1Pod, status: V1ContainerStatus, where: string): F
   const reason = reasonIn(status) ?? '';
   const message = startError(status) ?? status.state?.waiting?.message ?? '';
   const namespace = pod.metadata?.namespace;
-  if (PULL_FAILED.test(reason) && status.name === TOOLKIT_CONTAINER) {
+  if (PULL_FAILED.test(reason) && COPYING_CONTAINERS.includes(status.name)) {
+    const fix = `give the pod an imagePullSecret for it in namespace ${namespace}, or set the chart's value toolkit.image to a copy that it can pull`;
     return {
       code: 'toolkit-pull',
-      cause: `cannot pull the toolkit's image ${inline(status.image)} (${reason})`,
-      fix: `give the pod an imagePullSecret for it in namespace ${namespace}, or set the chart's value toolkit.image to a copy that it can pull`,
+      cause: `cannot pull ${imageOf(status)} (${reason})`,
+      fix: withWayRound(fix, status),
     };
   }
   if (PULL_FAILED.test(reason)) {

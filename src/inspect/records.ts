@@ -1,67 +1,100 @@
+// Reads the agent's records of attempts. The job can write wherever they are kept, so each must have exactly its form.
 import type { V1Pod } from '@kubernetes/client-node';
-import { STATE_DIR } from '../ssh/paths.js';
+import * as z from 'zod/mini';
+import { CAUSES, SEQUELS, recordMark, type AttemptRecord, type History } from '../agent/records.js';
+import { commandStatus } from './leader.js';
 
-/** What the leader's `run` noted of one attempt. Times are in milliseconds. */
-export interface RunRecord {
-  attempt: number;
-  began?: number;
-  ended: number;
-  status?: number;
-  cause: 'failed' | 'memory' | 'stopped' | 'lost' | 'stalled' | 'unready' | 'upload' | 'done';
-  host?: string;
-  next: 'again' | 'retry' | 'held' | 'exit';
-  until?: number;
+/** The last word on an attempt, with what workers that lost their leader have noted of it. */
+export type MergedRecord = AttemptRecord & { witnesses: AttemptRecord[] };
+
+/** The agent's records are far shorter and fewer. */
+export const LONGEST_RECORD = 600;
+const MOST_RECORDS = 100;
+
+const upTo = (most: number): z.ZodMiniInt => z.int().check(z.minimum(0), z.maximum(most));
+const time = z.number().check(z.minimum(0), z.maximum(1e14));
+const host = z.optional(z.string().check(z.regex(/^[a-z0-9-]{1,63}$/)));
+
+const recordSchema = z.strictObject({
+  attempt: upTo(999_999),
+  began: time,
+  ended: time,
+  status: z.optional(upTo(999)),
+  cause: z.enum(CAUSES),
+  host,
+  next: z.enum(SEQUELS),
+  until: z.optional(time),
+  silent: host,
+  witness: host,
+} satisfies Record<keyof AttemptRecord, z.ZodMiniType>);
+
+const historySchema = z.object({ starts: upTo(999_999), records: z.array(z.unknown()) });
+
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
 }
 
-/** Where each pod under `run` keeps the job's records. */
-export const RECORDS_FILE = `${STATE_DIR}/attempts`;
+export function parseRecord(json: string): AttemptRecord | undefined {
+  return json.length > LONGEST_RECORD ? undefined : recordSchema.safeParse(parseJson(json)).data;
+}
 
-const RECORD = new RegExp(
-  '^attempt=(\\d{1,6}) began=(\\d{1,11}|-) ended=(\\d{1,11}) status=(\\d{1,3}|-) ' +
-    'cause=(failed|memory|stopped|lost|stalled|unready|upload|done) host=([a-z0-9-]{1,63}) ' +
-    'next=(again|retry|held|exit)(?: until=(\\d{1,11}))?\\r?$',
-);
+export function parseHistory(json: string): Pick<History, 'starts' | 'records'> | undefined {
+  const { data } = historySchema.safeParse(parseJson(json));
+  const records = data?.records.slice(-MOST_RECORDS).flatMap((each) => recordSchema.safeParse(each).data ?? []);
+  return data && { starts: data.starts, records: records ?? [] };
+}
 
-/** The job can write that file too, so a line counts only if it has exactly a record's form. */
-export function recordsIn(lines: string[]): RunRecord[] {
-  return lines.flatMap((line) => {
-    const [, attempt, began, ended, status, cause, host, next, until] = RECORD.exec(line) ?? [];
-    if (!attempt) return [];
-    return {
-      attempt: Number(attempt),
-      began: Number(began) * 1000 || undefined,
-      ended: Number(ended) * 1000,
-      status: status === '-' ? undefined : Number(status),
-      cause: cause as RunRecord['cause'],
-      host: host === '-' ? undefined : host,
-      next: next as RunRecord['next'],
-      until: Number(until) * 1000 || undefined,
-    };
+/** The mark has the start of the pod's UID, so another job's log that the command prints does not have it. */
+export function markOf({ metadata }: V1Pod): string {
+  return recordMark(metadata?.uid ?? '');
+}
+
+/** The records in a pod's log or termination message. A record can follow a line that the command left unfinished. */
+export function recordsSaidBy(pod: V1Pod, text = ''): AttemptRecord[] {
+  const mark = markOf(pod);
+  return text
+    .split('\n')
+    .flatMap((line) => line.split(mark).slice(1))
+    .slice(-MOST_RECORDS)
+    .flatMap((json) => parseRecord(json) ?? []);
+}
+
+/** Termination messages need no right to read logs. */
+export function recordsInMessages(pods: V1Pod[]): AttemptRecord[] {
+  const records = pods.flatMap((pod) => {
+    const { state, lastState } = commandStatus(pod) ?? {};
+    return [lastState, state].flatMap((each) => recordsSaidBy(pod, each?.terminated?.message));
   });
+  return distinctRecords(records);
 }
 
-/**
- * The records in a pod's log or termination message. Only `run`'s own carry the start of the pod's UID, so a log of
- * another job that the command prints is not taken for them. One can follow a line that the command left unfinished.
- */
-export function recordsSaidBy({ metadata }: V1Pod, text: string): RunRecord[] {
-  const mark = `jobssh run: record ${metadata?.uid?.slice(0, 8)} `;
-  return recordsIn(text.split('\n').flatMap((line) => line.split(mark).slice(1)));
+export function distinctRecords(records: AttemptRecord[]): AttemptRecord[] {
+  return [...new Map(records.map((record) => [JSON.stringify(record), record])).values()];
 }
 
-/** The last word on each attempt, in order. Pods that were all made anew count from 0 again. */
-export function latestRecords(records: RunRecord[]): RunRecord[] {
-  const latest: RunRecord[] = [];
+/** One for each attempt, in order. A leader's own record counts for more than a witness's. */
+export function mergeRecords(records: AttemptRecord[]): MergedRecord[] {
+  const merged: MergedRecord[] = [];
   // A hold ends with a record that differs only in what comes next.
-  const inOrder = records.toSorted(
+  const inOrder = distinctRecords(records).sort(
     (a, b) => a.ended - b.ended || a.attempt - b.attempt || Number(b.next === 'held') - Number(a.next === 'held'),
   );
   for (const record of inOrder) {
-    const index = latest.findIndex(
-      ({ attempt, began, ended }) =>
-        attempt === record.attempt && (began === record.began || (record.began ?? record.ended) < ended),
-    );
-    latest[index < 0 ? latest.length : index] = record;
+    const index = merged.findIndex((known) => isSameAttempt(known, record));
+    const known = merged[index];
+    const witnesses = [...(known?.witnesses ?? []), ...(record.witness ? [record] : [])];
+    // Of several witnesses, the first was nearest to the event, and one that blames itself knows best.
+    const isBetter = !record.witness || (known?.witness !== undefined && record.witness === record.host);
+    merged[known ? index : merged.length] = { ...(known && !isBetter ? known : record), witnesses };
   }
-  return latest;
+  return merged;
+}
+
+/** Pods that were all made anew count from 0 again, so the number alone does not tell. */
+function isSameAttempt(earlier: AttemptRecord, later: AttemptRecord): boolean {
+  return earlier.attempt === later.attempt && (earlier.began === later.began || later.began < earlier.ended);
 }

@@ -6,6 +6,7 @@ import { templateAt } from '../plan/admit-job.js';
 import { mayBeUnprivileged, needsCopies } from '../plan/pod/prepare.js';
 import { JOB_ROOM } from '../plan/pod/volumes.js';
 import type { Facts } from './gather.js';
+import { WITHOUT_AGENT } from './pod-fault.js';
 import { timeOfEvent } from './pods.js';
 import { inline, type Problem } from './problem.js';
 
@@ -34,6 +35,9 @@ interface Addition {
 
 const again = (annotation: string): string => `create the job again with the annotation jobssh.dev/${annotation}`;
 
+const PULL_POLICY = /pull.?policy|always.?pull/i;
+const ALWAYS_PULL = "have the chart's value toolkit.pullPolicy set to Always";
+
 function additionsTo(job: Job, { object }: Facts): Addition[] {
   const { port, toolkit } = job.settings;
   const specs = job.kind.read(object, job.name).tasks.flatMap(({ path }) => templateAt(object, path).spec ?? []);
@@ -43,19 +47,31 @@ function additionsTo(job: Job, { object }: Facts): Addition[] {
       (each) => (job.settings.keyLifetime ?? needsCopies(spec, each, job.settings)) && mayBeUnprivileged(spec, each),
     );
   const otherPort = again('port: "2222"');
+  const hasAgentAlone = job.wantsAgent && !toolkit;
   const additions: (Addition | false)[] = [
     Number(port) < 1024 &&
       specs.some(getsSysctl) && { what: `the sysctl for port ${port}`, sign: /sysctl/i, fix: otherPort },
     port === 'auto' && usesHostNetwork(job) && { what: 'the hostPort', sign: /host.?port/i, fix: otherPort },
-    toolkit && {
-      what: "the toolkit's imagePullPolicy",
-      sign: /pull.?policy|always.?pull/i,
-      fix: "have the chart's value toolkit.pullPolicy set to Always",
-    },
+    toolkit && { what: "the toolkit's imagePullPolicy", sign: PULL_POLICY, fix: ALWAYS_PULL },
     toolkit && {
       what: "the toolkit's image",
       sign: /jobssh-toolkit|registr|\bimages?\b/i,
       fix: `put OpenSSH in your image and ${again('toolkit: "false"')}, or have the chart's value toolkit.image name a copy`,
+    },
+    hasAgentAlone && {
+      what: "the agent's imagePullPolicy",
+      sign: PULL_POLICY,
+      fix: `${ALWAYS_PULL}; or, ${WITHOUT_AGENT}`,
+    },
+    hasAgentAlone && {
+      what: "the agent's image",
+      sign: /jobssh-agent|registr|\bimages?\b/i,
+      fix: `have the chart's value toolkit.image name a copy; or, ${WITHOUT_AGENT}`,
+    },
+    job.wantsAgent && {
+      what: 'the preStop hook',
+      sign: /pre.?stop|lifecycle/i,
+      fix: `make /etc/jobssh/run the first word of the container's command, which then needs none; or, ${WITHOUT_AGENT}`,
     },
     specs.some(asksForDevices) && {
       what: 'the init containers that ask for a thousandth less than whole CPUs',

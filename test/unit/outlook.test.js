@@ -9,24 +9,25 @@ import { jobOf } from '../support/planner.js';
 const RUN = ['/etc/jobssh/run', 'true'];
 const SUCCEEDED = { terminated: { exitCode: 0 } };
 
+const podOf = (index, phase, state) => ({
+  metadata: {
+    name: `a-${index}`,
+    uid: `${index}`,
+    annotations: { 'batch.kubernetes.io/job-completion-index': `${index}` },
+  },
+  spec: { restartPolicy: 'Never', containers: [{ name: 'main', volumeMounts: [{ mountPath: '/etc/jobssh' }] }] },
+  status: { phase, containerStatuses: [{ name: 'main', state }] },
+});
+
+function outlookWith(command, facts) {
+  const object = indexedJob('a', {}, { pod: { container: { command, volumeMounts: [] } } });
+  return outlookOf(readJob(kind, object).job, { kind, object, ...facts }, new Date());
+}
+
 /** Of a Job whose two pods are alike, but for the first one's phase and state. */
 function outlook(command, phase, state, event) {
-  const object = indexedJob('a', {}, { pod: { container: { command, volumeMounts: [] } } });
-  const pod = (index, phase, state) => ({
-    metadata: {
-      name: `a-${index}`,
-      uid: `${index}`,
-      annotations: { 'batch.kubernetes.io/job-completion-index': `${index}` },
-    },
-    spec: { restartPolicy: 'Never', containers: [{ name: 'main', volumeMounts: [{ mountPath: '/etc/jobssh' }] }] },
-    status: { phase, containerStatuses: [{ name: 'main', state }] },
-  });
-  const pods = [pod(0, phase, state), pod(1, 'Running', { running: {} })];
-  return outlookOf(
-    readJob(kind, object).job,
-    { kind, object, pods, mountFailures: new Map([['0', event]]) },
-    new Date(),
-  );
+  const pods = [podOf(0, phase, state), podOf(1, 'Running', { running: {} })];
+  return outlookWith(command, { pods, mountFailures: new Map([['0', event]]) });
 }
 
 test.each([
@@ -36,6 +37,38 @@ test.each([
   [['torchrun'], 'Succeeded', 'waiting'],
 ])('under %j, a leader that exits with 0 and is %s leaves the job %s', (command, phase, expected) => {
   expect(outlook(command, phase, SUCCEEDED).is).toBe(expected);
+});
+
+describe('a leader under run that has succeeded', () => {
+  const now = new Date();
+  const ago = (seconds) => new Date(now - seconds * 1000).toISOString();
+  const RUNNING = { running: {} };
+  const ENDING = { is: 'waiting', what: { code: 'leader-ended' }, status: 0 };
+  const LATE = { is: 'waiting', what: { code: 'late-pod', problem: expect.stringContaining('a-1 missed') } };
+
+  test.each([
+    ['is on its way out with it', { is: 'over', succeeded: true }, 1, 100, 'Running', RUNNING],
+    ['came later and has succeeded', { is: 'over', succeeded: true }, 1, 20, 'Succeeded', SUCCEEDED],
+    ['came later and may have been told', ENDING, 1, 20, 'Running', RUNNING],
+    ['is pending', LATE, 1, 20, 'Pending', { waiting: {} }],
+    ['runs on', LATE, 40, 100, 'Running', RUNNING],
+    ['has just given up', LATE, 40, 20, 'Failed', { terminated: { exitCode: 1, finishedAt: ago(1) } }],
+    [
+      'gave up long ago',
+      { succeeded: false },
+      900,
+      950,
+      'Failed',
+      { terminated: { exitCode: 1, finishedAt: ago(800) } },
+    ],
+  ])('with a worker that %s gives %j', (_, expected, ended, made, phase, state) => {
+    const leader = podOf(0, 'Succeeded', {
+      terminated: { exitCode: 0, startedAt: ago(ended + 50), finishedAt: ago(ended) },
+    });
+    const worker = podOf(1, phase, state);
+    worker.metadata.creationTimestamp = ago(made);
+    expect(outlookWith(RUN, { pods: [leader, worker] })).toMatchObject(expected);
+  });
 });
 
 test.each([

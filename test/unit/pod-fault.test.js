@@ -1,5 +1,8 @@
 // The kubelet's race strikes only by chance, so these pods hold the status that it leaves.
 import { faultOf } from '../../src/inspect/pod-fault.js';
+import { policyFix } from '../../src/inspect/refusals.js';
+import { indexedJob } from '../support/jobs.js';
+import { jobOf } from '../support/planner.js';
 
 const mountError = (volume, cause) =>
   'failed to create containerd task: unable to start container process: error during container init: ' +
@@ -44,4 +47,40 @@ test('an evicted pod that is on its way out is not said to have failed', () => {
   };
   expect(faultOf(pod)).toMatchObject({ code: 'pod-deleting', cause: 'has been evicted' });
   expect(faultOf({ ...pod, status: { phase: 'Failed' } }).code).toBe('pod-failed');
+});
+
+test.each([
+  [137, 'OOMKilled'],
+  [7, 'Error'],
+])('a container that the kubelet calls OOMKilled, and that exited with %d, has failed with %s', (exitCode, reason) => {
+  const pod = failedWith();
+  pod.status.containerStatuses[0].state.terminated = { reason: 'OOMKilled', exitCode };
+  expect(faultOf(pod).cause).toBe(`has failed (${reason}: exit status ${exitCode})`);
+});
+
+const WITHOUT_AGENT = 'jobssh.dev/agent: "false"';
+
+test.each([
+  ['toolkit-pull', { waiting: { reason: 'ImagePullBackOff' } }],
+  ['wrong-architecture', { terminated: { exitCode: 255, message: 'exec /toolkit/bin/busybox: exec format error' } }],
+])("the agent's init container gets the toolkit's diagnosis %s, and a way to do without it", (code, state) => {
+  const faultIn = (name) =>
+    faultOf({ status: { phase: 'Pending', initContainerStatuses: [{ name, image: 'ours', state }] } });
+  const [agent, toolkit] = ['jobssh-agent', 'jobssh-toolkit'].map(faultIn);
+  expect([agent.code, toolkit.code]).toEqual([code, code]);
+  expect(agent.cause).toContain("the agent's image ours");
+  expect([agent, toolkit].map(({ fix }) => fix.includes(WITHOUT_AGENT))).toEqual([true, false]);
+});
+
+test.each([
+  ['use imagePullPolicy Always', 'toolkit.pullPolicy'],
+  ['this registry is not allowed', 'toolkit.image'],
+  ['no preStop hooks here', 'first word'],
+])('the refusal "%s" is put down to the agent only in a job that has it', (refusal, fix) => {
+  const fixWith = (options) => {
+    const object = indexedJob('a', options);
+    return policyFix(jobOf(object), { object }, refusal);
+  };
+  expect(fixWith({})).toMatch(new RegExp(`${fix}.*${WITHOUT_AGENT}`));
+  expect(fixWith({ agent: 'false' })).toBeUndefined();
 });

@@ -1,0 +1,183 @@
+// What status makes of the agent's records and the pods' statuses. Times are seconds since the job was made.
+import { recordMark } from '../../src/agent/records.js';
+import { describeAttempts } from '../../src/inspect/attempt-lines.js';
+import { jobFailure, repeatedFailure } from '../../src/inspect/attempt-problems.js';
+import { attemptsOf } from '../../src/inspect/attempts.js';
+import { recordsInMessages } from '../../src/inspect/records.js';
+import { batchJob as kind } from '../../src/jobs/batch-job.js';
+import { readJob } from '../../src/jobs/job.js';
+import { indexedJob } from '../support/jobs.js';
+
+const RUN = ['/etc/jobssh/run', 'true'];
+const ms = (seconds) => Date.UTC(2026, 0) + seconds * 1000;
+const time = (seconds) => new Date(ms(Math.floor(seconds))).toISOString();
+
+const record = (attempt, began, ended, cause, more) => ({
+  ...{ attempt, began: ms(began), ended: ms(ended), cause, next: 'exit' },
+  ...more,
+});
+const running = (since) => ({ running: { startedAt: time(since) } });
+const exit = (began, ended, exitCode, more) => ({
+  terminated: { startedAt: time(began), finishedAt: time(ended), exitCode, ...more },
+});
+const OOM = { reason: 'OOMKilled' };
+
+/** `records` go into the termination message. */
+function pod(index, state, { records = [], deleted, command = RUN, ...status } = {}) {
+  const metadata = {
+    ...{ name: `a-${index}-xxxxx`, uid: `uid-${index}`, creationTimestamp: time(0) },
+    annotations: { 'batch.kubernetes.io/job-completion-index': `${index}` },
+    deletionTimestamp: deleted && time(deleted),
+  };
+  const message = records.map((each) => `${recordMark(metadata.uid)}${JSON.stringify(each)}\n`).join('');
+  const { terminated } = state;
+  const phase = !terminated ? 'Running' : terminated.exitCode ? 'Failed' : 'Succeeded';
+  const containerStatuses = [
+    { name: 'main', state: terminated ? { terminated: { ...terminated, message } } : state, ...status },
+  ];
+  return { metadata, spec: { containers: [{ name: 'main', command }] }, status: { phase, containerStatuses } };
+}
+
+/** `kept` are the records that running pods hold. */
+function inspect(pods, { kept = [], failed = false, ...more } = {}) {
+  const conditions = failed ? [{ type: 'Failed', status: 'True', reason: 'BackoffLimitExceeded' }] : [];
+  const object = {
+    ...indexedJob('a', {}, { replicas: 3, pod: { container: { command: RUN } } }),
+    status: { conditions },
+  };
+  const { job } = readJob(kind, object);
+  const facts = { kind, object, pods, records: [...recordsInMessages(pods), ...kept], ...more };
+  const attempts = attemptsOf(job, facts);
+  return {
+    lines: describeAttempts(attempts).map(({ summary }) => summary.replace(/ after \w+|; started again/g, '')),
+    problem: jobFailure(job, facts, attempts) ?? repeatedFailure(job, facts, attempts, new Date(ms(200))),
+  };
+}
+
+describe('a silence', () => {
+  const gaveUp = (index, host) =>
+    pod(index, exit(0, 60, 1), { records: [record(0, 10, 60, 'silent', { host, witness: `a-${index}` })] });
+  const stopped = (more) =>
+    pod(0, exit(0, 63, 143), { deleted: 61, records: [record(0, 10, 62, 'stopped', { host: 'a-0', ...more })] });
+  const events = [{ metadata: {}, reason: 'SuccessfulDelete', message: 'Deleted pod: a-0-xxxxx' }];
+  const killed = pod(2, exit(0, 59, 137, OOM));
+
+  test.each([
+    ['a-1 stopped answering', [stopped({ silent: 'a-1' }), gaveUp(1, 'a-1')]],
+    ['a-1 stopped answering', [stopped(), gaveUp(1, 'a-1')]],
+    ['a-1 stopped answering', [stopped({ silent: 'a-1' }), gaveUp(1, 'a-1'), gaveUp(2, 'a-0')]],
+    ['a-1 stopped answering', [gaveUp(1, 'a-1')]],
+    ['a-0 stopped answering (as seen from a-1)', [stopped(), gaveUp(1, 'a-0')]],
+    ['a-0 stopped answering (as seen from a-1)', [gaveUp(1, 'a-0'), gaveUp(2, 'a-0')]],
+    ['a-0 and a-1 lost contact with each other', [stopped({ silent: 'a-1' }), gaveUp(1, 'a-0')]],
+    ['a-2 ran out of memory', [stopped({ silent: 'a-2' }), killed]],
+  ])('that fails the job is told as "%s" (%#), with or without the Event of the operator', (line, pods) => {
+    expect(inspect(pods, { failed: true, events }).lines).toEqual([line]);
+    expect(inspect(pods, { failed: true }).lines).toEqual([line]);
+  });
+
+  test("with no witness is the cause of the leader's stop only if its operator stopped it", () => {
+    const pods = [stopped({ silent: 'a-1' })];
+    expect(inspect(pods, { failed: true, events }).lines).toEqual(['a-1 stopped answering']);
+    expect(inspect(pods, { failed: true }).lines).toEqual(['a-0 was evicted or deleted']);
+  });
+
+  test("does not hide a leader's own failure, for whose retry the workers then wait in vain", () => {
+    const leader = pod(0, exit(0, 21, 7), { records: [record(0, 10, 20, 'failed', { host: 'a-2', status: 7 })] });
+    const idle = pod(2, exit(0, 90, 1), { records: [record(1, 90, 90, 'silent', { host: 'a-0', witness: 'a-2' })] });
+    expect(inspect([leader, gaveUp(1, 'a-0'), idle], { failed: true }).lines).toEqual([
+      'a rank on a-2 failed; the command exited with 7',
+    ]);
+  });
+
+  test('that the leader noticed is explained only by what befell that host in time', () => {
+    const linesWith = (host, ...pods) =>
+      inspect([pod(0, running(0)), ...pods], { kept: [record(0, 10, 60, 'silent', { host, next: 'again' })] }).lines;
+    expect(linesWith('a-1', killed)).toEqual(['a-1 stopped answering']);
+    expect(linesWith('a-2', killed)).toEqual(['a-2 ran out of memory']);
+    expect(linesWith('a-2', pod(2, exit(0, 90, 137, OOM)))).toEqual(['a-2 stopped answering']);
+    expect(linesWith(undefined, gaveUp(1, 'a-0'))).toEqual(['the leader lost contact with every other host']);
+  });
+});
+
+describe('a container that dies again and again', () => {
+  const lost = (attempt, began, ended, host, more) =>
+    record(attempt, began, ended, 'lost', { host, next: 'again', ...more });
+  const gone = (host) => `${host} was lost (why is unknown: the record is gone)`;
+
+  test("in a worker explains only the attempt in which it ran, though it started before the last one's end", () => {
+    const kept = [lost(0, 2.5, 12.9, 'a-1'), lost(1, 13.5, 31.2, 'a-1'), lost(2, 32, 50.5, 'a-1')];
+    const worker = pod(1, running(50), { restartCount: 3, lastState: exit(30, 40, 137, OOM) });
+    const bystander = pod(2, running(1), { restartCount: 1, lastState: exit(0, 1, 137, OOM) });
+    expect(inspect([pod(0, running(0)), worker, bystander], { kept }).lines).toEqual([
+      gone('a-1'),
+      gone('a-1'),
+      'a-1 ran out of memory',
+    ]);
+  });
+
+  test('in a worker does not explain a loss if it came and went between two attempts', () => {
+    const worker = pod(1, { waiting: {} }, { restartCount: 1, lastState: exit(20, 21, 137, OOM) });
+    expect(inspect([pod(0, running(0)), worker], { kept: [lost(0, 2, 20.5, 'a-1')] }).lines).toEqual([gone('a-1')]);
+  });
+
+  test("in the leader is one attempt each time, also before a witness's record of it exists", () => {
+    const kept = [lost(0, 2, 11.5, 'a-0', { witness: 'a-1' }), lost(0, 2, 11.6, 'a-0', { witness: 'a-2' })];
+    const leader = pod(0, { waiting: {} }, { restartCount: 1, lastState: exit(11, 20, 137, OOM) });
+    expect(inspect([leader], { kept }).lines).toEqual([gone('a-0'), 'a-0 ran out of memory']);
+    kept.push(lost(1, 12, 30.5, 'a-0', { witness: 'a-1' }));
+    const restarted = pod(0, running(30), { restartCount: 2, lastState: exit(11, 20, 137) });
+    expect(inspect([restarted], { kept }).lines).toEqual([gone('a-0'), 'a-0 was lost (its container exited with 137)']);
+  });
+
+  test("in a worker under run is never a rank's failure", () => {
+    const leader = pod(0, exit(0, 33, 143), { deleted: 31, records: [record(0, 10, 32, 'stopped', { host: 'a-0' })] });
+    expect(inspect([leader, pod(1, exit(0, 30, 137))], { failed: true }).lines).toEqual([
+      'a-1 was lost (its container exited with 137)',
+    ]);
+  });
+});
+
+describe('a kill for memory that the container survived', () => {
+  const failure = (status, host) => [record(0, 10, 40, 'failed', { status, host })];
+
+  test.each([
+    ['a rank on a-1 failed; the command exited with 7', pod(0, exit(0, 41, 7, OOM), { records: failure(7, 'a-1') })],
+    ['failed (where it began is unknown); the command exited with 1', pod(0, exit(0, 41, 1, OOM))],
+    [
+      'failed (where it began is unknown); the command exited with 137',
+      pod(0, exit(0, 41, 137, OOM), { records: failure(137) }),
+    ],
+    [
+      'failed (one of its processes had been killed for memory at some time); the command exited with 1',
+      pod(0, exit(0, 41, 1, OOM), { command: ['mpirun'] }),
+    ],
+  ])('leaves "%s"', (line, leader) => {
+    expect(inspect([leader], { failed: true }).lines).toEqual([line]);
+  });
+
+  test("is not the cause where the leader's record is only in its log", () => {
+    const { lines } = inspect([pod(0, exit(0, 41, 137, OOM))], { failed: true, kept: failure(137) });
+    expect(lines).toEqual(['failed (where it began is unknown); the command exited with 137']);
+  });
+});
+
+test('the time limit is one attempt, however often the leader is started after it', () => {
+  const over = (attempt, began, ended) => record(attempt, began, ended, 'time-limit', { status: 124 });
+  const failures = [0, 1].map((attempt) => record(attempt, attempt + 1, attempt + 2, 'failed', { next: 'retry' }));
+  const kept = [...failures, over(2, 5, 60), over(3, 62.5, 62.5), over(3, 80.5, 80.5)];
+  const leader = pod(0, { waiting: {} }, { restartCount: 2, lastState: exit(80, 80, 124) });
+  const { lines, problem } = inspect([leader], { kept, starts: 3 });
+  expect(lines.slice(2)).toEqual(['the command reached its time limit (jobssh.dev/time-limit)']);
+  expect(problem).toMatchObject({
+    code: 'time-limit',
+    problem: expect.stringContaining('attempt 2: the command reached'),
+  });
+});
+
+test('a pod that came after the success is no attempt, and explains the failure of the job', () => {
+  const late = pod(2, exit(50, 110, 1), { records: [record(0, 50, 110, 'silent', { host: 'a-0', witness: 'a-2' })] });
+  const { lines, problem } = inspect([pod(0, exit(0, 40, 0)), pod(1, exit(0, 40, 0)), late], { failed: true });
+  expect(lines).toEqual(['succeeded']);
+  expect(problem.problem).toMatch(/the command had succeeded, but a-2 missed its end/);
+});
