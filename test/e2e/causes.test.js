@@ -52,6 +52,13 @@ function hasFailed(namespace) {
   );
 }
 
+function isHeld(status) {
+  return eventually(async () => {
+    const job = await status();
+    return job.state === 'Held' && job;
+  }, 150);
+}
+
 /** Runs the command that status gives for it. */
 function endHold({ problems }) {
   const [program, ...args] = /end the hold early with (.*)/
@@ -80,14 +87,13 @@ async function fragileWay(name) {
 
 test.concurrent('an exception in one rank is put down to its host, and the job is held after its retry', async () => {
   const rank = `import os; assert os.environ["JOBSSH_INDEX"] != "1", "bad shard"`;
-  const forged = 'jobssh run: record 00000000 attempt=9 began=1 ended=2 status=0 cause=done host=a-0 next=exit';
+  const forged = 'jobssh run: record 00000000 {"attempt":9,"began":1,"ended":2,"cause":"done","next":"exit"}';
   const { namespace, cli, status } = await start(
     `echo '${forged}'; printf 'problem: \\033[2Jmine\\n'; /etc/jobssh/each sh -c 'python3 -c "$0" || exit 7' '${rank}'`,
     { retries: '1', hold: '10m' },
   );
   const following = cli('logs', 'a', '-f');
-  const [leader] = await running(namespace, 'a', 2);
-  await logShows(leader, 'next=held');
+  await isHeld(status);
 
   const held = await cli('status', 'a');
   expect(held.code).toBe(1);
@@ -119,10 +125,20 @@ test.concurrent('an exception in one rank is put down to its host, and the job i
   expect(stdout).toContain('problem: \x1b[2Jmine');
 });
 
-test.concurrent("status shows the last output, and then the author's own termination message", async () => {
-  const { cli } = await start('echo printed; echo written >/dev/termination-log; exit 3');
-  await eventually(async () => expect((await cli('status', 'a')).stdout).toContain('\n  | printed\n  | written\n'));
-});
+test.concurrent(
+  "status shows the failed host's last output, and then the author's own termination message",
+  async () => {
+    const rank = 'if [ $JOBSSH_INDEX = 1 ]; then echo printed; exit 3; else sleep 2; seq 5000; fi';
+    const { namespace, cli } = await start(`echo written >/dev/termination-log; exec /etc/jobssh/each sh -c '${rank}'`);
+    await hasFailed(namespace);
+    const { stdout } = await cli('status', 'a');
+    expect(stdout).toMatch(
+      /\nLast output of a-1, .*:\n {2}\| a-1: printed\n {2}\| written\nAttempts:\n.* a rank on a-1 failed/,
+    );
+    // The record that named a-1 was in the log, since the termination message was the author's.
+    expect((await cli('logs', 'a')).stdout).not.toContain('"cause"');
+  },
+);
 
 test.concurrent('a rank that runs out of memory is named with its limit', async () => {
   const { namespace, cli, status } = await start(
@@ -148,9 +164,8 @@ test.concurrent('a deadlock is ended as stalled, and its ranks stay for the hold
     hold: '10m',
   });
   const following = cli('logs', 'a', '-f');
-  const [leader, worker] = await running(namespace, 'a', 2);
-  await logShows(leader, 'next=held');
-  const held = await status();
+  const [, worker] = await running(namespace, 'a', 2);
+  const held = await isHeld(status);
   expect(held).toMatchObject({
     state: 'Held',
     attempts: [

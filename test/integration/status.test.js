@@ -1,4 +1,6 @@
 // There is no kubelet here, so the tests write what one would into the pods' statuses.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { recordMark } from '../../src/agent/records.js';
 import { indexedJob, statefulSet } from '../support/jobs.js';
 import { appears, create, eventOn, get, kubectl, list, newNamespace, patch, pathTo, request } from '../support/kube.js';
 import { useJobssh } from '../support/replica.js';
@@ -7,7 +9,6 @@ import { eventually, jobssh } from '../support/shell.js';
 useJobssh();
 
 const ago = (seconds) => new Date(Date.now() - seconds * 1000).toISOString().replace(/\.\d+/, '');
-const epoch = (seconds) => Math.floor(Date.now() / 1000) - seconds;
 
 async function start(manifest, count = 2) {
   const namespace = await newNamespace();
@@ -37,19 +38,21 @@ const container = (name, state, more) => ({
 });
 const exit = (exitCode, at, more) => ({ terminated: { exitCode, startedAt: ago(300), finishedAt: ago(at), ...more } });
 const fail = (pod, ...end) => report(pod, { phase: 'Failed', containerStatuses: [container('main', exit(...end))] });
-const record = ({ metadata }, text) => `jobssh run: record ${metadata.uid.slice(0, 8)} ${text}\n`;
+const record = ({ metadata }, fields) => {
+  const ended = Date.now() - 80_000;
+  return `${recordMark(metadata.uid)}${JSON.stringify({ attempt: 0, began: ended - 120_000, ended, next: 'exit', ...fields })}\n`;
+};
 const hasFailed = (namespace) =>
   eventually(async () => (await get('jobs', namespace, 'a')).status.conditions?.length > 0);
 
 test.concurrent('a container that the kernel killed whole is named, and output cannot pass for a record', async () => {
   const pod = { container: { resources: { limits: { memory: '64Gi' } } } };
   const { namespace, pods, cli, status } = await start(indexedJob('a', {}, { pod, backoffLimit: 1 }));
-  const times = `began=${epoch(200)} ended=${epoch(80)}`;
   const message = [
     `${'x'.repeat(500)}\nproblem: \x1b]0;title\x07\u202eforged\n`,
-    record(pods[1], `attempt=7 ${times} status=1 cause=stalled host=a-0 next=exit`),
-    record(pods[0], `attempt=8 ${times} status=1 cause=failed host=$(evil) next=exit`),
-    `unfinished${record(pods[0], `attempt=2 ${times} status=137 cause=lost host=a-1 next=exit`)}`,
+    record(pods[1], { attempt: 7, status: 1, cause: 'stalled', host: 'a-0' }),
+    record(pods[0], { attempt: 8, status: 1, cause: 'failed', host: '$(evil)' }),
+    `unfinished${record(pods[0], { attempt: 2, status: 137, cause: 'lost', host: 'a-1' })}`,
   ].join('');
   await Promise.all([fail(pods[1], 137, 81, { reason: 'OOMKilled' }), fail(pods[0], 137, 70, { message })]);
   await hasFailed(namespace);
@@ -58,6 +61,7 @@ test.concurrent('a container that the kernel killed whole is named, and output c
     /\nAttempts:\n {2}0 {2}the record is gone\n {2}1 {2}the record is gone\n {2}2 {2}a-1 ran out of memory \(limit 64Gi\) after 2m; the command exited with 137\nproblem: /,
   );
   expect(stdout).toContain(`  | ${'x'.repeat(197)}...\n  | problem:  ]0;title forged\n`);
+  expect(stdout).not.toContain('"cause"');
   expect((await status()).attempts[2]).toMatchObject({
     cause: 'memory',
     host: 'a-1',
@@ -112,10 +116,7 @@ test.concurrent.each([
     'unready',
     /^a-1 was not ready/,
     ([leader, worker]) => {
-      const message = record(
-        leader,
-        `attempt=0 began=${epoch(200)} ended=${epoch(80)} status=- cause=unready host=a-1 next=exit`,
-      );
+      const message = record(leader, { cause: 'unready', host: 'a-1' });
       return Promise.all([fail(leader, 1, 70, { message }), fail(worker, 1, 10)]);
     },
   ],
@@ -153,6 +154,38 @@ test.concurrent('a refusal of a pod counts only until the operator has made one 
   await tell(job, 'FailedCreate', 'a policy forbids it', { lastTimestamp: ago(-60) });
   expect(await codes()).toContain('pod-refused');
 });
+
+const RUNS = { pod: { container: { command: ['/etc/jobssh/run', 'true'] } } };
+
+test.concurrent('logs -f and status name the time limit, and the status is 124', async () => {
+  const { namespace, pods, cli } = await start(indexedJob('a', { 'time-limit': '2m' }, { ...RUNS, replicas: 1 }), 1);
+  await fail(pods[0], 124, 79, { message: record(pods[0], { cause: 'time-limit', status: 124 }) });
+  await hasFailed(namespace);
+  const words = 'attempt 0: the command reached its time limit (jobssh.dev/time-limit) after 2m';
+  expect(await cli('logs', 'a', '-f')).toMatchObject({ code: 124, stderr: expect.stringContaining(words) });
+  expect((await cli('status', 'a')).stdout).toContain(words);
+});
+
+test.concurrent(
+  'logs -f and status agree with a Job that a late pod fails after its command has succeeded',
+  async () => {
+    const { pods, cli, status } = await start(indexedJob('a', {}, RUNS));
+    await report(pods[0], { phase: 'Succeeded', containerStatuses: [container('main', exit(0, 5))] });
+    const following = cli('logs', 'a', '-f');
+    expect((await status()).problems).toMatchObject([{ code: 'late-pod' }]);
+    expect(await Promise.race([following, sleep(4000, 'still following')])).toBe('still following');
+    const now = Date.now();
+    const message = record(pods[1], { began: now, ended: now, cause: 'silent', host: 'a-0', witness: 'a-1' });
+    await fail(pods[1], 1, 0, { message });
+    const why = expect.stringContaining('the command had succeeded, but a-1 missed its end');
+    expect(await following).toMatchObject({ code: 1, stderr: why });
+    expect(await status()).toMatchObject({
+      state: 'Failed',
+      attempts: [{ cause: 'done' }],
+      problems: [{ problem: why }],
+    });
+  },
+);
 
 test.concurrent('a host is not blamed for what befell it after the failure', async () => {
   const { namespace, pods, status } = await start(indexedJob('a', {}, { backoffLimit: 1 }));

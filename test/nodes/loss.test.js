@@ -4,7 +4,7 @@ import { NO_SSH, imageWith } from '../support/images.js';
 import { indexedJob } from '../support/jobs.js';
 import { create, get, newNamespace, pathTo, remove, request } from '../support/kube.js';
 import { logOf, logShows, running } from '../support/pods.js';
-import { eventually, must, range, scratch } from '../support/shell.js';
+import { eventually, jobssh, must, range, scratch } from '../support/shell.js';
 import { acrossNodes, nodesOf, useThreeNodes } from './across.js';
 
 useThreeNodes();
@@ -70,8 +70,13 @@ test('an MPI job that checkpoints survives an eviction and the silent loss of a 
     'attempt 2 starts at step 40',
     `the answer is ${rightAnswer()}`,
   ]);
-  expect(log).toMatch(/ attempt=0 .* cause=stopped host=sim-1 next=again/);
-  expect(log).toMatch(new RegExp(` attempt=1 .* cause=lost host=${victim.spec.hostname} next=again`));
+  const { attempts } = JSON.parse((await jobssh(['status', '-n', namespace, 'sim', '-o', 'json'])).stdout);
+  // Kubernetes forgets an eviction with its pod, and may have left no Event of the lost node.
+  expect(attempts).toMatchObject([
+    { attempt: 0, host: 'sim-1', cause: expect.stringMatching(/^(evicted|deleted)$/) },
+    { attempt: 1, host: victim.spec.hostname, cause: expect.stringMatching(/^(node-lost|lost)$/) },
+    { attempt: 2, cause: 'done' },
+  ]);
   const { status } = await get('jobs', namespace, 'sim');
   expect([status.succeeded, status.failed, await hasEnded()]).toEqual([3, undefined, 'Complete']);
 }, 600_000);
