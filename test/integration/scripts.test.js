@@ -1,6 +1,7 @@
 // The Secret of scripts that a namespace's jobs share, and which scripts a job keeps.
 import { appendFileSync, cpSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { scriptsSecret, versionOfScripts } from '../../src/plan/scripts.js';
 import { HOME } from '../support/chart.js';
 import { statefulSet, suspendedJob, template } from '../support/jobs.js';
 import {
@@ -179,6 +180,22 @@ describe("after a release with other scripts, and one that kept them in the job'
     expect(moved).toMatchObject({ metadata: { annotations: { 'jobssh.dev/format': '2' } }, data: held });
     expect(filesOf(moved).settings).toContain('RETRIES=2\n');
   });
+
+  test.concurrent(
+    'a job whose scripts have no agent gets none, and is told that time-limit has no effect',
+    async () => {
+      const { namespace, pod } = await pool();
+      expect(pod.spec.initContainers.map(({ name }) => name)).toEqual(['jobssh-agent']);
+      const version = versionOfScripts(held);
+      await create(namespace, { apiVersion: 'v1', kind: 'Secret', ...scriptsSecret(namespace, version, held) });
+      await annotate('secrets', namespace, 's-ssh', { [NOTE]: version });
+      await annotate('statefulsets', namespace, 's', { 'jobssh.dev/time-limit': '1h' });
+      expect((await eventOn(namespace, 's', 'ScriptsOutdated')).message).toContain(
+        'jobssh.dev/time-limit has no effect',
+      );
+      expect(JSON.stringify((await replaced('pods', namespace, 's-0')).spec)).not.toContain('agent');
+    },
+  );
 
   test.concurrent('after a rollback and another upgrade, a job gets the scripts that its pods have', async () => {
     const { namespace, scripts } = rolledBack;
