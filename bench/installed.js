@@ -1,8 +1,10 @@
 import { installChart } from '../test/support/chart.js';
 import { webhookAnswers } from '../test/support/replica.js';
 
+export const KEY_POOL_SIZE = 8;
+
 /** jobssh from its image, for the parts that need real pods. */
 export async function install() {
-  await installChart({ keyPoolSize: 8 }, { flags: ['--wait'] });
+  await installChart({ keyPoolSize: KEY_POOL_SIZE }, { flags: ['--wait'] });
   await webhookAnswers();
 }

@@ -72,7 +72,7 @@ export async function toolkit() {
   const [ours, theirs] = [[], []];
   for (const round of range(7)) {
     ours.push(await secondsToFirstLogin(namespace, `toolkit${round}`, { toolkit: 'true' }, image));
-    theirs.push(await secondsToFirstLogin(namespace, `own${round}`, {}, IMAGE));
+    theirs.push(await secondsToFirstLogin(namespace, `own${round}`, { agent: 'false' }, IMAGE));
   }
   show('from a job to its first login (median of 7)', median(ours), 's', { "the image's own OpenSSH": median(theirs) });
   await create(namespace, statefulSet('a', { toolkit: 'true' }, { replicas: 1, pod: { container: { image } } }));

@@ -4,7 +4,7 @@ import { imageWith } from '../test/support/images.js';
 import { indexedJob } from '../test/support/jobs.js';
 import { create, kubectl, newNamespace } from '../test/support/kube.js';
 import { running, sh } from '../test/support/pods.js';
-import { range } from '../test/support/shell.js';
+import { CPU, numbersFrom } from './cgroup.js';
 import { median, show } from './figures.js';
 
 const ROUNDS = 3;
@@ -19,34 +19,28 @@ exec /usr/bin/ssh -T "$host" "$command"
 END
 chmod +x /usr/local/bin/ssh`;
 
-/** Prints the milliseconds of CPU that the container has used, with either version of cgroups, and the clock's. */
-const METER = `meter() {
-  if [ -e /sys/fs/cgroup/cpu.stat ]; then awk '/^usage_usec/ {printf "%d ", $2 / 1e3}' /sys/fs/cgroup/cpu.stat
-  else awk '{printf "%d ", $1 / 1e6}' /sys/fs/cgroup/cpuacct/cpuacct.usage; fi
-  date +%s%3N
-}`;
-
-async function costOfRun(namespace, image, count) {
-  const name = `n${count}`;
+/** The milliseconds that `run true` takes on the leader, of CPU and by the clock. */
+export async function costOfRun(namespace, count) {
+  const [name, image] = [`n${count}`, await imageWith('many-names', STAND_IN)];
+  // That it shows serve also brings the agent, with no annotation that an earlier release would refuse.
   const command = ['sh', '-c', '[ $JOB_COMPLETION_INDEX = 0 ] && exec sleep infinity; /etc/jobssh/serve & wait'];
   const spec = { replicas: count, parallelism: 2, pod: { container: { image, command } } };
   await create(namespace, indexedJob(name, { 'wait-timeout': '120s' }, spec));
   const [leader] = await running(namespace, name, 2);
   await sh(leader, `/usr/bin/ssh ${name}-1 true`);
   const rounds = [];
-  for (const round of range(ROUNDS)) {
-    const { code, stdout, stderr } = await sh(leader, `set -e; ${METER}; meter; /etc/jobssh/run true; meter`);
-    if (code !== 0) throw new Error(`round ${round}: ${stderr}`);
-    const [cpuBefore, before, cpuAfter, after] = stdout.trim().split(/\s+/).map(Number);
-    rounds.push({ cpu: cpuAfter - cpuBefore, time: after - before });
+  while (rounds.length < ROUNDS) {
+    const script = `${CPU}; cpu; date +%s%3N; /etc/jobssh/run true; cpu; date +%s%3N`;
+    const [cpuBefore, before, cpuAfter, after] = await numbersFrom(leader, script);
+    rounds.push({ cpu: (cpuAfter - cpuBefore) / 1000, time: after - before });
   }
   await kubectl(namespace, 'delete', 'job', name, '--cascade=foreground');
   return { cpu: median(rounds.map(({ cpu }) => cpu)), time: median(rounds.map(({ time }) => time)) };
 }
 
 export async function names() {
-  const [namespace, image] = [await newNamespace(), await imageWith('many-names', STAND_IN)];
-  const [few, many] = [await costOfRun(namespace, image, 100), await costOfRun(namespace, image, 1000)];
+  const namespace = await newNamespace();
+  const [few, many] = [await costOfRun(namespace, 100), await costOfRun(namespace, 1000)];
   show(`the leader's CPU for run, 1,000 names (median of ${ROUNDS})`, many.cpu, 'ms', { '100 names': few.cpu });
   show('from its start to its end, 1,000 names', many.time, 'ms', { '100 names': few.time });
 }

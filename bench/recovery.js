@@ -1,23 +1,17 @@
 // What a lost pod and a failed command cost under run. The pods' clock is this machine's.
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { loadReleases } from '../test/e2e/previous-release.js';
-import { HOME, uninstallChart } from '../test/support/chart.js';
 import { indexedJob } from '../test/support/jobs.js';
 import { create, kubectl, list, newNamespace, pathTo, request } from '../test/support/kube.js';
 import { logOf, running } from '../test/support/pods.js';
-import { webhookAnswers } from '../test/support/replica.js';
-import { eventually, must, range } from '../test/support/shell.js';
+import { eventually, range } from '../test/support/shell.js';
+import { underRelease } from './earlier-release.js';
 import { median, show } from './figures.js';
-import { install } from './installed.js';
 
 const ROUNDS = 3;
 const PODS = 4;
-const STAMP = (word) => `echo "${word} $(date +%s%3N)"`;
+export const STAMP = (word) => `echo "${word} $(date +%s%3N)"`;
 
 /** The times that the job's pods have printed after a word, the earliest first. */
-async function stamps(namespace, job, word, count) {
+export async function stamps(namespace, job, word, count) {
   return eventually(async () => {
     const pods = await list('pods', namespace, `job-name=${job}`);
     const logs = await Promise.all(pods.map((pod) => logOf(pod).catch(() => '')));
@@ -32,7 +26,7 @@ function jobOf(name, script, options) {
   return indexedJob(name, { launcher: 'openmpi', ...options }, { replicas: PODS, pod, backoffLimit: 6 });
 }
 
-const removeJob = (namespace, name) => kubectl(namespace, 'delete', 'job', name, '--cascade=foreground');
+export const removeJob = (namespace, name) => kubectl(namespace, 'delete', 'job', name, '--cascade=foreground');
 
 /** The seconds from an eviction until the replacement runs, and until the command starts again. */
 async function evict(namespace, name) {
@@ -47,32 +41,6 @@ async function evict(namespace, name) {
   const figures = { start: await after('start', 2), pod: await after('pod', PODS) };
   await removeJob(namespace, name);
   return figures;
-}
-
-/** Does the work with an earlier release installed in place of this one. */
-async function underRelease(version, work) {
-  const directory = mkdtempSync(join(tmpdir(), 'jobssh-bench-'));
-  try {
-    await loadReleases(directory);
-    await uninstallChart();
-    const values = `image.repository=jobssh,image.tag=${version},keyPoolSize=0`;
-    await must('helm', [
-      'install',
-      'jobssh',
-      join(directory, version, 'charts/jobssh'),
-      '-n',
-      HOME,
-      '--set',
-      values,
-      '--wait',
-    ]);
-    await webhookAnswers();
-    return await work();
-  } finally {
-    rmSync(directory, { recursive: true });
-    await uninstallChart();
-    await install();
-  }
 }
 
 export async function eviction() {
@@ -95,7 +63,7 @@ export async function eviction() {
 }
 
 /** The seconds from each failure of the command to its next start. */
-async function retryTimes(namespace, name, options, count) {
+export async function retryTimes(namespace, name, options, count) {
   await create(namespace, jobOf(name, `${STAMP('start')}; mpirun true; ${STAMP('end')}; exit 1`, options));
   const starts = await stamps(namespace, name, 'start', count + 1);
   const ends = await stamps(namespace, name, 'end', count);

@@ -7,13 +7,13 @@ import { median, show, timed } from './figures.js';
 const ROUNDS = 3;
 const PROGRAM = 'mpirun --allow-run-as-root --bind-to none --hostfile "$HOSTS" hostname';
 
-function withRun(name, replicas) {
+export function withRun(name, replicas) {
   const command = ['/etc/jobssh/run', 'sh', '-c', `HOSTS=/etc/jobssh/hostfile; ${PROGRAM}`];
   return indexedJob(name, { launcher: 'openmpi' }, { replicas, pod: { container: { command } } });
 }
 
 /** As people write it: sshd in the workers, a loop for each worker in the launcher, and a success policy. */
-function byHand(name, replicas) {
+export function byHand(name, replicas) {
   const workers = range(replicas - 1).map((index) => `${name}-${index + 1}`);
   const script = `mkdir -p /run/sshd; [ $JOB_COMPLETION_INDEX = 0 ] || exec /usr/sbin/sshd -D
     for host in ${workers.join(' ')}; do until ssh -n $host true 2>/dev/null; do sleep 1; done & done; wait
@@ -30,7 +30,7 @@ function byHand(name, replicas) {
   return unannotated(indexedJob(name, {}, { replicas, pod, successPolicy }));
 }
 
-async function prepareByHand(namespace) {
+export async function prepareByHand(namespace) {
   await create(namespace, suspendedJob('model'));
   const { id_rsa, authorized_keys } = filesOf(await appears('secrets', namespace, 'model-ssh'));
   const config = 'HostName %h.by-hand\nStrictHostKeyChecking no\nConnectTimeout 5\nLogLevel ERROR\n';
@@ -39,7 +39,7 @@ async function prepareByHand(namespace) {
   await create(namespace, { apiVersion: 'v1', kind: 'Service', metadata: { name: 'by-hand' }, spec });
 }
 
-async function secondsToComplete(namespace, job) {
+export async function secondsToComplete(namespace, job) {
   const { name } = job.metadata;
   const ms = await timed(async () => {
     await create(namespace, job);

@@ -1,6 +1,7 @@
 // The parts that need real pods, with jobssh installed from its image. bench/run starts it on the cluster's network.
 import { uninstallChart } from '../test/support/chart.js';
 import { must } from '../test/support/shell.js';
+import { agent } from './agent.js';
 import { spread } from './copies.js';
 import { showMachine } from './figures.js';
 import { install } from './installed.js';
@@ -10,7 +11,7 @@ import { outside } from './outside.js';
 import { eviction, retry } from './recovery.js';
 import { jobs } from './whole-jobs.js';
 
-const PARTS = { jobs, eviction, retry, names, logins, spread, toolkit, outside };
+const PARTS = { jobs, eviction, retry, names, logins, spread, toolkit, outside, agent };
 
 await showMachine();
 try {

@@ -19,24 +19,26 @@ export async function buildRelease(version, directory) {
   return tree;
 }
 
-/** A layer that holds the tree's program in place of today's. */
+/** A layer that holds the tree's program in place of today's, and takes out the engine, which no earlier release had. */
 async function layerOf(tree, file) {
   const root = `${tree}-root`;
   cpSync(join(tree, 'dist'), join(root, 'app'), { recursive: true });
   writeFileSync(join(root, 'app/.wh..wh..opq'), '');
+  mkdirSync(join(root, 'toolkit'));
+  writeFileSync(join(root, 'toolkit/.wh.engine'), '');
   await must('tar', ['-cf', file, '-C', root, '--sort=name', '.']);
   return `sha256:${createHash('sha256').update(readFileSync(file)).digest('hex')}`;
 }
 
 /** Loads each as jobssh:VERSION, with today's Node and toolkit. Its chart is then in DIRECTORY/VERSION/charts. */
-export async function loadReleases(directory) {
+export async function loadReleases(directory, versions = Object.keys(RELEASES)) {
   const image = join(directory, 'image');
   mkdirSync(image);
   await must('tar', ['-xf', 'build/jobssh-image.tar', '-C', image]);
   const readJson = (name) => JSON.parse(readFileSync(join(image, name), 'utf8'));
   const [{ Config, Layers }] = readJson('manifest.json');
   const manifests = [];
-  for (const version of Object.keys(RELEASES)) {
+  for (const version of versions) {
     const config = { ...readJson(Config), history: undefined };
     config.rootfs.diff_ids.push(await layerOf(await buildRelease(version, directory), join(image, `${version}.tar`)));
     writeFileSync(join(image, `${version}.json`), JSON.stringify(config));
