@@ -17,13 +17,13 @@ export function accountOf(ending: Ending, accounts: Account[]): Account | undefi
 }
 
 function mayExplain(ending: Ending, account: Account): boolean {
-  const { cause, host, began = 0, ended = Infinity } = account;
+  const { host, began = 0, ended = Infinity, witness } = account;
   const started = ending.began ?? 0;
   if (ending.at < began - SLACK_MS || started > ended) return false;
   if (!isRecorded(account) || host !== ending.host) return true;
   // An attempt begins once every host is there, so a container that started later is the lost one's replacement.
-  const hadExited = ending.status === undefined || ending.at <= ended + SLACK_MS;
-  return started <= began + SLACK_MS && (cause !== 'lost' || hadExited);
+  // Within the slack, only one that had also exited by the attempt's end is not.
+  return started <= began || (!witness && started <= began + SLACK_MS && ending.at <= ended + SLACK_MS);
 }
 
 /** Whether the record is of the attempt with which that leader ended. */

@@ -51,7 +51,8 @@ export function isoTime(ms: number | undefined): string | undefined {
 /** What ended the attempt, such as "a-1 ran out of memory (limit 1Gi) after 2m; the command exited with 137". */
 export function causeLine(attempt: Attempt): string {
   const { cause, host, began, ended, status, detail, seenBy } = attempt;
-  const after = began && ended && ended > began ? ` after ${formatDuration((ended - began) / 1000)}` : '';
+  const hasRun = cause !== 'time-limit' || status !== undefined;
+  const after = hasRun && began && ended && ended > began ? ` after ${formatDuration((ended - began) / 1000)}` : '';
   const where = cause === 'failed' && !host ? 'where it began is unknown' : undefined;
   const side = seenBy && `as seen from ${seenBy}`;
   const why =

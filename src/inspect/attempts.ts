@@ -33,11 +33,12 @@ export function attemptsOf(job: Job, facts: Facts): Attempt[] {
   const telling = endings.filter((each) => each.cause !== 'done' && !(each.cause === 'memory' && hasJudged(each)));
   const owners = telling.map((ending) => accountOf(ending, known));
   const isAlone = countReplicas(job) === 1 && job.tasks.length === 1;
-  const accounts = known.map((each, index) => {
+  const explained = known.map((each, index) => {
     const own = telling.filter((_, position) => owners[position] === each);
     const account = withCause(job, facts, each, own, index === known.length - 1);
     return isAlone && account.cause === 'failed' ? { ...account, host: leader } : account;
   });
+  const accounts = explained.filter((each, index) => !prolongsSilence(each, explained[index - 1], leader));
   // An operator gives up because of the attempt before, while the leader is waiting to start the next.
   if (failure && accounts.length > 1 && accounts.at(-1)?.cause === 'removed') accounts.pop();
   const forgotten = Math.max(0, restarts + (failure ? 1 : 0) - accounts.length);
@@ -58,10 +59,15 @@ function waitedInVain(
 /** False for a leader that came and went between two attempts, or after the time limit. */
 function hasStartedCommand(account: Account, index: number, all: Account[]): boolean {
   const [earlier, later] = [all.slice(0, index), all.slice(index + 1)];
-  if (account.cause === 'time-limit' && account.began === account.ended)
+  if (account.cause === 'time-limit' && (account.status === undefined || account.began === account.ended))
     return !earlier.some(({ cause }) => cause === 'time-limit');
   const [before, after] = [earlier.findLast(isRecorded)?.attempt, later.find(isRecorded)?.attempt];
   return isRecorded(account) || before === undefined || after !== before + 1;
+}
+
+/** The leader's vain wait for a silent host is the same fault, and only one side's word on it. */
+function prolongsSilence({ cause, host }: Account, before: Account | undefined, leader: string | undefined): boolean {
+  return cause === 'unready' && before?.cause === 'silent' && [undefined, host, leader].includes(before.host);
 }
 
 /** A leader's exit status does not tell on which host the trouble began. */

@@ -11,6 +11,9 @@ import { whoFellSilent } from './silence.js';
 /** These take a container away from outside, and never follow from another container's end. */
 const EXTERNAL_CAUSES: Ending['cause'][] = ['memory', 'evicted', 'preempted', 'node-lost', 'unhealthy'];
 
+/** A host's silence can come before its container's exit by a heartbeat, or by the time that it takes to free its memory. */
+const EXITING_MS = 10_000;
+
 const isExternal = ({ cause }: Ending): boolean => EXTERNAL_CAUSES.includes(cause);
 
 /**
@@ -23,6 +26,8 @@ export function withCause(job: Job, facts: Facts, account: Account, endings: End
   if (cause === 'failed' && host === undefined)
     return explained(job, account, firstOf(endings.filter((each) => isExternal(each) && each.at <= ended + SLACK_MS)));
   if (cause === 'silent') return withCauseOfSilence(job, account, account.witness ? undefined : host, endings);
+  if (cause === 'unready' && account.witnesses?.some((each) => each.cause === 'silent' && each.witness === host))
+    return withCauseOfSilence(job, account, host, endings);
   if (!['stopped', 'lost', 'unknown'].includes(cause)) return account;
 
   const own = endings.find((each) => each.host === host);
@@ -61,7 +66,7 @@ function withCauseOfSilence(job: Job, account: Account, unheard: string | undefi
   const suspects = silence.between ?? [silence.host ?? leader];
   // Kubernetes can take longer than wait-timeout to miss a node.
   const isInTime = ({ cause, at }: Ending): boolean =>
-    cause === 'node-lost' || (cause !== 'removed' && at <= (account.ended ?? Infinity) + SLACK_MS);
+    cause === 'node-lost' || (cause !== 'removed' && at <= (account.ended ?? Infinity) + EXITING_MS);
   const known = endings.filter((each) => suspects.includes(each.host) && isInTime(each));
   // A leader that wrote its own record was still there, whatever became of it afterwards.
   const ending = known.find((each) => each.host !== leader || account.witness !== undefined || isExternal(each));

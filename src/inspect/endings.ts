@@ -1,8 +1,9 @@
 import type { CoreV1Event, V1ContainerStateTerminated, V1Pod } from '@kubernetes/client-node';
+import type { AttemptRecord } from '../agent/records.js';
 import { showsRun } from '../jobs/commands.js';
 import type { Job } from '../jobs/job.js';
 import type { Wire } from '../kube/resources.js';
-import { commandContainer, commandStatus, hostOf } from './leader.js';
+import { commandContainer, commandStatus, hostOf, leaderHost } from './leader.js';
 import { faultOf, wasKilledForMemory } from './pod-fault.js';
 import { disruptionOf, isLive, timeOf, timeOfEvent } from './pods.js';
 import { inline } from './problem.js';
@@ -61,7 +62,7 @@ export function endingsOfPod(job: Job, pod: V1Pod, events: Event[]): Ending[] {
   if (host === undefined) return [];
   const { state, lastState, restartCount = 0 } = commandStatus(pod) ?? {};
   const [earlier, last] = [lastState?.terminated, state?.terminated].map(
-    (end) => end && exitOf(host, pod, end, events),
+    (end) => end && exitOf(job, host, pod, end, events),
   );
   const stop = isLive(pod) ? undefined : stopOf(pod, events);
   const began = timeOf(state?.running?.startedAt) ?? last?.began;
@@ -75,16 +76,20 @@ export function endingsOfPod(job: Job, pod: V1Pod, events: Event[]): Ending[] {
   ];
 }
 
-function exitOf(host: string, pod: V1Pod, end: V1ContainerStateTerminated, events: Event[]): Ending | undefined {
+function exitOf(
+  job: Job,
+  host: string,
+  pod: V1Pod,
+  end: V1ContainerStateTerminated,
+  events: Event[],
+): Ending | undefined {
   const [began, at, status] = [timeOf(end.startedAt), timeOf(end.finishedAt), end.exitCode];
   if (at === undefined || end.reason === 'StartError') return undefined;
   const container = commandContainer(pod);
   const records = recordsSaidBy(pod, end.message);
   const ending = { host, began, at, status, isUnderRun: records.length > 0 || (container && showsRun(container)) };
   if (status === 0) return { ...ending, cause: 'done' };
-  const last = records.at(-1);
-  if (status === 1 && last?.cause === 'silent' && last.witness === host)
-    return { ...ending, cause: 'failed', gaveUp: true };
+  if (hasGivenUp(job, ending, records.at(-1))) return { ...ending, cause: 'failed', gaveUp: true };
   const probe = events.findLast((event) => {
     const isInRun = timeOfEvent(event) >= (began ?? 0) && timeOfEvent(event) <= at;
     return isInRun && event.reason === 'Killing' && /failed \w+ probe/.test(event.message ?? '');
@@ -96,6 +101,14 @@ function exitOf(host: string, pod: V1Pod, end: V1ContainerStateTerminated, event
   // With no `run` to judge whether the kill mattered, the reader must.
   if (end.reason === 'OOMKilled' && !ending.isUnderRun) return { ...ending, cause: 'failed', detail: SOME_KILL };
   return { ...ending, cause: 'failed' };
+}
+
+/** A worker is a witness only of a leader that fell silent, and not of one that never came or had said its last word. */
+function hasGivenUp(job: Job, ending: Omit<Ending, 'cause'>, last: AttemptRecord | undefined): boolean {
+  const { host, status, isUnderRun, began = 0, at } = ending;
+  if (status !== 1 || !isUnderRun || host === leaderHost(job)) return false;
+  if (last?.cause === 'silent' && last.witness === host) return true;
+  return (!last || last.next === 'exit') && at - began >= job.settings.waitTimeout * 1000;
 }
 
 function stopOf(pod: V1Pod, events: Event[]): Pick<Ending, 'at' | 'cause' | 'detail'> | undefined {

@@ -42,7 +42,7 @@ function pod(index, state, { records = [], deleted, command = RUN, ...status } =
 function inspect(pods, { kept = [], failed = false, ...more } = {}) {
   const conditions = failed ? [{ type: 'Failed', status: 'True', reason: 'BackoffLimitExceeded' }] : [];
   const object = {
-    ...indexedJob('a', {}, { replicas: 3, pod: { container: { command: RUN } } }),
+    ...indexedJob('a', { 'wait-timeout': '30s' }, { replicas: 3, pod: { container: { command: RUN } } }),
     status: { conditions },
   };
   const { job } = readJob(kind, object);
@@ -90,6 +90,25 @@ describe('a silence', () => {
     ]);
   });
 
+  test("is one attempt, though the leader's wait for that host then runs out too", () => {
+    const records = [
+      record(0, 10, 60, 'silent', { host: 'a-1', next: 'again' }),
+      record(1, 60, 61, 'unready', { host: 'a-1' }),
+    ];
+    const leader = pod(0, exit(0, 62, 1), { records });
+    expect(inspect([leader], { failed: true }).lines).toEqual(['a-1 stopped answering']);
+    expect(inspect([leader, gaveUp(1, 'a-0')], { failed: true }).lines).toEqual([
+      'a-0 and a-1 lost contact with each other',
+    ]);
+  });
+
+  test('of a leader that never came is not put down to the worker that gave up on it', () => {
+    const leader = pod(0, { waiting: {} }, { deleted: 32 });
+    expect(inspect([leader, pod(1, exit(0, 31, 1))], { failed: true, events }).lines).toEqual([
+      expect.stringMatching(/^a-0 was stopped by the job's operator/),
+    ]);
+  });
+
   test('that the leader noticed is explained only by what befell that host in time', () => {
     const linesWith = (host, ...pods) =>
       inspect([pod(0, running(0)), ...pods], { kept: [record(0, 10, 60, 'silent', { host, next: 'again' })] }).lines;
@@ -130,6 +149,12 @@ describe('a container that dies again and again', () => {
     expect(inspect([restarted], { kept }).lines).toEqual([gone('a-0'), 'a-0 was lost (its container exited with 137)']);
   });
 
+  test('in a worker explains the loss also if it took a while to exit', () => {
+    const worker = pod(1, running(29), { restartCount: 1, lastState: exit(0, 28, 137, OOM) });
+    const { lines } = inspect([pod(0, running(0)), worker], { kept: [lost(0, 2, 20.5, 'a-1')] });
+    expect(lines).toEqual(['a-1 ran out of memory']);
+  });
+
   test("in a worker under run is never a rank's failure", () => {
     const leader = pod(0, exit(0, 33, 143), { deleted: 31, records: [record(0, 10, 32, 'stopped', { host: 'a-0' })] });
     expect(inspect([leader, pod(1, exit(0, 30, 137))], { failed: true }).lines).toEqual([
@@ -165,7 +190,7 @@ describe('a kill for memory that the container survived', () => {
 test('the time limit is one attempt, however often the leader is started after it', () => {
   const over = (attempt, began, ended) => record(attempt, began, ended, 'time-limit', { status: 124 });
   const failures = [0, 1].map((attempt) => record(attempt, attempt + 1, attempt + 2, 'failed', { next: 'retry' }));
-  const kept = [...failures, over(2, 5, 60), over(3, 62.5, 62.5), over(3, 80.5, 80.5)];
+  const kept = [...failures, over(2, 5, 60), over(3, 62.5, 62.5), record(3, 80.4, 80.5, 'time-limit')];
   const leader = pod(0, { waiting: {} }, { restartCount: 2, lastState: exit(80, 80, 124) });
   const { lines, problem } = inspect([leader], { kept, starts: 3 });
   expect(lines.slice(2)).toEqual(['the command reached its time limit (jobssh.dev/time-limit)']);
@@ -175,9 +200,12 @@ test('the time limit is one attempt, however often the leader is started after i
   });
 });
 
-test('a pod that came after the success is no attempt, and explains the failure of the job', () => {
-  const late = pod(2, exit(50, 110, 1), { records: [record(0, 50, 110, 'silent', { host: 'a-0', witness: 'a-2' })] });
-  const { lines, problem } = inspect([pod(0, exit(0, 40, 0)), pod(1, exit(0, 40, 0)), late], { failed: true });
-  expect(lines).toEqual(['succeeded']);
-  expect(problem.problem).toMatch(/the command had succeeded, but a-2 missed its end/);
-});
+test.each([[[]], [[record(0, 50, 50, 'silent', { host: 'a-0', witness: 'a-2' })]]])(
+  'a pod that came after the success is no attempt, and explains the failure of the job (%#)',
+  (records) => {
+    const pods = [pod(0, exit(0, 40, 0)), pod(1, exit(0, 40, 0)), pod(2, exit(50, 110, 1), { records })];
+    const { lines, problem } = inspect(pods, { failed: true });
+    expect(lines).toEqual(['succeeded']);
+    expect(problem.problem).toMatch(/the command had succeeded, but a-2 missed its end/);
+  },
+);
