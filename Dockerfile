@@ -1,7 +1,8 @@
-# Node 24 makes an RSA key about four times as fast as Node 20. The toolkit needs a base that is Debian.
-ARG BASE=docker.io/library/node:24-bookworm-slim
+# Node 24 makes an RSA key about four times as fast as Node 20. The base must be Debian 13, which has QuickJS.
+ARG BASE=docker.io/library/node:24-trixie-slim
 
-# The programs for pods whose image has no OpenSSH. To take in Debian's fixes, build this stage without the cache.
+# The programs that pods copy: the agent's engine, and the toolkit for images with no OpenSSH. To take in Debian's
+# fixes, build this stage without the cache.
 FROM ${BASE} AS toolkit-build
 COPY toolkit /recipe
 WORKDIR /build
