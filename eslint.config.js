@@ -6,20 +6,21 @@ import { noImportCircles } from './scripts/no-import-circles.js';
 // Imports point one way: each folder of src/ may import only the folders listed for it.
 const mayImport = {
   ssh: [],
+  agent: ['ssh'],
   'pod-scripts': [],
   kube: [],
-  jobs: ['ssh', 'pod-scripts'],
+  jobs: ['ssh', 'agent'],
   plan: ['jobs', 'ssh', 'pod-scripts'],
   controller: ['plan', 'jobs', 'ssh', 'kube'],
   webhook: ['controller', 'plan', 'jobs', 'ssh', 'kube'],
   manifest: ['plan', 'jobs', 'ssh'],
-  inspect: ['plan', 'jobs', 'ssh', 'kube'],
+  inspect: ['plan', 'jobs', 'ssh', 'kube', 'agent'],
   remote: ['inspect', 'plan', 'jobs', 'ssh', 'kube'],
 };
 const folders = [...Object.keys(mayImport), 'cli'];
 
 export default ts.config(
-  { ignores: ['dist', 'build'] },
+  { ignores: ['dist', 'build', 'src/pod-scripts/built'] },
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   { files: ['test/**'], languageOptions: { globals: globals.jest } },

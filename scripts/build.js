@@ -26,6 +26,19 @@ const requireBuiltins = {
   },
 };
 
+// The pods' agent, for QuickJS. It goes beside the shell scripts, where the tests find it too.
+await build({
+  entryPoints: { agent: 'src/agent/main.ts', link: 'src/agent/link/main.ts' },
+  outdir: 'src/pod-scripts/built',
+  bundle: true,
+  minify: true,
+  format: 'iife',
+  platform: 'neutral',
+  target: 'es2023',
+  banner: { js: '#!/etc/jobssh-agent/engine' },
+  logLevel: 'warning',
+});
+
 rmSync('dist', { recursive: true, force: true });
 const { metafile } = await build({
   entryPoints: { jobssh: 'src/cli/main.ts' },

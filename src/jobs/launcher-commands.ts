@@ -1,4 +1,4 @@
-import { LAUNCHER_PROGRAMS } from '../pod-scripts/launchers.js';
+import { LAUNCHER_PROGRAMS } from '../agent/launchers.js';
 import { commandLine, type Commanded } from './main-container.js';
 
 /** Whether a container's command calls a launcher, also under a name such as Debian's mpirun.mpich. */

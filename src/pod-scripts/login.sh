@@ -93,7 +93,7 @@ watch_over() {
   ("$1") 2>&3 3>&-
   status=$?
   [ $status != 0 ] || [ ! -e $run/signalled ] || status=143
-  [ $status = 0 ] || [ ! -p $run/events ] || echo "login-failed $status" 1<>$run/events
+  [ $status = 0 ] || [ ! -p $run/events ] || printf '{"type":"login-failed","status":%d}\n' $status 1<>$run/events
   exit $status
 }
 
@@ -106,7 +106,7 @@ starter=start_shell
 case $jobssh_command in
   '') [ -z "${SSH_TTY:-}" ] || start_terminal; starter=start_terminal ;;
   internal-sftp*) serve_files ;;
-  "$live/link "* | "exec $live/link "*) start_shell ;;
+  "$live/link "*) start_shell ;;
 esac
 if [ -z "$jobssh_outside" ] && [ -d $run ]; then watch_over $starter; fi
 $starter

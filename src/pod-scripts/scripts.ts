@@ -17,5 +17,19 @@ function joined(name: string): string {
   return header + whole.replace(/^ *(#.*)?\n/gm, '');
 }
 
-/** This release's shell scripts, by their names in the pod. */
-export const SCRIPTS: Record<string, string> = Object.fromEntries(SCRIPT_NAMES.map((name) => [name, joined(name)]));
+/**
+ * `run`, `each`, `spread` and `gather` have /etc/jobssh/agent for their interpreter. The Secret has no entry of that
+ * name: the pod webhook projects one of these two there.
+ */
+export const AGENT_FILE = 'agent';
+export const AGENT_ENTRIES = { present: 'agent.js', absent: 'no-agent' };
+
+const AGENT_COMMANDS = ['run', 'each', 'spread', 'gather'];
+
+/** All that this release puts in a scripts' Secret, by the entries' names. `npm run build` makes the agent's bundles. */
+export const SCRIPTS: Record<string, string> = {
+  ...Object.fromEntries(SCRIPT_NAMES.map((name) => [name, joined(name)])),
+  ...Object.fromEntries(AGENT_COMMANDS.map((name) => [name, read('./parts/agent-command.sh')])),
+  [AGENT_ENTRIES.present]: read('./built/agent.js'),
+  link: read('./built/link.js'),
+};

@@ -15,3 +15,6 @@ export const HOST_KEY = 'ssh_host_ecdsa_key';
 
 /** The pod's copy of the toolkit. Its programs are built for this path. */
 export const TOOLKIT_DIR = '/etc/jobssh-toolkit';
+
+/** The pod's copy of the engine, which runs the agent. The agent's first line names it by this path. */
+export const AGENT_DIR = '/etc/jobssh-agent';

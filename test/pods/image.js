@@ -1,6 +1,6 @@
 // The root file system of the test image, and what is laid over it to give it another /bin/sh.
 import { copyFileSync, mkdirSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { must } from '../support/shell.js';
 
 export const CACHE = process.env.JOBSSH_CACHE ?? '/var/tmp/jobssh-cache';
@@ -11,6 +11,11 @@ export async function imageRoot() {
   await must('sh', ['-c', 'test/cluster/derive mpi unchanged >/dev/null']);
   const config = JSON.parse(await must('tar', ['-xOf', `${CACHE}/images/mpi.tar`, 'config.json']));
   return `${CACHE}/roots/${config.rootfs.diff_ids[0].split(':')[1]}`;
+}
+
+export async function builtEngine() {
+  await must('scripts/image', ['toolkit']);
+  return resolve('build/toolkit/toolkit/engine');
 }
 
 /** dash is Debian's own, bash is what Red Hat's images have, and busybox brings Alpine's shell and tools. */

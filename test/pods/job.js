@@ -5,19 +5,20 @@ import { once } from 'node:events';
 import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { HISTORY_FILE, recordMark } from '../../src/agent/records.js';
 import { launcherVariables } from '../../src/plan/hostfile.js';
-import { SCRIPTS } from '../../src/pod-scripts/scripts.js';
+import { AGENT_ENTRIES, AGENT_FILE, SCRIPTS } from '../../src/pod-scripts/scripts.js';
 import { indexedJob } from '../support/jobs.js';
 import { jobOf, secretFiles } from '../support/planner.js';
 import { eventually, must, range, run, scratch } from '../support/shell.js';
-import { CACHE, flavour, imageRoot } from './image.js';
+import { CACHE, builtEngine, flavour, imageRoot } from './image.js';
 
 export const RUN = '/etc/jobssh/run';
 export const EACH = '/etc/jobssh/each';
 const SECONDS = 90;
 const PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
 const DEVICES = { null: '1 3', zero: '1 5', random: '1 8', urandom: '1 9', tty: '5 0' };
-const IMAGE = await imageRoot();
+const [IMAGE, ENGINE] = await Promise.all([imageRoot(), builtEngine()]);
 const processes = new Set();
 afterAll(() => processes.forEach((child) => child.kill('SIGKILL')));
 const home = scratch();
@@ -46,8 +47,8 @@ async function layFiles(root, files) {
   put(`${root}/etc/nsswitch.conf`, 'passwd: files\ngroup: files\nshadow: files\nhosts: files\n');
   put(`${root}/etc/hosts`, '');
   const nodes = Object.entries(DEVICES).map(([name, numbers]) => `mknod -m 666 dev/${name} c ${numbers}`);
-  const script = `mkdir -p etc/jobssh etc/jobssh-state shared run/sshd dev/pts dev/shm; ${nodes.join('; ')}
-    ln -s pts/ptmx dev/ptmx`;
+  const script = `mkdir -p etc/jobssh etc/jobssh-agent etc/jobssh-state shared run/sshd dev/pts dev/shm; ${nodes.join('; ')}
+    ln -s pts/ptmx dev/ptmx; touch dev/termination-log etc/jobssh-agent/engine`;
   await must('sh', ['-ec', script], { cwd: root });
 }
 
@@ -66,7 +67,14 @@ export async function newJob(command, { options, replicas = 2, shell = 'dash', g
   const bridge = 'ip link add br0 up type bridge && echo && exec sleep infinity';
   const hub = start('unshare', ['--net', 'sh', '-c', bridge], { stdio: ['ignore', 'pipe', 'inherit'] });
   await once(hub.stdout, 'data');
-  const settings = { JOB: directory, SWITCH: hub.pid, IMAGE, CACHE, FLAVOUR: flavour(`${directory}/flavour`, shell) };
+  const settings = {
+    JOB: directory,
+    SWITCH: hub.pid,
+    IMAGE,
+    ENGINE,
+    CACHE,
+    FLAVOUR: flavour(`${directory}/flavour`, shell),
+  };
   const [addresses, pods] = [new Map(), []];
 
   /** Written in place and at one length, since the pods have this very file. */
@@ -86,7 +94,10 @@ export async function newJob(command, { options, replicas = 2, shell = 'dash', g
     const { number = pods.length + 2, uid = randomUUID(), own = `${directory}/${port}` } = earlier ?? {};
     const live = { ...files, 'pod-uid': uid, grace: `${grace}`, ...more.live };
     for (const [file, text] of Object.entries(live)) put(`${own}/live/${file}`, text, 0o600);
-    for (const [file, text] of Object.entries(SCRIPTS)) put(`${own}/live/${file}`, text, 0o755);
+    const scripts = { ...SCRIPTS, [AGENT_FILE]: SCRIPTS[AGENT_ENTRIES[more.agent ?? 'present']] };
+    for (const [file, text] of Object.entries(scripts)) put(`${own}/live/${file}`, text, 0o755);
+    put(`${own}/message`, '');
+    chmodSync(`${own}/message`, 0o666);
     mkdirSync(`${own}/state`, { recursive: true });
     chmodSync(`${own}/state`, 0o1777);
     const environment = {
@@ -203,10 +214,14 @@ export const endsOf = (pods) => Promise.all(pods.map((pod) => pod.ends()));
 export const sh = (script) => ['sh', '-c', script];
 export const UNTIL_GO = 'until [ -e /shared/go ]; do sleep 0.2; done';
 
-/** The last record of each attempt in a leader's log, without its times. */
-export function recordsOf(pod) {
-  const lines = pod
-    .log()
-    .matchAll(new RegExp(`record ${pod.uid.slice(0, 8)} attempt=(\\d+) began=\\d+ ended=\\d+ (.*)`, 'g'));
-  return Object.fromEntries([...lines].map(([, attempt, rest]) => [attempt, rest]));
+/** The record of each attempt, without its times: from a pod's termination message, or while it runs from its state. */
+export function recordsOf({ own, uid, status }) {
+  const lines = readFileSync(`${own}/message`, 'utf8').split('\n');
+  const records =
+    status() === undefined
+      ? JSON.parse(readFileSync(`${own}/state/${HISTORY_FILE}`, 'utf8')).records
+      : lines.flatMap((line) => line.split(recordMark(uid)).slice(1)).map((text) => JSON.parse(text));
+  const inWords = ({ status = '-', cause, host = '-', next, until }) =>
+    `status=${status} cause=${cause} host=${host} next=${next}${until ? ` until=${until}` : ''}`;
+  return Object.fromEntries(records.map((record) => [record.attempt, inWords(record)]));
 }

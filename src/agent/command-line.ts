@@ -1,0 +1,49 @@
+// What every command of the agent has in common: its name, its messages and its exit.
+import { ENGINE_VERSION, SystemError, engine } from './system/engine.js';
+import { exit, runLoop } from './system/loop.js';
+import { print } from './system/self.js';
+
+/** A failure that needs no more than its message. */
+export class Failure extends Error {
+  constructor(
+    message: string,
+    readonly status = 1,
+  ) {
+    super(message);
+  }
+}
+
+export const ADD_TOOLKIT = 'set the annotation jobssh.dev/toolkit: "true"';
+
+let name = 'agent';
+
+export const commandName = (): string => name;
+export const sentence = (text: string): string => `jobssh ${name}: ${text}\n`;
+export const say = (text: string): void => print(2, sentence(text));
+
+export function showUsage(usage: string, isAsked: boolean): number {
+  print(isAsked ? 1 : 2, `${usage}\n`);
+  return isAsked ? 0 : 2;
+}
+
+/** Undefined for an error that is a bug. */
+export function causeOf(error: unknown): string | undefined {
+  return error instanceof Failure || error instanceof SystemError ? error.message : undefined;
+}
+
+export function runCommand(called: string, main: () => Promise<number>): never {
+  name = called;
+  try {
+    if (engine.version !== ENGINE_VERSION)
+      throw new Failure(
+        "this job's scripts do not fit the engine in jobssh's image. Delete the job and create it again.",
+      );
+    exit(runLoop(main));
+  } catch (error) {
+    say(causeOf(error) ?? `internal error: ${String(error)}`);
+    exit(error instanceof Failure ? error.status : 1);
+  }
+}
+
+/** The script that the engine was given, and its arguments. */
+export const engineArguments = engine.args;

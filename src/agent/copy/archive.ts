@@ -1,0 +1,126 @@
+// A copy travels as a list of messages: each entry of a tree, a file's bytes after its entry, and a last one that says
+// that the sender has read everything.
+import { Failure } from '../command-line.js';
+import { close, closeWritten, readSome, writeAll } from '../system/descriptors.js';
+import { ifPossible } from '../system/engine.js';
+import {
+  chmod,
+  isType,
+  lchown,
+  listDirectory,
+  lstat,
+  makeDirectory,
+  makeHardLink,
+  makeNode,
+  makeSymbolicLink,
+  open,
+  readLink,
+  setModified,
+  type FileStatus,
+} from '../system/files.js';
+import { ownUid } from '../system/self.js';
+
+export type Attributes = Pick<FileStatus, 'mode' | 'uid' | 'gid' | 'seconds' | 'nanoseconds'>;
+
+/** An entry's `name` is empty for the top, and else starts with a slash. */
+export type Piece =
+  | ({ type: 'entry'; name: string; device?: number; target?: string; sameAs?: string } & Attributes)
+  | { type: 'data'; payload: Uint8Array }
+  | { type: 'whole' };
+
+/** By their entries' names. */
+export type Directories = Map<string, Attributes>;
+
+/** The start of the name of a hidden directory in which a copy arrives. */
+export const DRAFT = '.jobssh-copy.';
+
+/** A draft's directories do not have their own attributes yet, so those come from `directories`. */
+export function* pack(top: string, directories?: Directories): Generator<Piece> {
+  const firstNames = new Map<string, string>();
+  for (const names = ['']; names.length > 0;) {
+    const name = names.pop() ?? '';
+    const file = lstat(top + name);
+    if (isType('socket', file)) continue;
+    const { mode, uid, gid, seconds, nanoseconds } = directories?.get(name) ?? file;
+    const isDirectory = isType('directory', file);
+    const sameAs = firstNames.get(file.id);
+    if (file.links > 1 && !isDirectory && sameAs === undefined) firstNames.set(file.id, name);
+    const target = isType('link', file) ? readLink(top + name) : undefined;
+    yield {
+      type: 'entry',
+      name,
+      mode,
+      uid,
+      gid,
+      seconds,
+      nanoseconds,
+      device: file.device || undefined,
+      target,
+      sameAs,
+    };
+    if (isDirectory)
+      for (const child of listDirectory(top + name)) if (!child.startsWith(DRAFT)) names.push(`${name}/${child}`);
+    if (isType('file', file) && sameAs === undefined) yield* contentOf(top + name, file.size);
+  }
+  yield { type: 'whole' };
+}
+
+/** A log that grows is copied as far as it went. */
+function* contentOf(path: string, size: number): Generator<Piece> {
+  const fd = open(path, 'read');
+  try {
+    for (let left = size, payload; left > 0 && (payload = readSome(fd, path, left))?.length; left -= payload.length)
+      yield { type: 'data', payload };
+  } finally {
+    close(fd);
+  }
+}
+
+export function setAttributes(path: string, attributes: Attributes): void {
+  // A container's root may lack the right, and some file systems have no owners.
+  if (ownUid() === 0) ifPossible(() => lchown(path, attributes.uid, attributes.gid));
+  if (!isType('link', attributes)) ifPossible(() => chmod(path, attributes.mode));
+  ifPossible(() => setModified(path, attributes));
+}
+
+/** Makes a tree at `top` from its pieces. Its directories stay open to us, since nothing can leave a read-only one. */
+export class Unpacker {
+  readonly directories: Directories = new Map();
+  isWhole = false;
+  private file?: { fd: number; path: string; attributes: Attributes };
+
+  constructor(readonly top: string) {}
+
+  take(piece: Piece): void {
+    if (piece.type === 'data') return this.file && writeAll(this.file.fd, piece.payload, this.file.path);
+    this.close();
+    if (piece.type === 'whole') return void (this.isWhole = true);
+    const { name, mode, uid, gid, seconds, nanoseconds, device, target, sameAs } = piece;
+    const [path, attributes] = [this.pathOf(name), { mode, uid, gid, seconds, nanoseconds }];
+    if (sameAs !== undefined) return makeHardLink(path, this.pathOf(sameAs));
+    if (isType('file', piece)) return void (this.file = { fd: open(path, 'create', 0o600), path, attributes });
+    if (isType('directory', piece)) {
+      makeDirectory(path, 0o700);
+      return void this.directories.set(name, attributes);
+    }
+    if (target === undefined) makeNode(path, mode, device);
+    else makeSymbolicLink(path, target);
+    setAttributes(path, attributes);
+  }
+
+  close(): void {
+    const { file } = this;
+    this.file = undefined;
+    if (!file) return;
+    closeWritten(file.fd, file.path);
+    setAttributes(file.path, file.attributes);
+  }
+
+  /** Only below a directory of this very copy, so that no name or link leads out of it. */
+  private pathOf(name: string): string {
+    const isInside =
+      name === '' || (this.directories.has(name.slice(0, name.lastIndexOf('/'))) && /\/(?!\.\.?$)[^/]+$/.test(name));
+    if (!isInside) throw new Failure('the copy has a name that leads out of it');
+    return this.top + name;
+  }
+}

@@ -1,0 +1,96 @@
+import { LIVE_DIR } from '../../ssh/paths.js';
+import { Failure, say, showUsage } from '../command-line.js';
+import { fanOut, ownHost, readHosts, waitSeconds } from '../pod.js';
+import { someOf } from '../policy/step.js';
+import { startPiped, type Piped } from '../ssh.js';
+import { makeDirectories } from '../system/files.js';
+import { environment, print } from '../system/self.js';
+import { TASK_FLAG, dial, fanOutTo, greet, hangUp } from '../tasks.js';
+import { receive, send } from '../wire.js';
+import { Draft } from './draft.js';
+import {
+  absolute,
+  cannotRead,
+  cannotStore,
+  checkPresent,
+  dialerFor,
+  leavingNoDrafts,
+  receiveCopy,
+  sendCopy,
+  sourcePath,
+  type Trouble,
+} from './transfer.js';
+
+const USAGE = `gather PATH DIR: copies PATH from every host of the hostfile to DIR/HOST/<last part of PATH>, with its modes, times and
+links. It pulls from 16 hosts at once, or JOBSSH_FAN_OUT. If a host fails, it still copies the others, and then names it.`;
+
+interface Task {
+  type: 'task';
+  host: string;
+  path: string;
+}
+
+export async function gather(args: string[]): Promise<number> {
+  if (args[0] === TASK_FLAG) return leavingNoDrafts(serveTask);
+  if (args[0] === '-h' || args[0] === '--help') return showUsage(USAGE, true);
+  const [source, directory, ...more] = args[0] === '--' ? args.slice(1) : args;
+  if (source === undefined || !directory || more.length > 0) return showUsage(USAGE, false);
+  return leavingNoDrafts(() => gatherInto(absolute(directory), sourcePath(source)));
+}
+
+async function gatherInto(directory: string, path: string): Promise<number> {
+  const [self, hosts, lanes, seconds] = [ownHost(), readHosts().map(({ name }) => name), fanOut(), waitSeconds()];
+  try {
+    makeDirectories(directory);
+  } catch (error) {
+    throw new Failure(cannotStore(self, directory, error));
+  }
+  const missing = new Set(hosts);
+  const pull = async (host: string, login: Piped): Promise<void> => {
+    let draft;
+    send<Task>(login.input, { type: 'task', host, path });
+    try {
+      draft = new Draft(`${directory}/${host}${path.slice(path.lastIndexOf('/'))}`, directory || '/');
+      if (await receiveCopy(login.output, draft, say)) {
+        draft.place();
+        missing.delete(host);
+      }
+    } catch (error) {
+      say(cannotStore(self, `${host}'s ${path}`, error));
+    }
+    draft?.discard();
+    await hangUp(login);
+  };
+
+  // This host comes first, before DIR has files that its own copy might take in. It needs no login, and so no sshd.
+  if (missing.has(self)) {
+    const launch = { words: [`${LIVE_DIR}/gather`, TASK_FLAG], environment: new Map(environment), diesWithUs: true };
+    const child = startPiped(launch, (line) => print(2, `${line}\n`));
+    await receive(child.output);
+    await pull(self, child);
+  }
+  const others = hosts.filter((host) => host !== self);
+  const dialer = others[0] === undefined ? undefined : await dialerFor(others[0], seconds, true);
+  // No host passes anything on, so those of one group take turns.
+  await fanOutTo(others, lanes, async (host) => {
+    const login = dialer && (await dial(dialer, host));
+    if (login) await pull(host, login);
+    return false;
+  });
+  if (missing.size > 0) throw new Failure(`${path} did not come from ${missing.size} host(s): ${someOf([...missing])}`);
+  return 0;
+}
+
+async function serveTask(): Promise<number> {
+  const { input, output } = greet();
+  const task = await receive<Task>(input);
+  if (!task) return 1;
+  try {
+    checkPresent(task.host, task.path);
+    await sendCopy(output, task.path);
+  } catch (error) {
+    send<Trouble>(output, { type: 'trouble', text: cannotRead(task.host, error) });
+  }
+  await output.flushed();
+  return 0;
+}

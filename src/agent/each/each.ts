@@ -1,0 +1,127 @@
+// The caller's half of `each`: it prints what the hosts say, and works out the status.
+import { LIVE_DIR } from '../../ssh/paths.js';
+import { sentence, showUsage } from '../command-line.js';
+import { countRanks, currentDirectory, fanOut, ownHost, readHosts, readSettingsFile, waitSeconds } from '../pod.js';
+import { mendSsh, startPiped, type Ssh } from '../ssh.js';
+import { post } from '../state-files.js';
+import { SIGNALS, exit, now, onSignal } from '../system/loop.js';
+import { environment } from '../system/self.js';
+import { Writer } from '../system/streams.js';
+import { TASK_FLAG } from '../tasks.js';
+import { receive } from '../wire.js';
+import { ownChanges } from './changes.js';
+import type { FromTask, Job, Target } from './protocol.js';
+import { Relay } from './relay.js';
+import { serveTask } from './task.js';
+
+const USAGE = `each [--fail-fast] COMMAND [ARG...]: runs COMMAND, arguments untouched, on every host of the hostfile at once, in this
+directory where they have it. Each line of output starts with "HOST: ". It fails if any host did, with the highest
+status. With --fail-fast, the first failure ends the command on the other hosts, and its status is each's.`;
+
+/** A host that was not reached, or whose login was lost, counts as this. */
+const NO_RESULT = 255;
+/** One rank's failure often fails its peers at once, and they may end sooner than it does. */
+const TOGETHER_MS = 2000;
+const MAX_SUSPECTS = 20;
+
+interface HostFailure {
+  host: string;
+  status?: number;
+  at: number;
+}
+
+export async function each(args: string[]): Promise<number> {
+  if (args[0] === TASK_FLAG) return serveTask();
+  if (args[0] === '-h' || args[0] === '--help') return showUsage(USAGE, true);
+  const failFast = args[0] === '--fail-fast';
+  const rest = args.slice(failFast ? 1 : 0);
+  const words = rest[0] === '--' ? rest.slice(1) : rest;
+  if (words.length === 0) return showUsage(USAGE, false);
+
+  const output = new Writer(1, true);
+  const failures: HostFailure[] = [];
+  const take = (message: FromTask): void => {
+    if (message.type === 'output') output.write(message.payload, message.fd);
+    if (message.type !== 'result' || message.status === 0) return;
+    failures.push({ host: message.host, status: message.status, at: now() });
+    if (failFast) relay.stop();
+  };
+  const relay = new Relay({ take, room: () => output.room() });
+  let interruption: number | undefined;
+  const interrupt = (status: number): void => {
+    interruption ??= status;
+    relay.stop();
+  };
+  // The commands get their time to end, unless a second signal comes.
+  for (const signal of ['TERM', 'INT', 'HUP'] as const)
+    onSignal(signal, () => (interruption ? exit(128 + SIGNALS[signal]) : interrupt(128 + SIGNALS[signal])));
+  for (const signal of ['USR1', 'USR2'] as const) onSignal(signal, () => relay.signal(signal));
+  output.onBroken = () => interrupt(128 + SIGNALS.PIPE);
+
+  const targets = readHosts().map(({ name, slots }, index) => ({ host: name, index, slots }));
+  const [job, ssh, self] = [jobFor(words, targets), await mendSsh(), ownHost()];
+  const own = targets.find(({ host }) => host === self);
+  await Promise.all([
+    own && runHere(relay, ssh, job, own),
+    relay.reach(
+      ssh,
+      job,
+      targets.filter((target) => target !== own),
+    ),
+  ]);
+
+  const counted = new Map((failFast ? failures.slice(0, 1) : failures).map(({ host, status }) => [host, status]));
+  for (const { host } of targets.filter(({ host }) => counted.has(host))) {
+    const status = counted.get(host);
+    const what = status ? `failed with status ${status}` : 'no result: it was not reached, or its connection was lost';
+    output.write(sentence(`${host}: ${what}`), 2);
+  }
+  await output.flushed();
+  const worst = [...counted.values()].reduce<number>((most, status) => Math.max(most, status ?? NO_RESULT), 0);
+  blame(failures, worst, failFast);
+  return interruption ?? worst;
+}
+
+function jobFor(words: string[], targets: Target[]): Job {
+  const attempt = environment.get('JOBSSH_ATTEMPT') ?? '';
+  const variables = {
+    JOBSSH_JOB: readSettingsFile().JOBSSH_JOB ?? '',
+    JOBSSH_COUNT: `${targets.length}`,
+    JOBSSH_RANKS: `${countRanks(targets)}`,
+    JOBSSH_FIRST: targets[0]?.host ?? '',
+    ...(/^\d+$/.test(attempt) && { JOBSSH_ATTEMPT: attempt }),
+  };
+  return {
+    words,
+    directory: currentDirectory(),
+    variables,
+    changes: ownChanges(),
+    waitSeconds: waitSeconds(),
+    fanOut: fanOut(),
+  };
+}
+
+/** This pod's own share needs no login, and so no sshd. It has a process of its own, which outlives a SIGKILL of this one. */
+async function runHere(relay: Relay, { path }: Ssh, job: Job, own: Target): Promise<void> {
+  const launch = {
+    words: [`${LIVE_DIR}/each`, TASK_FLAG],
+    environment: new Map(environment).set('PATH', path),
+    newSession: true,
+  };
+  const child = startPiped(launch, (line) => relay.complain(own.host, line));
+  relay.add(child);
+  if (relay.isStopped) child.kill();
+  await receive(child.output);
+  await relay.assign(child, { type: 'task', job: { ...job, changes: [] }, own, others: [] });
+}
+
+/** Tells `run` where the trouble began, for the case that its command fails in the same way. */
+function blame([first, ...later]: HostFailure[], status: number, failFast: boolean): void {
+  if (first?.status === undefined) return;
+  const isOurDoing = (failure: HostFailure): boolean => failFast && (failure.status ?? 143) === 143;
+  const suspects = [first, ...later.filter((failure) => failure.at - first.at <= TOGETHER_MS && !isOurDoing(failure))];
+  const hosts = suspects
+    .slice(0, MAX_SUSPECTS)
+    .map((failure) => ({ host: failure.host, status: failure.status ?? NO_RESULT }));
+  post({ type: 'blame', blame: { status, hosts, agoMs: now() - first.at } });
+}

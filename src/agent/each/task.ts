@@ -1,0 +1,135 @@
+// One host's half of `each`: it runs the command here, and passes the task on to the hosts below.
+import { graceSeconds, loginPath } from '../pod.js';
+import { LinePrefixer } from '../policy/lines.js';
+import { descendantsOf } from '../policy/processes.js';
+import { SHORT_GRACE_MS } from '../policy/step.js';
+import { findSsh } from '../ssh.js';
+import { RUN_FILES } from '../state-files.js';
+import { isRunning, sendSignal, spawn, statusOfFailedStart, type Child } from '../system/children.js';
+import { close, pipe } from '../system/descriptors.js';
+import { SystemError, decode, encode } from '../system/engine.js';
+import { stat } from '../system/files.js';
+import { inBackground, now, onSignal, within } from '../system/loop.js';
+import { readProcesses } from '../system/proc.js';
+import { becomeSubreaper, environment, ownPid } from '../system/self.js';
+import { Reader } from '../system/streams.js';
+import { greet } from '../tasks.js';
+import { Terminator } from '../terminator.js';
+import { receive, send } from '../wire.js';
+import { applyChanges } from './changes.js';
+import type { FromTask, Job, Target, ToTask } from './protocol.js';
+import { Relay, type Sink } from './relay.js';
+
+/** A line with a carriage return that stays unfinished for this long is a progress bar. */
+const DRAWING_MS = 200;
+/** After the command, a filter such as that of `> >(tee log)` gets this long. A child that stays is not waited for. */
+const LAST_OUTPUT_MS = 1000;
+
+export async function serveTask(): Promise<number> {
+  const { input, output } = greet();
+  for (const signal of ['TERM', 'INT', 'HUP'] as const) onSignal(signal, () => input.close());
+  const task = await receive<ToTask>(input);
+  if (task?.type !== 'task') return 1;
+  const { job, own, others } = task;
+  const sink: Sink = { take: (message) => send(output, message), room: () => output.room() };
+  const relay = new Relay(sink);
+  const rank = new Rank(sink, relay, own.host);
+  const listen = async (): Promise<void> => {
+    for (let message; (message = await receive<ToTask>(input));) {
+      if (message.type !== 'signal') continue;
+      relay.signal(message.signal);
+      rank.signal(message.signal);
+    }
+    relay.stop();
+    rank.stop();
+  };
+  inBackground(listen());
+  const here = rank.run(job, own).then((status) => sink.take({ type: 'result', host: own.host, status }));
+  await Promise.all([here, others.length > 0 && relay.reach(findSsh(), job, others)]);
+  send<FromTask>(output, { type: 'end' });
+  await output.flushed();
+  return 0;
+}
+
+class Rank {
+  private child?: Child;
+  private stopped?: Promise<void>;
+
+  constructor(
+    private readonly sink: Sink,
+    private readonly relay: Relay,
+    private readonly host: string,
+  ) {}
+
+  async run(job: Job, { host, index, slots }: Target): Promise<number> {
+    const variables = new Map(environment).set('PATH', loginPath()).set('JOBSSH_ENVIRONMENT', 'container');
+    applyChanges(job.changes, variables);
+    const own = { JOBSSH_HOST: host, JOBSSH_INDEX: `${index}`, JOBSSH_SLOTS: `${slots}` };
+    for (const [name, value] of Object.entries({ ...job.variables, ...own })) variables.set(name, value);
+    const [[output, stdout], [errors, stderr]] = [pipe(), pipe()];
+    const readers = [new Reader(output), new Reader(errors)] as const;
+    const relays = Promise.all([this.passOn(readers[0], 1), this.passOn(readers[1], 2)]);
+    becomeSubreaper();
+    try {
+      this.child = spawn({
+        words: job.words,
+        environment: variables,
+        stdio: [null, stdout, stderr],
+        directory: job.directory,
+      });
+    } catch (error) {
+      if (!(error instanceof SystemError)) throw error;
+      this.relay.complain(host, `cannot start ${error.message}`);
+      return statusOfFailedStart(error);
+    } finally {
+      [stdout, stderr].forEach(close);
+    }
+    const status = await this.child.status;
+    // A rank that was told to stop has not finished, whatever it says.
+    const wasSignalled = this.stopped !== undefined || stat(RUN_FILES.signalled) !== undefined;
+    await this.stopped;
+    await within(LAST_OUTPUT_MS, relays);
+    for (const reader of readers) reader.finish();
+    await relays;
+    return status === 0 && wasSignalled ? 143 : status;
+  }
+
+  signal(signal: 'USR1' | 'USR2'): void {
+    if (this.child && isRunning(this.child)) sendSignal(this.child.pid, signal);
+  }
+
+  /** Ends the command as `run` ends a rank, and then whatever it has left behind. */
+  stop(): void {
+    if (!this.child || !isRunning(this.child)) return;
+    const terminator = new Terminator(() => {
+      const logins = new Set([...this.relay.logins.keys()].map(({ pid }) => pid));
+      return descendantsOf(
+        [ownPid()],
+        readProcesses().filter(({ pid }) => !logins.has(pid)),
+      );
+    });
+    const deadline = now() + Math.max(graceSeconds() * 1000, SHORT_GRACE_MS);
+    this.stopped = new Promise((onReached) => terminator.pursue({ goal: 'clear', deadline, onReached }));
+  }
+
+  private async passOn(reader: Reader, fd: 1 | 2): Promise<void> {
+    const lines = new LinePrefixer(`${this.host}: `);
+    const emit = (text: string): void => void (text && this.sink.take({ type: 'output', fd, payload: encode(text) }));
+    for (let patienceMs = DRAWING_MS; ;) {
+      const next = reader.chunk();
+      // Only the time in which the command has had nothing to say counts, and not that of a slow reader.
+      if (lines.hasDrawing) {
+        const since = now();
+        await within(patienceMs, next);
+        patienceMs -= now() - since;
+        if (patienceMs <= 0) emit(lines.drawings());
+      }
+      const bytes = await next;
+      if (!bytes) return emit(lines.end());
+      const whole = lines.add(decode(bytes));
+      if (whole || patienceMs <= 0) patienceMs = DRAWING_MS;
+      emit(whole);
+      await this.sink.room();
+    }
+  }
+}

@@ -1,0 +1,111 @@
+// Keeps the logins of one level of the tree.
+import { LIVE_DIR } from '../../ssh/paths.js';
+import { groupsOf, newBranch, stepBranch, type Branch, type BranchEffect, type BranchEvent } from '../policy/tree.js';
+import type { Directive, Downward, Upward } from '../protocol.js';
+import { logIn, type Piped, type Ssh } from '../ssh.js';
+import { ifPossible } from '../system/engine.js';
+import { Alarm, inBackground, now, within } from '../system/loop.js';
+import { receive, send } from '../wire.js';
+
+/** Every link below passes on the same messages, and only the nearest says hello. */
+export type FromLink = Upward | { type: 'hello' };
+
+/** What a shell exits with when it cannot start a program. */
+const CANNOT_START = [126, 127];
+
+export class Branches {
+  private keepers: BranchKeeper[] = [];
+  directive?: Directive;
+
+  constructor(
+    readonly ssh: Ssh,
+    readonly fanOut: number,
+    readonly onMessage: (message: Upward) => void,
+  ) {}
+
+  /** Ends the present links with no word, and makes new ones. */
+  linkTo(hosts: string[]): void {
+    for (const keeper of this.keepers) keeper.close();
+    this.keepers = groupsOf(hosts, this.fanOut).map((members) => new BranchKeeper(this, members));
+  }
+
+  sendDown(directive: Directive): void {
+    this.directive = directive;
+    for (const keeper of this.keepers) keeper.sendDown(directive);
+  }
+}
+
+class BranchKeeper {
+  private branch: Branch;
+  private login?: Piped;
+  private isClosed = false;
+  private readonly alarm = new Alarm(() => this.step({ type: 'tick' }));
+
+  constructor(
+    private readonly level: Branches,
+    members: string[],
+  ) {
+    this.branch = newBranch(members, now());
+    this.alarm.set(this.branch.wakeAt);
+  }
+
+  close(): void {
+    this.isClosed = true;
+    this.login?.kill();
+  }
+
+  sendDown(message: Downward | undefined): void {
+    if (message && this.login && this.branch.state === 'linked') send(this.login.input, message);
+  }
+
+  private step(event: BranchEvent): void {
+    if (this.isClosed) return;
+    const [branch, effects] = stepBranch(this.branch, event, now());
+    this.branch = branch;
+    this.alarm.set(branch.wakeAt);
+    for (const effect of effects) {
+      if (effect.type === 'dial') inBackground(this.dial(effect));
+      else if (effect.type === 'hang-up') this.login?.kill();
+      else if (effect.type === 'down') this.level.onMessage(effect);
+      else
+        [{ type: 'members' as const, hosts: effect.members }, this.level.directive].forEach((each) =>
+          this.sendDown(each),
+        );
+    }
+  }
+
+  private async dial({ host, connectSeconds, cheapKex }: BranchEffect & { type: 'dial' }): Promise<void> {
+    const options = [
+      ...(cheapKex ? ['KexAlgorithms=ecdh-sha2-nistp256'] : []),
+      ...['ControlPath=none', 'ClearAllForwardings=yes', `ConnectTimeout=${connectSeconds}`],
+      ...[`ServerAliveInterval=${connectSeconds + 1}`, 'ServerAliveCountMax=3'],
+    ].map((option) => `-o${option}`);
+    let failure: 'unreachable' | 'key exchange' | undefined;
+    const onError = (line: string): void => {
+      if (line.includes('connect to host')) failure = 'unreachable';
+      if (/no matching key exchange|kexalgorithms/i.test(line)) failure = 'key exchange';
+    };
+    const command = `${LIVE_DIR}/link ${host} ${this.level.fanOut}`;
+    const login = (this.login = ifPossible(() => logIn(this.level.ssh, { host, command, options }, onError)));
+    if (login) await this.listen(login, host);
+    this.login = undefined;
+    this.step({ type: 'closed', failure });
+  }
+
+  private async listen(login: Piped, host: string): Promise<void> {
+    const cannotLink = (): void => {
+      const text = `${host} has no agent, or the scripts of another release of jobssh. Restart all of the job's pods.`;
+      this.level.onMessage({ type: 'notice', topic: 'scripts', text });
+    };
+    const onNoise = (line: string): void => void (/^jobssh-\d+ /.test(line) && cannotLink());
+    // A child of a start-up file can hold the login open after the link has gone.
+    login.input.onBroken = () => void within(1000, login.status).then(() => login.kill());
+    for (let message; (message = await receive<FromLink>(login.output, onNoise)) && !this.isClosed;) {
+      if (message.type === 'hello') this.step({ type: 'greeted' });
+      else this.level.onMessage(message);
+    }
+    const status = await within(1000, login.status);
+    login.kill();
+    if (this.branch.state !== 'linked' && CANNOT_START.includes(status ?? 0)) cannotLink();
+  }
+}

@@ -1,0 +1,70 @@
+// link HOST FAN_OUT: the far end of a login that the leader holds. It hands the directives on standard input to this
+// host's `run` and to the hosts below it, and prints their reports.
+// link --try: greets if this login shows that the host is ready.
+// link --join: tells this pod's `run` of the hosts on standard input.
+// It is a bundle of its own, since every pod has a link for as long as its job runs.
+import { engineArguments, runCommand } from '../command-line.js';
+import { instanceOf } from '../pod.js';
+import { reportForServer } from '../policy/serves-only.js';
+import type { Directive, Downward, Request, Upward } from '../protocol.js';
+import { findSsh } from '../ssh.js';
+import { RUN_FILES } from '../state-files.js';
+import { inBackground, onSignal } from '../system/loop.js';
+import { environment } from '../system/self.js';
+import { connect, disconnect, type Duplex } from '../system/sockets.js';
+import { Reader, Writer } from '../system/streams.js';
+import { receive, send } from '../wire.js';
+import { Branches, type FromLink } from './branches.js';
+import { isEarlyLogin } from './early-login.js';
+import { pathNotice } from './path-notice.js';
+
+const [, host = '', fanOut] = engineArguments;
+
+runCommand('link', async () => {
+  const [input, output] = [new Reader(0), new Writer(1)];
+  const sendUp = (message: FromLink | undefined): void => message && send(output, message);
+  const run = connect(RUN_FILES.socket);
+  if (host === '--join') {
+    const request = await receive<Request>(input);
+    if (run && request?.type === 'join') send(run.writer, request);
+    await run?.writer.flushed();
+    return 0;
+  }
+  if (run) disconnect(run);
+  if (isEarlyLogin(run !== undefined)) {
+    const text = `${host} has its entrypoint's sshd; waiting for run or serve to take its place`;
+    if (host !== '--try') sendUp({ type: 'notice', topic: 'entrypoint', text });
+    return 1;
+  }
+  sendUp({ type: 'hello' });
+  if (host !== '--try') await relay(input, sendUp);
+  return 0;
+});
+
+async function relay(input: Reader, sendUp: (message: Upward | undefined) => void): Promise<void> {
+  const address = environment.get('SSH_CONNECTION')?.split(' ')[2];
+  let branches: Branches | undefined;
+  let run: Duplex | undefined;
+  let last: Directive | undefined;
+  onSignal('TERM', () => input.close());
+  const passUp = async ({ reader }: Duplex): Promise<void> => {
+    for (let message; (message = await receive<Upward>(reader));) sendUp(message);
+    // The leader learns that `run` has ended from the end of its link.
+    input.close();
+  };
+  for (let message; (message = await receive<Downward>(input));) {
+    if (message.type === 'members') {
+      if (message.hosts.length > 0) (branches = new Branches(findSsh(), Number(fanOut), sendUp)).linkTo(message.hosts);
+      continue;
+    }
+    branches?.sendDown(message);
+    if (!last) sendUp(pathNotice(host));
+    if (!run && (run = connect(RUN_FILES.socket))) {
+      send<Request>(run.writer, { type: 'attach', address });
+      inBackground(passUp(run));
+    }
+    if (run) send(run.writer, message);
+    else if (message.serial !== last?.serial) sendUp(reportForServer(host, instanceOf(1), address, message));
+    last = message;
+  }
+}

@@ -1,0 +1,28 @@
+import { STATE_DIR } from '../../ssh/paths.js';
+import { containerPath, findOnPath } from '../pod.js';
+import type { Upward } from '../protocol.js';
+import { RUN_FILES } from '../state-files.js';
+import { readFileIfAny, stat } from '../system/files.js';
+
+const PROGRAMS = ['python', 'python3', 'mpirun', 'mpiexec'];
+
+/** A link is a login, so it has the PATH that the image's start-up files leave. Says so if that hides a program. */
+export function pathNotice(host: string): Upward | undefined {
+  const commandPath = (readFileIfAny(RUN_FILES.path) ?? readFileIfAny(`${STATE_DIR}/serve-path`))?.replace(/\n$/, '');
+  if (commandPath === undefined || commandPath === containerPath) return undefined;
+  for (const program of PROGRAMS) {
+    const [expected, found] = [commandPath, containerPath].map((path) => placeOf(program, path));
+    if (!expected || !found || found === expected) continue;
+    const text =
+      `over SSH, ${program} is ${found} on ${host}, and not ${expected} as for the command. A start-up file such as ` +
+      '~/.bashrc changes PATH. To skip those files, set jobssh.dev/startup-files: skip.';
+    return { type: 'notice', topic: 'path', text };
+  }
+  return undefined;
+}
+
+/** /bin is often a link to /usr/bin. */
+function placeOf(program: string, path: string): string | undefined {
+  const place = findOnPath(program, path);
+  return place && stat(place.slice(0, -program.length))?.id === stat('/usr/bin')?.id ? `/usr/bin/${program}` : place;
+}

@@ -1,0 +1,88 @@
+// What the files in /etc/jobssh and the variables say of this pod and its job.
+import { LIVE_DIR, TOOLKIT_DIR } from '../ssh/paths.js';
+import { Failure } from './command-line.js';
+import { ifPossible } from './system/engine.js';
+import { isExecutable, readFile, readFileIfAny, stat, workingDirectory } from './system/files.js';
+import { readProcess } from './system/proc.js';
+import { environment } from './system/self.js';
+
+export interface HostLine {
+  name: string;
+  slots: number;
+}
+
+const linesOf = (text: string): string[] => text.split('\n').filter(Boolean);
+
+/** A pod has the file only where its host name is not its name in the job. */
+export function ownHost(): string {
+  return /^[^.\n]*/.exec(readFileIfAny(`${LIVE_DIR}/host`) ?? readFile('/proc/sys/kernel/hostname'))?.[0] ?? '';
+}
+
+export function readHosts(): HostLine[] {
+  const hosts = linesOf(readFile(`${LIVE_DIR}/hostfile`)).map((line) => {
+    const [name = '', slots = ''] = line.split(/[ :]/);
+    return { name, slots: Number(slots.replace('slots=', '')) || 1 };
+  });
+  if (hosts.length === 0) throw new Failure('the hostfile is empty. Set completionMode: Indexed.');
+  return hosts;
+}
+
+export const countRanks = (hosts: { slots: number }[]): number => hosts.reduce((sum, { slots }) => sum + slots, 0);
+
+/** The leader, and the pods that are not in the hostfile. */
+export function readRoles(): { leader: string; others: string[] } {
+  const [leader = '', others = ''] = readFile(`${LIVE_DIR}/roles`).split('\n');
+  return { leader, others: others.split(' ').filter(Boolean) };
+}
+
+export function readSettingsFile(): Partial<Record<string, string>> {
+  return Object.fromEntries(
+    linesOf(readFile(`${LIVE_DIR}/settings`)).map((line) => line.split('=') as [string, string]),
+  );
+}
+
+export function waitSeconds(settings = readSettingsFile()): number {
+  const given = environment.get('JOBSSH_WAIT_SECONDS') || settings.WAIT_SECONDS || '';
+  if (!/^\d+$/.test(given)) throw new Failure('JOBSSH_WAIT_SECONDS must be a whole number of seconds.');
+  return Number(given);
+}
+
+export function graceSeconds(): number {
+  return Number(readFileIfAny(`${LIVE_DIR}/grace`)) || 0;
+}
+
+export function fanOut(): number {
+  const given = environment.get('JOBSSH_FAN_OUT') || '16';
+  if (!/^([2-9]|[1-9]\d+)$/.test(given)) throw new Failure('JOBSSH_FAN_OUT must be a number from 2 up.');
+  return Number(given);
+}
+
+export function podUid(): string {
+  return readFileIfAny(`${LIVE_DIR}/pod-uid`)?.trim() ?? '';
+}
+
+/** It is that process's, and no other's in any pod. */
+export function instanceOf(pid: number): string {
+  return `${podUid().slice(0, 8)}.${pid}.${readProcess(pid)?.born}`;
+}
+
+const DEFAULT_PATH = '/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin';
+export const containerPath = environment.get('PATH') ?? DEFAULT_PATH;
+
+export function findOnPath(program: string, path: string): string | undefined {
+  const places = program.includes('/')
+    ? [program]
+    : path.split(':').map((directory) => `${directory || '.'}/${program}`);
+  return places.find(isExecutable);
+}
+
+/** The PATH for the user's commands. The toolkit's programs are normally on the container's already. */
+export function loginPath(): string {
+  return stat(TOOLKIT_DIR) && !findOnPath('ssh', containerPath) ? `${containerPath}:${TOOLKIT_DIR}/bin` : containerPath;
+}
+
+/** By the name that the caller's shell has for it, since a link may lead elsewhere on another host. */
+export function currentDirectory(): string | undefined {
+  const named = environment.get('PWD') ?? '';
+  return named.startsWith('/') && stat(named)?.id === stat('.')?.id ? named : ifPossible(workingDirectory);
+}

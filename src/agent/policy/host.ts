@@ -1,0 +1,154 @@
+// What every pod's `run` does with the leader's orders, the leader's own too.
+import type { AttemptSize, Directive, Facts, Grace, Order, Report } from '../protocol.js';
+import { mergeHistories, type History } from '../records.js';
+import type { Goal } from './shutdown.js';
+import { SHORT_GRACE_MS, type CommonEvent, type Identity, type Place, type Settings, type Step } from './step.js';
+
+export interface Host {
+  readonly identity: Identity;
+  settings: Settings;
+  place: Place;
+  history: History;
+  /** The part of `history` that is on disk. */
+  saved: History;
+  /** The last directive that brought an order. */
+  directive?: Directive;
+  /** Its serial, once the order is carried out. */
+  carriedOut: number;
+  /** What the order still waits for. */
+  awaits?: 'work' | 'description';
+  /** The shutdown that is under way. */
+  goal?: Goal;
+  memoryKillAt?: number;
+  failedLogin?: { status: number; at: number };
+  description?: string;
+  mayHideLoss: boolean;
+  /** The leader has yet to get a report with all of this. */
+  hasNews: boolean;
+}
+
+/** A restarted container that knows no other pod may count this much of the time limit twice. */
+const SAVE_TIME_EVERY_MS = 5000;
+
+export function newHost(identity: Identity, settings: Settings, place: Place, history: History): Host {
+  return { identity, settings, place, history, saved: history, carriedOut: 0, mayHideLoss: false, hasNews: false };
+}
+
+export function setHistory(host: Host, history: History, step: Step): void {
+  const { saved, settings } = host;
+  host.history = history;
+  const hasAged = settings.timeLimitMs > 0 && history.usedMs - saved.usedMs >= SAVE_TIME_EVERY_MS;
+  const isSame = history.starts === saved.starts && JSON.stringify(history.records) === JSON.stringify(saved.records);
+  if (isSame && !hasAged) return;
+  host.saved = history;
+  step.emit({ type: 'save-history', history });
+}
+
+/** `mayEndWork` is false where there can be none yet, or where the pod's own stop is ending it. */
+export function obey(host: Host, directive: Directive, mayEndWork: boolean, step: Step): void {
+  const { order } = directive;
+  host.directive = directive;
+  if ('size' in order) step.emit({ type: 'set-variables', variables: variablesFor(host, order.size) });
+  if (order.verb === 'work') host.memoryKillAt = host.failedLogin = host.description = undefined;
+  if (mayEndWork) endWorkFor(host, order, step);
+  host.awaits = mayEndWork && host.goal ? 'work' : undefined;
+  if (order.verb === 'survey' && order.describeRanks) {
+    host.awaits = 'description';
+    step.emit({ type: 'describe-ranks' });
+  }
+  if (!host.awaits) answer(host);
+}
+
+function endWorkFor(host: Host, order: Order, step: Step): void {
+  // A deadline that has been set holds, so ranks get no more time for a leader that repeats itself.
+  if (host.goal === 'clear') return;
+  if ('grace' in order) pursue(host, { goal: 'clear', deadline: step.now + graceMs(host, order.grace) }, step);
+  else if (order.verb === 'warn' || order.verb === 'release') pursue(host, { goal: order.verb }, step);
+}
+
+export function pursue(host: Host, wish: { goal: Goal; deadline?: number; withhold?: boolean }, step: Step): void {
+  host.goal = wish.goal;
+  step.emit({ type: 'end-work', ...wish });
+}
+
+export function graceMs({ settings }: Host, grace: Grace): number {
+  return { pod: Math.max(settings.graceMs, SHORT_GRACE_MS), short: SHORT_GRACE_MS, none: 0 }[grace];
+}
+
+export function answer(host: Host): void {
+  host.awaits = undefined;
+  host.carriedOut = host.directive?.serial ?? 0;
+  host.hasNews = true;
+}
+
+function variablesFor({ identity, place }: Host, { attempt, hosts, ranks }: AttemptSize): Record<string, string> {
+  return {
+    JOBSSH_HOST: identity.host,
+    JOBSSH_FIRST: place.first,
+    JOBSSH_COUNT: `${hosts}`,
+    JOBSSH_RANKS: `${ranks}`,
+    JOBSSH_ATTEMPT: `${attempt}`,
+    ...(place.index !== undefined && { JOBSSH_INDEX: `${place.index}`, JOBSSH_SLOTS: `${place.slots}` }),
+  };
+}
+
+/** The events that mean the same to the leader's pod and to a worker's. */
+export function onHostEvent(host: Host, event: CommonEvent, now: number): void {
+  switch (event.type) {
+    case 'settings':
+      [host.settings, host.place] = [event.settings, event.place];
+      break;
+    case 'work-ended':
+      host.goal = undefined;
+      if (host.awaits === 'work') answer(host);
+      break;
+    case 'ranks-described':
+      host.description = event.text;
+      if (host.awaits === 'description') answer(host);
+      break;
+    case 'may-hide-loss':
+      host.mayHideLoss = host.hasNews = true;
+      break;
+    case 'memory-kill':
+      host.memoryKillAt = now;
+      break;
+    case 'login-failed':
+      host.failedLogin = { status: event.status, at: now };
+      break;
+  }
+}
+
+/** Takes what the leader knows of the attempts, and keeps what it does not. */
+export function learnHistory(host: Host, { history }: Directive, step: Step): void {
+  setHistory(host, mergeHistories(history, host.history), step);
+}
+
+/** Gives a report if there is news. */
+export function takeReport(host: Host, now: number): Report | undefined {
+  if (!host.hasNews) return undefined;
+  host.hasNews = false;
+  const { identity, directive, history } = host;
+  const verb = directive?.order.verb;
+  return {
+    type: 'report',
+    host: identity.host,
+    instance: identity.instance,
+    leaderId: directive?.leaderId,
+    serial: host.carriedOut,
+    ...(host.mayHideLoss && { mayHideLoss: true }),
+    ...(directive && verb === 'prepare' && knowsMore(history, directive.history) && { history }),
+    ...(verb === 'survey' && !host.awaits && { facts: factsOf(host, now) }),
+  };
+}
+
+function knowsMore(own: History, leaders: History): boolean {
+  return JSON.stringify(mergeHistories(leaders, own)) !== JSON.stringify(mergeHistories(leaders, leaders));
+}
+
+function factsOf({ memoryKillAt, failedLogin, description }: Host, now: number): Facts {
+  return {
+    memoryKillMs: memoryKillAt === undefined ? undefined : now - memoryKillAt,
+    login: failedLogin && { status: failedLogin.status, agoMs: now - failedLogin.at },
+    ranks: description,
+  };
+}

@@ -1,0 +1,34 @@
+// What the leader's phases have in common.
+import { countTime, type Leader, type Phase } from './leader-state.js';
+import { isLinked } from './roster.js';
+import type { Step, Task } from './step.js';
+
+const REMIND_EVERY_MS = 30_000;
+/** The hosts behind one that has just ended have a new link by then. */
+const RELINK_MS = 2500;
+
+export function enter(leader: Leader, phase: Phase, step: Step): void {
+  [leader.phase, leader.phaseBeganAt, leader.remindAt] = [phase, step.now, -Infinity];
+}
+
+/** Says what a phase waits for, once it has lasted `firstMs`, and then now and again. */
+export function remind(leader: Leader, firstMs: number, step: Step, text: () => string): void {
+  if (step.now < Math.max(leader.phaseBeganAt + firstMs, leader.remindAt)) return;
+  leader.remindAt = step.now + REMIND_EVERY_MS;
+  step.say(text());
+}
+
+/** Whether all pods that are in reach have carried out the order. */
+export function haveLinkedAnswered({ roster: { pending, lastDownAt } }: Leader, isTick: boolean, step: Step): boolean {
+  return pending.size === 0 || (isTick && step.now >= lastDownAt + RELINK_MS && ![...pending].some(isLinked));
+}
+
+export function startChild(leader: Leader, task: Task, step: Step): void {
+  leader.child = { id: leader.child.id + 1 };
+  step.emit({ type: 'start', child: leader.child.id, task });
+}
+
+export function stopCounting(leader: Leader, step: Step): void {
+  countTime(leader, step);
+  leader.countedUntil = undefined;
+}

@@ -1,0 +1,116 @@
+// What the leader knows of the job's pods, its own among them. News of one costs the same however many there are.
+import type { LostHost, Report } from '../protocol.js';
+import type { Layout, Step } from './step.js';
+
+export interface Member {
+  readonly name: string;
+  /** It is in the hostfile. The others only have to be told of the job's end. */
+  isHost: boolean;
+  /** Unset until it has been heard, and again once it is lost. */
+  instance?: string;
+  address?: string;
+  servesOnly?: boolean;
+  /** Unset while it has a link. */
+  downSince?: number;
+  /** It has been told to stop. Its pod is there until `goneAt` at most, and at least that long if it `lingers`. */
+  stopping?: { goneAt: number; lingers: boolean };
+}
+
+export interface Roster {
+  readonly self: string;
+  layout: Layout;
+  /** Pods that a scale has added, and that the hostfile does not show yet. */
+  joined: string[];
+  /** A layout that is not in force yet, or the same one if `joined` has grown. */
+  wanted?: Layout;
+  members: Map<string, Member>;
+  /** Those that have yet to carry out the last order. */
+  pending: Set<Member>;
+  /** The instances whose ranks may still be saving their work, and until when. */
+  readonly saving: Map<string, number>;
+  lost: { host: string; address?: string; downSince: number; lostAt: number }[];
+  lastDownAt: number;
+}
+
+/** A host that was reached through the lost one has no link at first, so it must hear of the loss later. */
+const ANNOUNCE_LOSS_MS = 60_000;
+
+export function newRoster(self: string, layout: Layout): Roster {
+  const empty = { members: new Map(), pending: new Set<Member>(), saving: new Map(), lost: [], joined: [] };
+  return { self, layout, wanted: layout, lastDownAt: -Infinity, ...empty };
+}
+
+export const isLinked = ({ downSince }: Member): boolean => downSince === undefined;
+
+/**
+ * Puts the wanted layout in force, and gives the hosts that it has removed. All links are made anew. A host that a scale
+ * has removed stays one until its ranks have saved their work, so this may have to wait, and then gives undefined.
+ */
+export function applyLayout(roster: Roster, step: Step): Member[] | undefined {
+  const { wanted, members: before, self } = roster;
+  if (!wanted || [...before.values()].some((member) => member.stopping && isLinked(member))) return undefined;
+  if (wanted !== roster.layout) roster.joined = [];
+  [roster.layout, roster.wanted, roster.members] = [wanted, undefined, new Map()];
+  const hosts = new Set(wanted.hosts);
+  const removed = [...before.values()].filter(({ name, isHost }) => isHost && !hosts.has(name));
+  for (const name of new Set([...hosts, self, ...wanted.others, ...roster.joined])) {
+    const member = before.get(name) ?? { name, isHost: false, downSince: step.now };
+    if (name !== self) markDown(roster, member, step);
+    member.isHost = hosts.has(name);
+    roster.members.set(name, member);
+  }
+  for (const member of before.values()) {
+    if (roster.members.has(member.name)) continue;
+    markDown(roster, member, step);
+    roster.pending.delete(member);
+  }
+  step.emit({ type: 'link-to', hosts: [...roster.members.keys()].filter((name) => name !== self) });
+  return removed;
+}
+
+export function join(roster: Roster, names: string[]): void {
+  const strangers = names.filter((name) => !roster.members.has(name) && !roster.joined.includes(name));
+  if (strangers.length === 0) return;
+  roster.joined = [...roster.joined, ...strangers];
+  roster.wanted ??= roster.layout;
+}
+
+export function markUp(roster: Roster, member: Member, report: Report, step: Step): void {
+  const { instance, address, servesOnly, stopping } = report;
+  if (!isLinked(member) && member.isHost) step.emit({ type: 'mark-up', host: member.name, isUp: true });
+  const goneAt = step.now + (stopping?.graceMs ?? 0);
+  Object.assign(member, { instance, address, servesOnly, downSince: undefined });
+  member.stopping = stopping && { goneAt, lingers: stopping.lingers };
+  if (stopping && !stopping.ranksHaveEnded) roster.saving.set(instance, goneAt);
+  else roster.saving.delete(instance);
+}
+
+export function markDown(roster: Roster, member: Member, step: Step): void {
+  if (!isLinked(member)) return;
+  member.downSince = roster.lastDownAt = step.now;
+  if (member.isHost) step.emit({ type: 'mark-up', host: member.name, isUp: false });
+}
+
+/** It has been replaced, removed, or silent for too long. */
+export function markLost(roster: Roster, member: Member, now: number): void {
+  roster.lost.push({ host: member.name, address: member.address, downSince: member.downSince ?? now, lostAt: now });
+  member.instance = undefined;
+}
+
+export function recentLosses(roster: Roster, now: number): LostHost[] {
+  roster.lost = roster.lost.filter(({ lostAt }) => now < lostAt + ANNOUNCE_LOSS_MS);
+  return roster.lost.map(({ host, address, downSince }) => ({ host, address, silentMs: now - downSince }));
+}
+
+export function isAnySaving({ saving }: Roster, now: number): boolean {
+  return [...saving.values()].some((until) => now < until);
+}
+
+/** Since when a pod that has no link could have been back, or replaced. */
+export function missingSince({ downSince, stopping }: Member): number {
+  return Math.max(downSince ?? Infinity, stopping?.lingers ? stopping.goneAt : -Infinity);
+}
+
+export function pendingNames({ pending }: Roster): string[] {
+  return [...pending].map(({ name }) => name);
+}

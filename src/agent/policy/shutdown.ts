@@ -1,0 +1,134 @@
+// Ends a container's work so that the ranks can save theirs: from a table of processes to which get which signal.
+// Each rank gets one SIGTERM, and its children get none. The shells above it are paused meanwhile, so that no script
+// goes on as if its rank had finished, and get theirs afterwards.
+import { hasOwnPipe, isAlive, isSshd, keyOf, pipeAt, roleOf, type Process } from './processes.js';
+import { findRanks } from './ranks.js';
+
+/** Each goal includes those before it. */
+export const GOALS = [
+  /** The ranks have ended. */
+  'warn',
+  /** So have the shells above them. */
+  'release',
+  /** So has all else. At the deadline, what is left is killed. */
+  'clear',
+  /** The same, but the rest gets no SIGTERM, only a moment to pass on the ranks' last lines. */
+  'drain',
+] as const;
+export type Goal = (typeof GOALS)[number];
+
+/** Processes are named by `keyOf`. */
+export type Shutdown =
+  | { phase: 'pausing'; paused: string[]; rounds: number }
+  | { phase: 'waiting'; awaited: string[]; waves: string[][]; filters: string[] }
+  | { phase: 'sweeping'; killAt: number; killCarriersAt: number };
+
+export interface Signalling {
+  /** The caller sends a process no second TERM, which could cut its handler short. */
+  signal: 'STOP' | 'TERM' | 'CONT' | 'KILL';
+  process: Process;
+}
+
+export interface ShutdownStep {
+  state: Shutdown;
+  signals: Signalling[];
+  /** Whether the goal is reached, or else when to call again with a new table. */
+  next: 'reached' | 'at once' | 'soon';
+  /** Set in the step that signals the ranks. */
+  underDaemons?: Process[];
+}
+
+export const SHUTDOWN_START: Shutdown = { phase: 'pausing', paused: [], rounds: 0 };
+
+const MAX_PAUSING_ROUNDS = 20;
+const LAUNCHER_MS = 4000;
+const DRAIN_MS = 800;
+const LEAST_SWEEP_MS = 1000;
+
+/** What has to end. sshd and `serve` are the way to the next attempt's work. */
+export function leftoversIn(work: Process[]): Process[] {
+  const isServe = (process: Process): boolean => process.name === 'serve' && roleOf(process, work) === 'script';
+  return work.filter((process) => isAlive(process) && !isSshd(process) && !isServe(process));
+}
+
+export function stepShutdown(
+  state: Shutdown,
+  work: Process[],
+  goal: Goal,
+  now: number,
+  deadline = Infinity,
+): ShutdownStep {
+  if (state.phase === 'pausing') return pause(state, work);
+  if (state.phase === 'waiting') return wait(state, work.filter(isAlive), goal, now, deadline);
+  const left = leftoversIn(work);
+  const onlyCarriers = left.every((process) => roleOf(process, work) === 'carrier');
+  const isLate = now >= state.killAt || (onlyCarriers && now >= state.killCarriersAt);
+  return { state, signals: isLate ? send('KILL', left) : [], next: left.length === 0 ? 'reached' : 'soon' };
+}
+
+/** A paused shell starts nothing more, so once all are paused the table has every rank. */
+function pause({ paused, rounds }: Shutdown & { phase: 'pausing' }, work: Process[]): ShutdownStep {
+  const { ranks, shells, waves, filters, underDaemons } = findRanks(work);
+  const running = shells.filter((shell) => !paused.includes(keyOf(shell)));
+  if (running.length > 0 && rounds < MAX_PAUSING_ROUNDS) {
+    const state = { phase: 'pausing' as const, paused: [...paused, ...running.map(keyOf)], rounds: rounds + 1 };
+    return { state, signals: send('STOP', running), next: 'at once' };
+  }
+  // A shell's new child looks like a shell until its exec, and may have been paused as one.
+  const strays = work.filter((process) => paused.includes(keyOf(process)) && !shells.includes(process));
+  return {
+    state: {
+      phase: 'waiting',
+      awaited: ranks.map(keyOf),
+      waves: waves.map((wave) => wave.map(keyOf)),
+      filters: filters.map(keyOf),
+    },
+    signals: [...terminate(ranks), ...send('CONT', strays)],
+    next: 'at once',
+    underDaemons,
+  };
+}
+
+function wait(
+  state: Shutdown & { phase: 'waiting' },
+  table: Process[],
+  goal: Goal,
+  now: number,
+  deadline: number,
+): ShutdownStep {
+  const among = (keys: string[]): Process[] => table.filter((process) => keys.includes(keyOf(process)));
+  // Open MPI wakes the processes of a job that it aborts. So a shell that has come to a halt gets its SIGTERM at once,
+  // and the kernel holds it until the shell is woken, by whomever.
+  const halted = among(state.waves.flat()).filter((process) => process.state === 'T');
+  const signals = send('TERM', halted);
+  if (now < deadline) {
+    const isBusy = among(state.awaited).length > 0 || among(state.filters).some((each) => isFlushing(each, table));
+    if (isBusy || goal === 'warn') return { state, signals, next: isBusy ? 'soon' : 'reached' };
+    const [awaited, ...waves] = state.waves;
+    if (awaited) return { state: { ...state, awaited, waves }, signals: terminate(among(awaited)), next: 'at once' };
+  }
+  if (goal === 'warn' || goal === 'release') return { state, signals, next: 'reached' };
+  if (goal === 'drain') return sweep(now + DRAIN_MS, Infinity, []);
+  // A launcher whose ranks have ended is about to end too. SIGTERM in the midst of that fills the log with its crash.
+  const rest = leftoversIn(table).filter((process) => roleOf(process, table) !== 'carrier');
+  return sweep(Math.max(deadline, now + LEAST_SWEEP_MS), now + LAUNCHER_MS, terminate(rest));
+}
+
+function sweep(killAt: number, killCarriersAt: number, signals: Signalling[]): ShutdownStep {
+  return { state: { phase: 'sweeping', killAt, killCarriersAt }, signals, next: 'at once' };
+}
+
+/** Whether a filter whose input has ended is still at work, as xz is on a checkpoint that a rank has just written. */
+function isFlushing(filter: Process, table: Process[]): boolean {
+  const input = pipeAt(filter, 0);
+  const writesToIt = ({ files }: Process): boolean => [...files].some(([fd, file]) => fd > 0 && file === input);
+  return hasOwnPipe(filter, 0, table) && !table.some(writesToIt);
+}
+
+function send(signal: Signalling['signal'], processes: Process[]): Signalling[] {
+  return processes.map((process) => ({ signal, process }));
+}
+
+function terminate(processes: Process[]): Signalling[] {
+  return [...send('TERM', processes), ...send('CONT', processes)];
+}

@@ -1,0 +1,123 @@
+// The leader and the worker are reducers: (state, event, time) -> effects, with no I/O and no clock of their own. They
+// update the state that they are given, since a copy for each event would make a job's cost the square of its size.
+import type { Directive, LostHost, Post, Upward } from '../protocol.js';
+import type { History } from '../records.js';
+import type { Goal } from './shutdown.js';
+
+/** The job's annotations, as they are now. A limit of 0 is none. */
+export interface Settings {
+  waitMs: number;
+  /** The author or the cluster has chosen `waitMs`. */
+  waitIsSet: boolean;
+  retries: number;
+  stallMs: number;
+  holdMs: number;
+  timeLimitMs: number;
+  /** This pod's grace period. */
+  graceMs: number;
+}
+
+/** This pod's place in the hostfile. `index` and `slots` are unset in a launcher that is not listed. */
+export interface Place {
+  index?: number;
+  slots?: number;
+  first: string;
+  /** No later host is of this one's task. */
+  isLast: boolean;
+}
+
+/** The job's pods. */
+export interface Layout {
+  hosts: string[];
+  ranks: number;
+  /** They are not in the hostfile, and only have to be told of the job's end. */
+  others: string[];
+}
+
+/** What does not change while `run` does. */
+export interface Identity {
+  host: string;
+  leader: string;
+  /** This start of `run`, and no other in any pod. */
+  instance: string;
+  /** Added to the agent's clock, it gives the time since 1970. */
+  epochMs: number;
+}
+
+export type CommonEvent =
+  /** `printedAt` is when the command last wrote, if its output is watched. */
+  | { type: 'tick'; printedAt?: number; serverIsFrozen?: boolean }
+  /** A `run` that `lingers` will not exit, so its pod stays for the whole grace period. */
+  | { type: 'stop'; status: number; lingers: boolean }
+  | { type: 'server-ended' }
+  | { type: 'settings'; settings: Settings; place: Place }
+  | { type: 'work-ended' }
+  | { type: 'may-hide-loss' }
+  | { type: 'memory-kill' }
+  | { type: 'ranks-described'; text: string }
+  | { type: 'end-hold' }
+  | Post;
+
+export type WorkerEvent =
+  | CommonEvent
+  | { type: 'directive'; link: number; address?: string; directive: Directive }
+  | { type: 'link-closed'; link: number };
+
+export type LeaderEvent =
+  | CommonEvent
+  | { type: 'message'; message: Upward }
+  | { type: 'layout'; layout: Layout }
+  | { type: 'join'; hosts: string[] }
+  | { type: 'reached-self' }
+  | { type: 'child-ended'; child: number; status: number };
+
+/** The leader's children: the author's command, and the steps before and after it in a job of `jobssh submit`. */
+export type Task = { is: 'command'; watched: boolean } | { is: 'upload' } | { is: 'download'; status: number };
+
+export type Effect =
+  | { type: 'say'; text: string }
+  | { type: 'set-variables'; variables: Record<string, string> }
+  | { type: 'save-history'; history: History }
+  /** Takes the place of an earlier one, and is answered by `work-ended`. `withhold` keeps a signalled rank's 0 back. */
+  | { type: 'end-work'; goal: Goal; deadline?: number; withhold?: boolean }
+  | { type: 'describe-ranks' }
+  | { type: 'end-logins'; lost: LostHost[] }
+  /** `diagnose` names a host whose login is tried once more, to say why it fails. */
+  | { type: 'exit'; status: number; cause?: string; diagnose?: string; history: History }
+  // A worker's.
+  | { type: 'send-up'; message: Upward }
+  | { type: 'join' }
+  // The leader's.
+  | { type: 'link-to'; hosts: string[] }
+  | { type: 'send-down'; directive: Directive }
+  | { type: 'mark-up'; host: string; isUp: boolean }
+  | { type: 'start'; child: number; task: Task };
+
+/** One call of a reducer. */
+export class Step {
+  readonly effects: Effect[] = [];
+
+  constructor(readonly now: number) {}
+
+  emit(effect: Effect): void {
+    this.effects.push(effect);
+  }
+
+  say(text: string): void {
+    this.emit({ type: 'say', text });
+  }
+}
+
+export const HEARTBEAT_MS = 5000;
+/** The least time that ranks get between SIGTERM and SIGKILL. */
+export const SHORT_GRACE_MS = 10_000;
+export const SERVER_ENDED = "this pod's sshd has ended; its log says why.";
+
+export const seconds = (ms: number): string => `${Math.round(ms / 1000)}s`;
+
+const MAX_NAMES_SHOWN = 20;
+
+export function someOf(names: string[]): string {
+  const more = names.length - MAX_NAMES_SHOWN;
+  return names.slice(0, MAX_NAMES_SHOWN).join(' ') + (more > 0 ? ` and ${more} more` : '');
+}

@@ -1,0 +1,286 @@
+// `run` in every pod but the leader's: it follows a leader over its links, and outlives it.
+import type { Directive, Order } from '../protocol.js';
+import { emptyHistory, withRecord, type AttemptRecord } from '../records.js';
+import { answer, graceMs, learnHistory, obey, onHostEvent, pursue, setHistory, takeReport, type Host } from './host.js';
+import type { Goal } from './shutdown.js';
+import { HEARTBEAT_MS, SERVER_ENDED, SHORT_GRACE_MS, Step, seconds, type Effect, type WorkerEvent } from './step.js';
+import { judgeChallenger } from './succession.js';
+
+type Phase =
+  | { is: 'following' }
+  /** The pod has been told to stop. The kubelet kills it at `killAt`, so nothing here sets a limit. */
+  | { is: 'stopping'; status: number; killAt: number; lingers: boolean; reached?: Goal }
+  | { is: 'giving up'; cause: string; deadline: number }
+  /** The container's end would cut the links through it, so it waits for the leader to close them. */
+  | { is: 'done' }
+  | { is: 'exited' };
+
+export interface Worker {
+  readonly host: Host;
+  phase: Phase;
+  /** The link that brought the leader's last directive, while it is open. Others may have been cut with no word. */
+  link?: number;
+  readonly knownLinks: Set<number>;
+  address?: string;
+  /** When the leader was last heard, or else when this pod began to wait. */
+  heardAt: number;
+  readonly former: string[];
+  /** A new leader that waits for the current one to end its attempt. */
+  challenger?: { link: number; directive: Directive; heardAt: number };
+  /** The last attempt that began. `beganAt` is by this pod's clock, and `began` by the leader's. */
+  attempt?: { number: number; began: number; beganAt: number };
+  joinAt: number;
+  /** When it next needs a tick. */
+  wakeAt: number;
+}
+
+/** Kubernetes takes 350 s to evict the pods of a lost node, and its Job controller then backs off for up to 600 s. */
+const LOST_LEADER_MS = 1_200_000;
+const SILENT_MS = 3 * HEARTBEAT_MS + 1000;
+const [FIRST_JOIN_MS, JOIN_EVERY_MS] = [5000, 10_000];
+
+export function startWorker(host: Host, now: number): [Worker, Effect[]] {
+  const joinAt = now + FIRST_JOIN_MS;
+  const worker: Worker = {
+    host,
+    phase: { is: 'following' },
+    knownLinks: new Set(),
+    heardAt: now,
+    former: [],
+    joinAt,
+    wakeAt: now,
+  };
+  return [worker, [{ type: 'say', text: `serving; ${host.identity.leader} runs the command` }]];
+}
+
+export function stepWorker(worker: Worker, event: WorkerEvent, now: number): Effect[] {
+  if (worker.phase.is === 'exited') return [];
+  const step = new Step(now);
+  // A pod that was frozen has not been listening, so that time is no silence of the leader's.
+  if (now > worker.wakeAt + HEARTBEAT_MS) worker.heardAt = now;
+  onEvent(worker, event, step);
+  const { challenger } = worker;
+  if (challenger && !isLeaderActive(worker, now)) follow(worker, challenger.link, challenger.directive, step);
+  const exit = advance(worker, event, step);
+  report(worker, step);
+  if (exit) {
+    worker.phase = { is: 'exited' };
+    step.emit({ type: 'exit', ...exit, history: exit.status === 0 ? emptyHistory() : worker.host.history });
+  }
+  worker.wakeAt = nextWake(worker, now);
+  return step.effects;
+}
+
+function onEvent(worker: Worker, event: WorkerEvent, step: Step): void {
+  const { host, phase } = worker;
+  if (event.type === 'directive') {
+    worker.address = event.address;
+    if (!worker.knownLinks.has(event.link)) host.hasNews = phase.is !== 'done';
+    worker.knownLinks.add(event.link);
+    onDirective(worker, event.link, event.directive, step);
+  } else if (event.type === 'link-closed') {
+    worker.knownLinks.delete(event.link);
+    if (worker.challenger?.link === event.link) worker.challenger = undefined;
+    // A leader that was heard at its last heartbeat has been there until now.
+    if (worker.link === event.link && step.now - worker.heardAt <= HEARTBEAT_MS + 1000) worker.heardAt = step.now;
+    if (worker.link === event.link) worker.link = undefined;
+  } else if (event.type === 'end-hold') {
+    step.emit({ type: 'send-up', message: { type: 'end-hold' } });
+  } else if (event.type === 'stop' && (phase.is === 'following' || phase.is === 'giving up')) {
+    step.say('told to stop; waiting for the ranks to end');
+    worker.phase = {
+      is: 'stopping',
+      status: event.status,
+      killAt: step.now + host.settings.graceMs,
+      lingers: event.lingers,
+    };
+    host.hasNews = true;
+    host.awaits = undefined;
+    pursue(host, { goal: 'warn', withhold: true }, step);
+  } else {
+    if (event.type === 'work-ended' && phase.is === 'stopping') [phase.reached, host.hasNews] = [host.goal, true];
+    onHostEvent(host, event, step.now);
+  }
+}
+
+function onDirective(worker: Worker, link: number, directive: Directive, step: Step): void {
+  const { host, phase, former } = worker;
+  const current = host.directive;
+  if (directive.leaderId === current?.leaderId) return hear(worker, link, directive, step);
+  // A later `run` of the leader's container must not take this one, which is ending, for a host.
+  if (phase.is === 'done' || phase.is === 'giving up') return;
+  const starts = host.place.index === undefined ? undefined : host.history.starts;
+  const choice = judgeChallenger({ current, isActive: isLeaderActive(worker, step.now), former, starts }, directive);
+  if (choice === 'follow') return follow(worker, link, directive, step);
+  if (choice === 'take over') worker.challenger = { link, directive, heardAt: step.now };
+  const loser = choice === 'refuse' ? directive : choice === 'take over' && current;
+  if (loser) step.emit({ type: 'send-up', message: { type: 'superseded', leaderId: loser.leaderId } });
+}
+
+function follow(worker: Worker, link: number, directive: Directive, step: Step): void {
+  const { host } = worker;
+  const { order, leaderId } = host.directive ?? {};
+  if (leaderId !== undefined) worker.former.push(leaderId);
+  witness(
+    worker,
+    order && 'reason' in order && order.reason === 'stop' ? 'stopped' : 'lost',
+    host.identity.leader,
+    step,
+  );
+  [host.directive, host.carriedOut, worker.challenger, worker.attempt] = [undefined, 0, undefined, undefined];
+  hear(worker, link, directive, step);
+}
+
+function hear(worker: Worker, link: number, directive: Directive, step: Step): void {
+  const { host, phase } = worker;
+  const { order, serial, lost } = directive;
+  const lastSerial = host.directive?.serial ?? 0;
+  if (serial < lastSerial) return;
+  [worker.link, worker.heardAt] = [link, step.now];
+  if (phase.is === 'done' || phase.is === 'giving up') return;
+  learnHistory(host, directive, step);
+  if (lost.length > 0) step.emit({ type: 'end-logins', lost });
+  if (serial === lastSerial) return;
+  if (order.verb === 'work') worker.attempt = { number: order.size.attempt, began: order.began, beganAt: step.now };
+  const news = phase.is === 'following' ? inWords(host, order) : undefined;
+  if (news) step.say(news);
+  obey(host, directive, phase.is === 'following', step);
+  // A pod that is stopping answers these as its own shutdown gets there.
+  if (phase.is === 'stopping' && 'reason' in order) host.carriedOut = 0;
+  if (phase.is === 'following' && order.verb === 'done') {
+    worker.phase = { is: 'done' };
+    // A later `run` in this container starts from 0.
+    setHistory(host, emptyHistory(), step);
+  }
+}
+
+function inWords(host: Host, order: Order): string | undefined {
+  const { leader } = host.identity;
+  switch (order.verb) {
+    case 'warn':
+      return `${order.reason === 'stop' ? `${leader} is stopping` : 'the time limit is reached'}; sending the ranks SIGTERM`;
+    case 'hold':
+      return `the job is held; ${leader}'s log says until when`;
+    case 'failed':
+      return order.isTimeUp
+        ? `the time is used up; staying for ${seconds(waitFor(host, order))}, so that no new leader starts the command again`
+        : `the attempt has failed; waiting ${seconds(waitFor(host, order))} for a retry (jobssh.dev/wait-timeout)`;
+    case 'done':
+      return 'the command succeeded';
+  }
+  return undefined;
+}
+
+/** A leader that has not failed by itself takes longer to be replaced. */
+function waitFor({ settings: { waitMs, waitIsSet } }: Host, order: Order | undefined): number {
+  const hasFailed = order?.verb === 'failed' && order.grace !== 'pod';
+  const least = waitIsSet || !order || hasFailed ? 0 : LOST_LEADER_MS;
+  return Math.max(waitMs, least) + ((order?.verb === 'failed' && order.lingerMs) || 0);
+}
+
+function giveUpAt({ host, heardAt, challenger }: Worker): number {
+  return Math.max(heardAt, challenger?.heardAt ?? 0) + waitFor(host, host.directive?.order) + 1000;
+}
+
+function isLed({ link, heardAt }: Worker, now: number): boolean {
+  return link !== undefined && now < heardAt + SILENT_MS;
+}
+
+function isLeaderActive(worker: Worker, now: number): boolean {
+  return isLed(worker, now) && worker.host.directive?.order.verb !== 'failed';
+}
+
+/** Gives the status and the cause, once it is time to exit. */
+function advance(worker: Worker, event: WorkerEvent, step: Step): { status: number; cause?: string } | undefined {
+  const { host, phase } = worker;
+  if (phase.is === 'done') return isLed(worker, step.now) && event.type !== 'stop' ? undefined : { status: 0 };
+  if (phase.is === 'giving up')
+    return host.goal && step.now < phase.deadline ? undefined : { status: 1, cause: phase.cause };
+  if (phase.is === 'stopping') return advanceStop(worker, phase, step);
+  if (event.type === 'server-ended') return { status: 1, cause: SERVER_ENDED };
+  if (event.type !== 'tick') return undefined;
+  if (step.now >= giveUpAt(worker)) giveUp(worker, event.serverIsFrozen === true, step);
+  else if (wantsToJoin(worker) && step.now >= worker.joinAt) {
+    worker.joinAt = step.now + JOIN_EVERY_MS;
+    step.emit({ type: 'join' });
+  }
+  return undefined;
+}
+
+/** After a scale, the leader's hostfile lags by up to a minute. So the last host of a task tells it of them all. */
+function wantsToJoin({ host }: Worker): boolean {
+  return host.place.isLast && !host.directive;
+}
+
+function advanceStop(
+  worker: Worker,
+  phase: Phase & { is: 'stopping' },
+  step: Step,
+): { status: number; cause: string } | undefined {
+  const { host } = worker;
+  const verb = host.directive?.order.verb;
+  if (phase.reached && host.carriedOut === 0 && (verb === 'warn' || phase.reached !== 'warn')) answer(host);
+  if (host.goal) return undefined;
+  if (phase.reached === 'drain') return { status: phase.status, cause: 'stopped' };
+  // If the leader is stopping too, the shells wait for the ranks of all hosts: a launcher takes a shell's death for a
+  // reason to kill those.
+  if (phase.reached === 'release') pursue(host, { goal: 'drain' }, step);
+  else if (verb !== 'warn' || !isLed(worker, step.now)) pursue(host, { goal: 'release' }, step);
+  return undefined;
+}
+
+function giveUp(worker: Worker, serverIsFrozen: boolean, step: Step): void {
+  const { host } = worker;
+  const { leader, epochMs } = host.identity;
+  const order = host.directive?.order;
+  if (order && order.verb !== 'failed') {
+    if (!worker.attempt || hasRecord(worker))
+      worker.attempt = { number: host.history.starts, began: worker.heardAt + epochMs, beganAt: worker.heardAt };
+    witness(worker, 'silent', serverIsFrozen ? host.identity.host : leader, step);
+  }
+  const why = [
+    serverIsFrozen && "This pod's sshd is frozen.",
+    order?.verb === 'failed' && `Its last words: ${order.verdict}`,
+    !order && 'A leader that has succeeded is never made again, so this pod may have come too late.',
+  ].find(Boolean);
+  const cause = `no word from ${leader} for ${seconds(waitFor(host, order))} (jobssh.dev/wait-timeout); giving up`;
+  const deadline = step.now + graceMs(host, 'pod');
+  worker.phase = { is: 'giving up', cause: why ? `${cause}. ${why}` : cause, deadline: deadline + SHORT_GRACE_MS };
+  pursue(host, { goal: 'clear', deadline, withhold: true }, step);
+}
+
+function hasRecord({ host, attempt }: Worker): boolean {
+  return host.history.records.some((record) => record.attempt === attempt?.number && record.began === attempt.began);
+}
+
+/** A leader that vanished has left no record of its attempt. */
+function witness(worker: Worker, cause: AttemptRecord['cause'], culprit: string, step: Step): void {
+  const { host, attempt } = worker;
+  if (!attempt || hasRecord(worker)) return;
+  const { number, began, beganAt } = attempt;
+  const record = { attempt: number, began, ended: began + worker.heardAt - beganAt, cause, host: culprit };
+  const next = cause === 'silent' ? 'exit' : 'again';
+  setHistory(host, withRecord(host.history, { ...record, next, witness: host.identity.host }), step);
+}
+
+function report({ host, phase, address }: Worker, step: Step): void {
+  const message = takeReport(host, step.now);
+  if (!message || phase.is === 'giving up') return;
+  const stopping =
+    phase.is === 'stopping'
+      ? {
+          graceMs: Math.max(0, phase.killAt - step.now),
+          ranksHaveEnded: phase.reached !== undefined,
+          lingers: phase.lingers,
+        }
+      : undefined;
+  step.emit({ type: 'send-up', message: { ...message, address, stopping } });
+}
+
+function nextWake(worker: Worker, now: number): number {
+  const { phase } = worker;
+  if (phase.is === 'giving up') return phase.deadline;
+  const silentAt = isLed(worker, now) ? worker.heardAt + SILENT_MS : Infinity;
+  if (phase.is !== 'following') return silentAt;
+  return Math.min(silentAt, giveUpAt(worker), wantsToJoin(worker) ? worker.joinAt : Infinity);
+}

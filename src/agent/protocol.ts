@@ -1,0 +1,116 @@
+// What the leader and the hosts say to each other. docs/agent.md tells how it is used.
+// No message holds a moment of one machine's clock for another to act on, only identities, counters and durations.
+import type { History } from './records.js';
+
+/** How long the ranks get before they are killed: their pod's grace period, ten seconds, or a moment. */
+export type Grace = 'pod' | 'short' | 'none';
+
+/** The leader's counts hold, since a host's hostfile may lag behind a scale. */
+export interface AttemptSize {
+  attempt: number;
+  hosts: number;
+  ranks: number;
+}
+
+/** What is wanted now. A host that misses one order needs only the next. */
+export type Order =
+  /** End what earlier attempts left, and set the variables for this one. */
+  | { verb: 'prepare'; size: AttemptSize; grace: Grace }
+  /** The command is running. `began` is for a record, should the leader leave none. */
+  | { verb: 'work'; size: AttemptSize; began: number }
+  /** The command has ended or stalled: say what is known here, and touch nothing. */
+  | { verb: 'survey'; describeRanks: boolean }
+  /** Go on touching nothing. */
+  | { verb: 'hold' }
+  /** End the ranks, and then their shells. */
+  | { verb: 'warn' | 'release'; reason: 'stop' | 'time-limit' }
+  /** End the rest. */
+  | { verb: 'clear'; grace: Grace }
+  /** End the work, and wait for another leader. None can come until this one's pod has gone, in `lingerMs`. */
+  | { verb: 'failed'; grace: Grace; verdict: string; isTimeUp?: boolean; lingerMs?: number }
+  | { verb: 'done' };
+
+export interface LostHost {
+  host: string;
+  address?: string;
+  silentMs: number;
+}
+
+/** The leader's one message. It is repeated as a heartbeat. */
+export interface Directive {
+  type: 'directive';
+  /** The instance of `run` that leads. */
+  leaderId: string;
+  /** It has yet to start the command, and so is most likely the newest leader. */
+  isNew: boolean;
+  /** Rises with each order. */
+  serial: number;
+  order: Order;
+  history: History;
+  /** The logins to these are to be ended. */
+  lost: LostHost[];
+}
+
+/** What a host knows about the failure of an attempt. */
+export interface Facts {
+  /** How long ago the kernel last killed one of its processes for memory. */
+  memoryKillMs?: number;
+  /** The last login that failed. */
+  login?: { status: number; agoMs: number };
+  /** What its ranks are doing, in words. */
+  ranks?: string;
+}
+
+/** A host's one message. It is sent when something in it changes, and on each new link. */
+export interface Report {
+  type: 'report';
+  host: string;
+  /** After a broken link, the same instance means a hiccup, and another means that the host was replaced. */
+  instance: string;
+  address?: string;
+  /** The last order that it has carried out, and whose that was. */
+  leaderId?: string;
+  serial: number;
+  /** It has an sshd and no `run`, so it ends no ranks and knows no facts. */
+  servesOnly?: boolean;
+  /** Its pod has been told to stop, and is killed in `graceMs`. If it `lingers`, it is not replaced before. */
+  stopping?: { graceMs: number; ranksHaveEnded: boolean; lingers: boolean };
+  /** Its ranks were signalled, and their launcher may take them for finished all the same. */
+  mayHideLoss?: boolean;
+  /** Only if it knows more than the leader. */
+  history?: History;
+  facts?: Facts;
+}
+
+export type Upward =
+  | Report
+  /** The link to the first of these has ended, and the others were reached through it. */
+  | { type: 'down'; hosts: string[] }
+  /** For the leader's log, once for each topic. */
+  | { type: 'notice'; topic: string; text: string }
+  | { type: 'superseded'; leaderId: string }
+  | { type: 'end-hold' };
+
+export type Downward = Directive | { type: 'members'; hosts: string[] };
+
+/** What the first failures under `each` were. `hosts` failed so close together that any may have been the first. */
+export interface Blame {
+  /** That of `each` itself. */
+  status: number;
+  hosts: { host: string; status: number }[];
+  agoMs: number;
+}
+
+/** What `login` and `each` write to the pipe of their container's `run`. */
+export type Post = { type: 'login-failed'; status: number } | { type: 'blame'; blame: Blame };
+
+/** The first message on a connection to `run`'s socket. */
+export type Request =
+  /** From a link. Directives follow, and upward messages go back. */
+  | { type: 'attach'; address?: string }
+  /** From a pod that a scale has added: the hosts that it knows of. */
+  | { type: 'join'; hosts: string[] }
+  /** From the preStop hook. The connection is closed once the ranks have ended. */
+  | { type: 'stop' }
+  /** The answer says whether the job was held. */
+  | { type: 'end-hold' };

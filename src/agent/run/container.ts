@@ -1,0 +1,168 @@
+// What `run` does in every pod: it keeps the sshd, turns what happens into events, and carries out the effects that the
+// leader and the worker have in common.
+import { LIVE_DIR, STATE_DIR } from '../../ssh/paths.js';
+import { Failure, causeOf, say } from '../command-line.js';
+import { instanceOf, ownHost, readRoles, readSettingsFile } from '../pod.js';
+import { newHost, type Host } from '../policy/host.js';
+import type { CommonEvent, Effect, Layout } from '../policy/step.js';
+import type { Post, Request } from '../protocol.js';
+import type { Ssh } from '../ssh.js';
+import { spawn } from '../system/children.js';
+import { isTerminal } from '../system/descriptors.js';
+import { stat } from '../system/files.js';
+import { inBackground, now } from '../system/loop.js';
+import { killDescendants } from '../system/proc.js';
+import { becomeSubreaper, environment, ownPid, type Environment } from '../system/self.js';
+import { disconnect, type Duplex } from '../system/sockets.js';
+import type { Reader } from '../system/streams.js';
+import { parse, receive, send } from '../wire.js';
+import { readJobFiles, versionOfJobFiles, type JobFiles } from './job-files.js';
+import type { Signals } from './signals.js';
+import { loadHistory, openStateDirectory, saveHistory, saveVariables } from './state-directory.js';
+import { Work, countMemoryKills } from './work.js';
+import { StopHook } from './wrapper.js';
+
+/** The leader's or the worker's part. */
+export interface Role {
+  tell(event: CommonEvent): void;
+  onRequest(request: Request & { type: 'attach' | 'join' }, connection: Duplex): Promise<void> | void;
+  onLayout?(layout: Layout): void;
+}
+
+export class Container {
+  readonly host: Host;
+  readonly isLeader: boolean;
+  readonly work: Work;
+  readonly hook = new StopHook();
+  /** An init such as dumb-init or `tini -g` signals its whole process group, which must not reach sshd or the command. */
+  readonly needsOwnSessions = ownPid() !== 1 && !isTerminal(0);
+  variables: Record<string, string> = {};
+  private role?: Role;
+  private version = versionOfJobFiles();
+  private memoryKills = countMemoryKills();
+  private readonly jobName: string;
+
+  constructor(
+    readonly ssh: Ssh,
+    private readonly signals: Signals,
+  ) {
+    const identity = {
+      host: ownHost(),
+      leader: readRoles().leader,
+      instance: instanceOf(ownPid()),
+      epochMs: Date.now() - now(),
+    };
+    const { name, settings, place } = readJobFiles(identity.host);
+    this.jobName = name;
+    this.host = newHost(identity, settings, place, loadHistory());
+    this.isLeader = identity.host === identity.leader;
+    this.work = new Work(identity.instance, (event) => this.role?.tell(event));
+  }
+
+  open(role: Role): void {
+    this.role = role;
+    let posts;
+    try {
+      posts = openStateDirectory(this.ssh.path, (connection) => inBackground(this.answer(connection)));
+    } catch (error) {
+      throw new Failure(`cannot write to ${STATE_DIR}: ${causeOf(error)}.`);
+    }
+    inBackground(this.readPosts(posts));
+    becomeSubreaper();
+    this.startServer();
+    this.signals.onStop((status) => role.tell({ type: 'stop', status, lingers: this.hook.mustLinger }));
+  }
+
+  /** What the container's command and its sshd get. */
+  environmentWith(variables: Record<string, string>): Environment {
+    const inherited = [...environment].filter(([name]) => name !== 'JOBSSH_INDEX');
+    const own = { PATH: this.ssh.path, JOBSSH_ENVIRONMENT: 'container', JOBSSH_RUN: this.host.identity.instance };
+    return new Map([...inherited, ...Object.entries({ ...own, ...variables })]);
+  }
+
+  /** Looks for what no descriptor announces: a change to the job, and a kill for memory. */
+  look(): void {
+    const [version, memoryKills] = [versionOfJobFiles(), countMemoryKills()];
+    if (memoryKills > this.memoryKills) this.role?.tell({ type: 'memory-kill' });
+    this.memoryKills = memoryKills;
+    const files = version === this.version ? undefined : this.readChangedFiles();
+    if (!files) return;
+    this.version = version;
+    this.role?.tell({ type: 'settings', settings: files.settings, place: files.place });
+    this.role?.onLayout?.(files.layout);
+  }
+
+  perform(effect: Effect): void {
+    if (effect.type === 'say') say(effect.text);
+    else if (effect.type === 'save-history') saveHistory(effect.history);
+    else if (effect.type === 'end-work') this.work.end(effect);
+    else if (effect.type === 'end-logins') this.work.endLogins(effect.lost);
+    else if (effect.type === 'describe-ranks') this.role?.tell({ type: 'ranks-described', text: this.work.describe() });
+    else if (effect.type === 'set-variables') this.setVariables(effect.variables);
+  }
+
+  /** The end of process 1 does that by itself. */
+  killRest(): void {
+    if (ownPid() !== 1) killDescendants(ownPid());
+  }
+
+  private setVariables(variables: Record<string, string>): void {
+    const all = { ...variables, JOBSSH_JOB: this.jobName };
+    if (JSON.stringify(all) !== JSON.stringify(this.variables)) saveVariables(all);
+    this.variables = all;
+  }
+
+  /** The kubelet may be in the midst of a change, and a job may be scaled to nothing. */
+  private readChangedFiles(): JobFiles | undefined {
+    try {
+      return readJobFiles(this.host.identity.host);
+    } catch (error) {
+      if (causeOf(error) === undefined) throw error;
+      return undefined;
+    }
+  }
+
+  private startServer(): void {
+    // The log is the command's, so sshd says only what goes wrong. With certificates it is also the record of who logged in.
+    const level = stat(`${LIVE_DIR}/${readSettingsFile().KEY}-cert.pub`) ? 'INFO' : 'ERROR';
+    // sshd ends the logins of a leader that has been silent for wait-timeout.
+    const waitSeconds = this.host.settings.waitMs / 1000;
+    const interval = waitSeconds < 60 ? 1 : 15;
+    const options = [
+      `LogLevel=${level}`,
+      `ClientAliveInterval=${interval}`,
+      `ClientAliveCountMax=${Math.floor(waitSeconds / interval) + 1}`,
+    ];
+    const server = spawn({
+      words: [`${LIVE_DIR}/serve`, ...options.flatMap((option) => ['-o', option])],
+      environment: this.environmentWith({}),
+      stdio: [null, 1, 2],
+      newSession: true,
+      subreaper: true,
+    });
+    this.work.server = server;
+    inBackground(server.status.then(() => this.role?.tell({ type: 'server-ended' })));
+  }
+
+  private async readPosts(posts: Reader): Promise<void> {
+    for (let line; (line = await posts.line()) !== undefined;) {
+      const post = parse<Post | null>(line);
+      if (post?.type === 'login-failed' || post?.type === 'blame') this.role?.tell(post);
+    }
+  }
+
+  private async answer(connection: Duplex): Promise<void> {
+    const request = await receive<Request>(connection.reader);
+    if (request?.type === 'stop') {
+      this.hook.add(connection);
+      return this.signals.stop(143);
+    }
+    if (request?.type === 'end-hold' && this.host.directive?.order.verb === 'hold') {
+      send(connection.writer, { type: 'held' });
+      this.role?.tell({ type: 'end-hold' });
+    } else if (request?.type === 'attach' || request?.type === 'join') {
+      await this.role?.onRequest(request, connection);
+    }
+    disconnect(connection);
+  }
+}

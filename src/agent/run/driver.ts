@@ -1,0 +1,82 @@
+// Feeds a reducer its events one at a time, and ends `run` when it says so.
+import { LIVE_DIR } from '../../ssh/paths.js';
+import { say } from '../command-line.js';
+import type { Effect } from '../policy/step.js';
+import { spawn } from '../system/children.js';
+import { ifPossible } from '../system/engine.js';
+import { Alarm, now, sleep, within } from '../system/loop.js';
+import { print } from '../system/self.js';
+import type { Container } from './container.js';
+import { noteReturn } from './state-directory.js';
+import { recordLines, writeTerminationMessage } from './termination.js';
+
+export type Exit = Effect & { type: 'exit' };
+
+const DIAGNOSIS_MS = 20_000;
+/** For the last report to get through the link. */
+const LAST_WORDS_MS = 50;
+
+export class Driver<Event> {
+  readonly exit: Promise<Exit>;
+  private onExit?: (exit: Exit) => void;
+  private readonly queue: Event[] = [];
+  private isBusy = false;
+  private readonly alarm: Alarm;
+
+  constructor(
+    private readonly state: { wakeAt: number },
+    private readonly reduce: (event: Event, now: number) => Effect[],
+    private readonly perform: (effect: Effect) => void,
+    onTick: () => void,
+  ) {
+    this.exit = new Promise((resolve) => (this.onExit = resolve));
+    this.alarm = new Alarm(onTick);
+  }
+
+  /** An effect may bring the next event about at once, which then waits for the other effects. */
+  tell(event: Event): void {
+    this.queue.push(event);
+    if (!this.isBusy) this.carryOut([]);
+  }
+
+  /** The events that `open` brings about come after the first effects. */
+  start(open: () => void, first: Effect[]): void {
+    this.isBusy = true;
+    open();
+    this.carryOut(first);
+  }
+
+  private carryOut(first: Effect[]): void {
+    this.isBusy = true;
+    for (let effects: Effect[] | undefined = first; effects;) {
+      for (const effect of effects) {
+        if (effect.type === 'exit') this.onExit?.(effect);
+        else this.perform(effect);
+      }
+      const event = this.queue.shift();
+      effects = event && this.reduce(event, now());
+    }
+    this.isBusy = false;
+    this.alarm.set(this.state.wakeAt);
+  }
+}
+
+/** The cause is the last line of the log, and of the container's termination message. */
+export async function leave(container: Container, { status, cause, diagnose, history }: Exit): Promise<number> {
+  if (diagnose) {
+    const words = [`${LIVE_DIR}/check`, diagnose];
+    const check = ifPossible(() => spawn({ words, environment: container.environmentWith({}), stdio: [null, 2, 2] }));
+    if (check) await within(DIAGNOSIS_MS, check.status);
+  }
+  if (status !== 0) await sleep(LAST_WORDS_MS);
+  container.killRest();
+  const isWritten = writeTerminationMessage(history.records, cause);
+  // The end of the log is then all that outlives the container.
+  if (!isWritten && container.isLeader) print(2, recordLines(history.records));
+  if (cause) say(cause);
+  if (status === 0 || !container.hook.mustLinger) return (noteReturn(), status);
+  say(
+    'staying until the container is killed, so that the script around run does not go on. To end sooner, start run with exec.',
+  );
+  return container.hook.linger();
+}

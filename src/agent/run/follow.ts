@@ -1,0 +1,65 @@
+// A worker's `run`: the links that attach to it, around the reducer in policy/worker.ts.
+import { LIVE_DIR } from '../../ssh/paths.js';
+import { causeOf } from '../command-line.js';
+import { readHosts } from '../pod.js';
+import type { Effect, WorkerEvent } from '../policy/step.js';
+import { startWorker, stepWorker } from '../policy/worker.js';
+import type { Directive, Request } from '../protocol.js';
+import { logIn } from '../ssh.js';
+import { inBackground, now, within } from '../system/loop.js';
+import type { Duplex } from '../system/sockets.js';
+import { receive, send } from '../wire.js';
+import type { Container } from './container.js';
+import { Driver, leave } from './driver.js';
+
+const JOIN_MS = 60_000;
+
+export async function follow(container: Container): Promise<number> {
+  const [worker, effects] = startWorker(container.host, now());
+  const links = new Set<Duplex>();
+  let linkCount = 0;
+
+  const perform = (effect: Effect): void => {
+    if (effect.type === 'send-up') for (const { writer } of links) send(writer, effect.message);
+    else if (effect.type === 'join') inBackground(join(container));
+    else container.perform(effect);
+  };
+  const driver = new Driver<WorkerEvent>(
+    worker,
+    (event, time) => stepWorker(worker, event, time),
+    perform,
+    () => {
+      container.look();
+      driver.tell({ type: 'tick', serverIsFrozen: container.work.isServerFrozen() });
+    },
+  );
+
+  const onRequest = async (request: Request, connection: Duplex): Promise<void> => {
+    if (request.type !== 'attach') return;
+    const link = ++linkCount;
+    links.add(connection);
+    for (let directive; (directive = await receive<Directive>(connection.reader));) {
+      container.look();
+      driver.tell({ type: 'directive', link, address: request.address, directive });
+    }
+    links.delete(connection);
+    driver.tell({ type: 'link-closed', link });
+  };
+
+  driver.start(() => container.open({ tell: (event) => driver.tell(event), onRequest }), effects);
+  return leave(container, await driver.exit);
+}
+
+/** Tells the leader of the hosts that this pod knows. If that fails, the worker tries again. */
+async function join({ ssh, host }: Container): Promise<void> {
+  try {
+    const hosts = readHosts().map(({ name }) => name);
+    const target = { host: host.identity.leader, command: `${LIVE_DIR}/link --join`, options: ['-oConnectTimeout=10'] };
+    const login = logIn(ssh, target, () => undefined);
+    send<Request>(login.input, { type: 'join', hosts });
+    await within(JOIN_MS, login.status);
+    login.kill();
+  } catch (error) {
+    if (causeOf(error) === undefined) throw error;
+  }
+}

@@ -1,0 +1,48 @@
+// The job's settings and pods, as the live volume shows them now.
+import { LIVE_DIR } from '../../ssh/paths.js';
+import { countRanks, graceSeconds, readHosts, readRoles, readSettingsFile, waitSeconds } from '../pod.js';
+import type { Layout, Place, Settings } from '../policy/step.js';
+import { stat } from '../system/files.js';
+import { environment } from '../system/self.js';
+
+export interface JobFiles {
+  name: string;
+  settings: Settings;
+  place: Place;
+  layout: Layout;
+}
+
+/** With no waiting at all, the pods could not even wait for their own sshd. */
+const LEAST_WAIT_SECONDS = 60;
+
+/** Another text whenever one of the files has been replaced. */
+export function versionOfJobFiles(): string {
+  const files = ['settings', 'hostfile', 'roles'].map((name) => stat(`${LIVE_DIR}/${name}`));
+  return files.map((file) => `${file?.id} ${file?.seconds} ${file?.nanoseconds}`).join();
+}
+
+export function readJobFiles(ownHost: string): JobFiles {
+  const [values, hosts] = [readSettingsFile(), readHosts()];
+  const ms = (name: string): number => Number(values[name] ?? 0) * 1000;
+  const names = hosts.map(({ name }) => name);
+  const index = names.indexOf(ownHost);
+  const taskOf = (name: string): string => name.slice(0, name.lastIndexOf('-'));
+  return {
+    name: values.JOBSSH_JOB ?? '',
+    settings: {
+      waitMs: (waitSeconds(values) || LEAST_WAIT_SECONDS) * 1000,
+      waitIsSet: values.WAIT_IS_SET === 'yes' || Boolean(environment.get('JOBSSH_WAIT_SECONDS')),
+      retries: Number(values.RETRIES ?? 0),
+      stallMs: ms('STALL_SECONDS'),
+      holdMs: ms('HOLD_SECONDS'),
+      timeLimitMs: ms('TIME_LIMIT_SECONDS'),
+      graceMs: graceSeconds() * 1000,
+    },
+    place: {
+      ...(index >= 0 && { index, slots: hosts[index]?.slots }),
+      first: names[0] ?? '',
+      isLast: names.findLast((name) => taskOf(name) === taskOf(ownHost)) === ownHost,
+    },
+    layout: { hosts: names, ranks: countRanks(hosts), others: readRoles().others },
+  };
+}

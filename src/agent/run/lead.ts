@@ -1,0 +1,71 @@
+// The leader's `run`: its links and its children, around the reducer in policy/leader.ts.
+import { LIVE_DIR } from '../../ssh/paths.js';
+import { Branches } from '../link/branches.js';
+import { fanOut } from '../pod.js';
+import { startLeader, stepLeader } from '../policy/leader.js';
+import type { Effect, Layout, LeaderEvent } from '../policy/step.js';
+import type { Request } from '../protocol.js';
+import { logIn } from '../ssh.js';
+import { ifPossible } from '../system/engine.js';
+import { inBackground, now, sleep, within } from '../system/loop.js';
+import { receive } from '../wire.js';
+import { Children, describeCommand } from './children.js';
+import type { Container } from './container.js';
+import { Driver, leave } from './driver.js';
+import { readJobFiles } from './job-files.js';
+import { markHost } from './state-directory.js';
+
+const TRIAL_MS = 60_000;
+
+export async function lead(container: Container, words: string[]): Promise<number> {
+  const { host, ssh } = container;
+  let { layout } = readJobFiles(host.identity.host);
+  const [leader, effects] = startLeader(host, describeCommand(words, ssh.path), layout, now());
+  const children = new Children(container, words);
+  const tell = (event: LeaderEvent): void => driver.tell(event);
+  // What the event leads to, such as a start or a verdict, must rest on the job and the container as they are now.
+  const lookAndTell = (event: LeaderEvent): void => {
+    container.look();
+    tell(event);
+  };
+  const branches = new Branches(ssh, fanOut(), (message) =>
+    (leader.roster.pending.size > 1 ? tell : lookAndTell)({ type: 'message', message }),
+  );
+
+  const perform = (effect: Effect): void => {
+    if (effect.type === 'link-to') branches.linkTo(effect.hosts);
+    else if (effect.type === 'send-down') branches.sendDown(effect.directive);
+    else if (effect.type === 'mark-up') markHost(effect.host, effect.isUp);
+    else if (effect.type !== 'start') container.perform(effect);
+    else
+      inBackground(
+        children.run(effect.task).then((status) => lookAndTell({ type: 'child-ended', child: effect.child, status })),
+      );
+  };
+  const onTick = (): void => lookAndTell({ type: 'tick', printedAt: children.printedAt });
+  const driver = new Driver<LeaderEvent>(leader, (event, time) => stepLeader(leader, event, time), perform, onTick);
+
+  const onLayout = (current: Layout): void => {
+    if (JSON.stringify(current) !== JSON.stringify(layout)) tell({ type: 'layout', layout: (layout = current) });
+  };
+  const onRequest = (request: Request): void => void (request.type === 'join' && tell(request));
+  driver.start(() => container.open({ tell, onLayout, onRequest }), effects);
+  if (!leader.hasReachedSelf) inBackground(reachSelf(container).then(() => lookAndTell({ type: 'reached-self' })));
+  const exit = await driver.exit;
+  await children.flush();
+  return leave(container, exit);
+}
+
+/** The other hosts will log in here too, by this pod's name in DNS. */
+async function reachSelf({ ssh, host }: Container): Promise<void> {
+  const target = { host: host.identity.host, command: `${LIVE_DIR}/link --try`, options: ['-n', '-oControlPath=none'] };
+  for (let pauseMs = 100; ; pauseMs = Math.min(2 * pauseMs, 500)) {
+    await sleep(pauseMs);
+    const login = ifPossible(() => logIn(ssh, target, () => undefined));
+    if (!login) continue;
+    const greeting = await within(TRIAL_MS, receive(login.output));
+    await within(1000, login.status);
+    login.kill();
+    if (greeting) return markHost(host.identity.host, true);
+  }
+}

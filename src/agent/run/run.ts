@@ -1,0 +1,76 @@
+import { LIVE_DIR } from '../../ssh/paths.js';
+import { Failure, causeOf, say, showUsage } from '../command-line.js';
+import { fanOut, readHosts, waitSeconds } from '../pod.js';
+import type { Request } from '../protocol.js';
+import { mendSsh } from '../ssh.js';
+import { RUN_FILES } from '../state-files.js';
+import { readFileIfAny, stat } from '../system/files.js';
+import { connect, disconnect } from '../system/sockets.js';
+import { receive, send } from '../wire.js';
+import { Container } from './container.js';
+import { follow } from './follow.js';
+import { lead } from './lead.js';
+import { Signals } from './signals.js';
+import { writeTerminationMessage } from './termination.js';
+
+const USAGE = `run COMMAND [ARG...]: the command of every pod of a job. Each pod serves logins, the leader runs COMMAND once every
+host accepts one, and all pods end with it.
+run --end-hold: ends the hold of this pod's job.
+run --stop: for a preStop hook. It has this container's run end its ranks, and returns when they have ended.`;
+
+export async function run(args: string[]): Promise<number> {
+  const [first] = args;
+  if (first === '--stop') return (await ask({ type: 'stop' }), 0);
+  if (first === '--end-hold') return endHold();
+  const words = first === '--' ? args.slice(1) : args;
+  if (words.length === 0 || first === '-h' || first === '--help') return showUsage(USAGE, words.length > 0);
+  const other = connect(RUN_FILES.socket);
+  if (other) throw new Failure('this container already has a run. Use it once in each pod.');
+  try {
+    return await supervise(words);
+  } catch (error) {
+    writeTerminationMessage([], causeOf(error) ?? 'internal error');
+    throw error;
+  }
+}
+
+async function supervise(words: string[]): Promise<number> {
+  const signals = new Signals();
+  // Bad settings are named before anything starts.
+  for (const check of [waitSeconds, fanOut, readHosts]) check();
+  warnOfSmallShm();
+  const container = new Container(await mendSsh(), signals);
+  try {
+    return await (container.isLeader ? lead(container, words) : follow(container));
+  } finally {
+    container.killRest();
+  }
+}
+
+/** Undefined if this container has no run. */
+async function ask<Answer>(request: Request): Promise<{ answer?: Answer } | undefined> {
+  const connection = connect(RUN_FILES.socket);
+  if (!connection) return undefined;
+  send(connection.writer, request);
+  const answer = await receive<Answer>(connection.reader);
+  disconnect(connection);
+  return { answer };
+}
+
+async function endHold(): Promise<number> {
+  const asked = await ask<{ type: 'held' }>({ type: 'end-hold' });
+  if (!asked?.answer) throw new Failure(asked ? 'the job is not held.' : 'this container has no run.');
+  return 0;
+}
+
+function warnOfSmallShm(): void {
+  if (!stat(`${LIVE_DIR}/accelerators`)) return;
+  const mounts = (readFileIfAny('/proc/self/mounts') ?? '').split('\n').map((line) => line.split(' '));
+  const options = mounts.findLast(([, place]) => place === '/dev/shm')?.[3];
+  if (!options?.split(',').includes('size=65536k')) return;
+  say(
+    'this pod has accelerators and the default 64 MiB of /dev/shm, on which NCCL and DataLoaders crash. Add ' +
+      'volumes: [{name: shm, emptyDir: {medium: Memory, sizeLimit: 64Gi}}] to the pod, and ' +
+      'volumeMounts: [{name: shm, mountPath: /dev/shm}] to the container.',
+  );
+}

@@ -1,0 +1,67 @@
+// The container's own small volume, which no job script clears or fills. It outlives a restart of the container.
+import { STATE_DIR } from '../../ssh/paths.js';
+import { instanceOf } from '../pod.js';
+import { HISTORY_FILE, emptyHistory, type History } from '../records.js';
+import { OTHER_SSHD_FILE, RUN_DIR, RUN_FILES } from '../state-files.js';
+import { ifPossible } from '../system/engine.js';
+import {
+  FILE_TYPES,
+  chmod,
+  listDirectory,
+  makeDirectories,
+  makeNode,
+  open,
+  readFileIfAny,
+  remove,
+  replaceFile,
+  writeFile,
+} from '../system/files.js';
+import { ownUid } from '../system/self.js';
+import { listen, type Duplex } from '../system/sockets.js';
+import { Reader } from '../system/streams.js';
+import { parse } from '../wire.js';
+
+const HISTORY = `${STATE_DIR}/${HISTORY_FILE}`;
+/** Names the container in which `run` last returned to its caller. */
+const RETURNED = `${STATE_DIR}/returned`;
+
+/** Clears what an earlier `run` left, and gives the pipe for posts. */
+export function openStateDirectory(path: string, onConnection: (connection: Duplex) => void): Reader {
+  const marks = listDirectory(STATE_DIR).filter((name) => name.startsWith('warned-'));
+  for (const old of [RUN_DIR, OTHER_SSHD_FILE, ...marks.map((name) => `${STATE_DIR}/${name}`)]) remove(old);
+  makeDirectories(RUN_FILES.up);
+  makeNode(RUN_FILES.posts, FILE_TYPES.pipe | 0o600);
+  writeFile(RUN_FILES.path, `${path}\n`);
+  listen(RUN_FILES.socket, onConnection);
+  // Root's sshd lets in a leader that is another user.
+  const isShared = ownUid() === 0;
+  chmod(RUN_FILES.socket, isShared ? 0o666 : 0o600);
+  if (isShared) chmod(RUN_FILES.posts, 0o622);
+  if (isShared) ifPossible(() => chmod(STATE_DIR, 0o1777));
+  return new Reader(open(RUN_FILES.posts, 'pipe'));
+}
+
+/** A restarted container goes on from where it was. An earlier `run` of this very one has given its records to its caller. */
+export function loadHistory(): History {
+  const history = { ...emptyHistory(), ...parse<History>(readFileIfAny(HISTORY) ?? '') };
+  return readFileIfAny(RETURNED) === instanceOf(1) ? { ...history, records: [] } : history;
+}
+
+export function noteReturn(): void {
+  ifPossible(() => writeFile(RETURNED, instanceOf(1)));
+}
+
+// A full disk must not end the job, so these do what they can.
+
+export function saveHistory(history: History): void {
+  ifPossible(() => replaceFile(HISTORY, `${JSON.stringify(history)}\n`));
+}
+
+export function saveVariables(variables: Record<string, string>): void {
+  const lines = Object.entries(variables).map(([name, value]) => `${name}=${value}\n`);
+  ifPossible(() => replaceFile(RUN_FILES.variables, lines.join('')));
+}
+
+export function markHost(host: string, isUp: boolean): void {
+  ifPossible(() => writeFile(`${RUN_FILES.up}/${host}`, isUp ? '\n' : ''));
+}

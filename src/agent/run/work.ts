@@ -1,0 +1,140 @@
+// The work in this container, which is what the command and the job's logins have started. `serve` and the command's
+// keepers are subreapers, so all of it stays below them, and nothing that `kubectl exec` has started does.
+import { say } from '../command-line.js';
+import { findOtherSshd } from '../link/early-login.js';
+import { endLostLogins, type Aborts } from '../policy/lost-logins.js';
+import { descendantsOf, hasOwnPipe, isAgent, isSshd, plainName, type Process } from '../policy/processes.js';
+import { findRanks } from '../policy/ranks.js';
+import { leftoversIn } from '../policy/shutdown.js';
+import { someOf, type CommonEvent, type Effect } from '../policy/step.js';
+import type { LostHost } from '../protocol.js';
+import { RUN_FILES } from '../state-files.js';
+import { isRunning, sendSignal, type Child } from '../system/children.js';
+import { ifPossible } from '../system/engine.js';
+import { open, readFileIfAny, unlink, writeFile } from '../system/files.js';
+import { now } from '../system/loop.js';
+import { readProcesses, waitChannelOf } from '../system/proc.js';
+import { Terminator } from '../terminator.js';
+
+const MAX_RANKS_DESCRIBED = 4;
+const ACTIVITIES: Partial<Record<string, string>> = {
+  R: 'running',
+  D: 'waiting for a device or a file system',
+  T: 'stopped',
+  t: 'stopped',
+};
+
+export class Work {
+  server?: Child;
+  private keepers: Child[] = [];
+  private aborts: Aborts = new Map();
+  private readonly terminator = new Terminator(() => this.find());
+
+  constructor(
+    private readonly instance: string,
+    private readonly tell: (event: CommonEvent) => void,
+  ) {}
+
+  addKeeper(keeper: Child): void {
+    this.keepers = [...this.keepers.filter(isRunning), keeper];
+  }
+
+  end({ goal, deadline, withhold }: Effect & { type: 'end-work' }): void {
+    if (goal === 'clear') {
+      const left = leftoversIn(this.find());
+      if (left.length === 0 && !this.terminator.hasBegun) return this.tell({ type: 'work-ended' });
+      const names = someOf(left.map((process) => `${process.pid}:${plainName(process)}`));
+      if (!this.terminator.hasBegun) say(`ending what the last attempt left running: ${names}`);
+    }
+    ifPossible(() => writeFile(RUN_FILES.signalled, ''));
+    this.terminator.pursue({
+      goal,
+      deadline,
+      beforeRanks: (underDaemons, work) => withhold && this.withholdStatuses(underDaemons, work),
+      onReached: () => {
+        if (goal === 'clear') ifPossible(() => unlink(RUN_FILES.signalled));
+        this.tell({ type: 'work-ended' });
+      },
+    });
+  }
+
+  /** The first few ranks, each with its state and what it waits for in the kernel. */
+  describe(): string {
+    const { ranks } = findRanks(this.find());
+    const shown = ranks.slice(0, MAX_RANKS_DESCRIBED).map((rank) => {
+      const channel = waitChannelOf(rank.pid);
+      return `${plainName(rank)} (pid ${rank.pid}) is ${ACTIVITIES[rank.state] ?? 'sleeping'}${channel ? ` in ${channel}` : ''}`;
+    });
+    if (ranks.length > shown.length) shown.push(`and ${ranks.length - shown.length} more`);
+    return shown.join(', ') || 'no rank is running';
+  }
+
+  endLogins(lost: LostHost[]): void {
+    const { aborts, signals } = endLostLogins(this.aborts, this.find(), lost, now());
+    this.aborts = aborts;
+    for (const { signal, process } of signals) sendSignal(process.pid, signal);
+  }
+
+  /** Whether the sshd that `serve` started has been stopped, so that this pod cannot hear its leader. */
+  isServerFrozen(): boolean {
+    const below = descendantsOf(this.server ? [this.server.pid] : [], readProcesses());
+    return below.some((process) => process.state === 'T' && (isSshd(process) || isAgent(process, 'link')));
+  }
+
+  private find(): Process[] {
+    const table = readProcesses();
+    const other = findOtherSshd();
+    const roots = [...this.keepers, ...(this.server && !other ? [this.server] : [])].filter(isRunning);
+    const work = [
+      ...descendantsOf(
+        roots.map(({ pid }) => pid),
+        table,
+      ),
+      ...(other ? this.belowOtherSshd(other, table) : []),
+    ];
+    // The logins that carry the leader's directives are no part of the work, and nor is what their start-up files left.
+    const links = work.filter((process) => isAgent(process, 'link'));
+    const sessions = new Set(links.map(({ session }) => session));
+    const dialed = new Set(
+      descendantsOf(
+        links.map(({ pid }) => pid),
+        work,
+      ),
+    );
+    return [...new Set(work)].filter((process) => !sessions.has(process.session) && !dialed.has(process));
+  }
+
+  /** That sshd is no subreaper, so the orphans of its logins are known only by the variable that `login` gave them. */
+  private belowOtherSshd(sshd: Process, table: Process[]): Process[] {
+    const isOrphan = ({ pid, parent }: Process): boolean =>
+      parent === 1 &&
+      pid !== this.server?.pid &&
+      Boolean(readFileIfAny(`/proc/${pid}/environ`)?.includes(`JOBSSH_RUN=${this.instance}\0`));
+    const tops = table.filter((process) => (process.parent === sshd.pid && isSshd(process)) || isOrphan(process));
+    return [
+      ...tops,
+      ...descendantsOf(
+        tops.map(({ pid }) => pid),
+        table,
+      ),
+    ];
+  }
+
+  /**
+   * An MPI daemon tells its launcher that a rank has ended well only once that rank's output is closed. So this keeps one
+   * rank's open until the daemon is killed. Where it cannot, the leader is told not to trust a success.
+   */
+  private withholdStatuses([rank, ...more]: Process[], work: Process[]): void {
+    if (!rank) return;
+    const canWithhold = more.length === 0 && hasOwnPipe(rank, 2, work);
+    if (!canWithhold || !ifPossible(() => open(`/proc/${rank.pid}/fd/2`, 'writeToPipe')))
+      this.tell({ type: 'may-hide-loss' });
+  }
+}
+
+/** How many of this container's processes the kernel has killed for lack of memory. */
+export function countMemoryKills(): number {
+  const counters =
+    readFileIfAny('/sys/fs/cgroup/memory.events') ?? readFileIfAny('/sys/fs/cgroup/memory/memory.oom_control');
+  return Number(/^oom_kill (\d+)/m.exec(counters ?? '')?.[1] ?? 0);
+}

@@ -1,0 +1,100 @@
+// The agent's own logins.
+import { LIVE_DIR, TOOLKIT_DIR } from '../ssh/paths.js';
+import { ADD_TOOLKIT, Failure, commandName } from './command-line.js';
+import { containerPath, findOnPath, loginPath } from './pod.js';
+import { isRunning, sendSignal, spawn, type Launch } from './system/children.js';
+import { close, pipe } from './system/descriptors.js';
+import { environment } from './system/self.js';
+import { Reader, Writer } from './system/streams.js';
+
+/** A child with a pipe for each of its three descriptors. */
+export interface Piped {
+  pid: number;
+  input: Writer;
+  output: Reader;
+  /** Settles once it has ended, and its last line of errors has been handed over. */
+  status: Promise<number>;
+  /** It also ends `output`. */
+  kill(): void;
+}
+
+export interface Ssh {
+  program: string;
+  /** The PATH for the user's commands, on which a stand-in for the image's ssh may come first. */
+  path: string;
+}
+
+export function startPiped(launch: Omit<Launch, 'stdio'>, onErrorLine: (line: string) => void): Piped {
+  const ends: number[] = [];
+  try {
+    for (let count = 0; count < 3; count++) ends.push(...pipe());
+    const [stdin = 0, input = 0, output = 0, stdout = 0, errors = 0, stderr = 0] = ends;
+    const child = spawn({ ...launch, stdio: [stdin, stdout, stderr] });
+    [stdin, stdout, stderr].forEach(close);
+    const piped = { pid: child.pid, input: new Writer(input), output: new Reader(output) };
+    const errorReader = new Reader(errors);
+    const errorsRead = (async (): Promise<void> => {
+      for (let line; (line = await errorReader.line()) !== undefined;) onErrorLine(line.replace(/\r$/, ''));
+    })();
+    // A child of the child may hold the pipes open.
+    const status = child.status.then(async (code) => {
+      piped.input.close();
+      piped.output.finish();
+      errorReader.finish();
+      await errorsRead;
+      return code;
+    });
+    const kill = (): void => {
+      if (isRunning(child)) sendSignal(child.pid, 'KILL');
+      piped.output.close();
+    };
+    return { ...piped, status, kill };
+  } catch (error) {
+    ends.forEach(close);
+    throw error;
+  }
+}
+
+export async function outputOf(
+  words: string[],
+  variables = environment,
+): Promise<{ status: number; lines: string[]; errors: string[] }> {
+  const [lines, errors]: [string[], string[]] = [[], []];
+  const child = startPiped({ words, environment: new Map(variables) }, (line) => errors.push(line));
+  child.input.close();
+  for (let line; (line = await child.output.line()) !== undefined;) lines.push(line);
+  return { status: await child.status, lines, errors };
+}
+
+/** The ssh on this process's PATH, which `run` or `serve` has already seen to. */
+export function findSsh(mended?: string): Ssh {
+  const before = mended ? `${mended}:` : '';
+  const program = findOnPath('ssh', `${before}${containerPath}:/usr/bin:/bin:${TOOLKIT_DIR}/bin`);
+  if (!program) throw new Failure(`this image has no ssh. Install it, or ${ADD_TOOLKIT}.`);
+  return { program, path: before + loginPath() };
+}
+
+/** Makes sure that ssh works here, with a stand-in where the image's does not. */
+export async function mendSsh(): Promise<Ssh> {
+  if (environment.has('JOBSSH_RUN') && commandName() !== 'run') return findSsh();
+  const { status, lines, errors } = await outputOf([`${LIVE_DIR}/mend-ssh`]);
+  if (status !== 0) throw new Failure(lines.at(-1) ?? errors.join(' '));
+  return findSsh(lines.at(-1));
+}
+
+/** `waitSeconds` is how long the login may wait for its host to come up. The login ends with this process. */
+export function logIn(
+  { program }: Ssh,
+  {
+    host,
+    command,
+    options,
+    waitSeconds = 0,
+  }: { host: string; command: string; options: string[]; waitSeconds?: number },
+  onErrorLine: (line: string) => void,
+): Piped {
+  const words = [program, '-T', ...options, host, command];
+  const variables = new Map(environment).set('JOBSSH_WAIT_SECONDS', `${waitSeconds}`);
+  // A signal to our whole process group is for us to answer, over these very logins.
+  return startPiped({ words, environment: variables, newSession: true, diesWithUs: true }, onErrorLine);
+}

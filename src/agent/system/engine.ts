@@ -1,0 +1,96 @@
+// What toolkit/engine.c lends the agent. Only this folder calls it.
+// Every string in the agent holds one byte in each character, so arguments, names and output pass unchanged.
+
+type Call =
+  | ('accept4' | 'bind' | 'connect' | 'listen' | 'socket')
+  | ('chdir' | 'clock_gettime' | 'exit_group' | 'getcwd' | 'getpid' | 'getuid' | 'kill' | 'prctl' | 'setsid' | 'wait4')
+  | ('close' | 'dup3' | 'fcntl' | 'getdents64' | 'ioctl' | 'openat' | 'pipe2' | 'ppoll' | 'read' | 'write')
+  | ('faccessat' | 'fchmodat' | 'fchownat' | 'linkat' | 'mkdirat' | 'mknodat' | 'readlinkat' | 'renameat')
+  | ('symlinkat' | 'unlinkat' | 'utimensat');
+
+type Argument = number | string | ArrayBufferView;
+
+export interface FileStatus {
+  /** The device and the inode. */
+  id: string;
+  mode: number;
+  links: number;
+  uid: number;
+  gid: number;
+  size: number;
+  /** What a device file stands for. */
+  device: number;
+  /** With `nanoseconds`, the time of the last change to the content. */
+  seconds: number;
+  nanoseconds: number;
+}
+
+/** A negative number is a failure's errno. */
+interface Engine {
+  version: number;
+  /** The script, and then its arguments. */
+  args: string[];
+  environment: string[];
+  calls: Record<Call, number>;
+  flags: { O_DIRECTORY: number; O_NOFOLLOW: number };
+  syscall(call: number, ...args: Argument[]): number;
+  stat(path: string, followLink: boolean): FileStatus | number;
+  fork(): number;
+  exec(words: string[], environment: string[]): number;
+  /** Blocks the signals, and gives a signalfd. */
+  catchSignals(...signals: number[]): number;
+  decode(bytes: Uint8Array): string;
+  encode(text: string): ArrayBuffer;
+  strerror(errno: number): string;
+  /** Runs the callbacks of the promises that have settled. */
+  runJobs(): void;
+}
+
+export const engine = (globalThis as unknown as { engine: Engine }).engine;
+export const ENGINE_VERSION = 1;
+
+export const ERRNO = { ENOENT: 2, EINTR: 4, EAGAIN: 11, EEXIST: 17, EXDEV: 18, ENOSPC: 28, EDQUOT: 122 };
+
+export class SystemError extends Error {
+  constructor(
+    readonly errno: number,
+    subject: string,
+  ) {
+    super(`${subject}: ${engine.strerror(errno)}`);
+  }
+}
+
+export function hasErrno(error: unknown, ...errnos: number[]): boolean {
+  return error instanceof SystemError && errnos.includes(error.errno);
+}
+
+/** Gives the negative errno of a failure. */
+export function tryCall(name: Call, ...args: Argument[]): number {
+  for (;;) {
+    const result = engine.syscall(engine.calls[name], ...args);
+    if (result !== -ERRNO.EINTR) return result;
+  }
+}
+
+/** `subject` names what failed, such as a path. */
+export function checked(result: number, subject: string): number {
+  if (result < 0) throw new SystemError(-result, subject);
+  return result;
+}
+
+export function call(subject: string, name: Call, ...args: Argument[]): number {
+  return checked(tryCall(name, ...args), subject);
+}
+
+/** For a step whose failure changes nothing. Gives undefined if a system call fails. */
+export function ifPossible<Result>(action: () => Result): Result | undefined {
+  try {
+    return action();
+  } catch (error) {
+    if (error instanceof SystemError) return undefined;
+    throw error;
+  }
+}
+
+export const decode = (bytes: Uint8Array): string => engine.decode(bytes);
+export const encode = (text: string): Uint8Array => new Uint8Array(engine.encode(text));

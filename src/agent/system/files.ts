@@ -1,0 +1,161 @@
+import { O_CLOEXEC, O_NONBLOCK, close, own, readSome, writeAll } from './descriptors.js';
+import { ERRNO, SystemError, call, decode, encode, engine, ifPossible, tryCall, type FileStatus } from './engine.js';
+
+export type { FileStatus };
+
+const HERE = -100;
+const [AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR] = [0x100, 0x200];
+const [O_WRONLY, O_RDWR, O_CREAT, O_EXCL, O_TRUNC] = [1, 2, 0o100, 0o200, 0o1000];
+
+const OPEN_FLAGS = {
+  read: 0,
+  /** Of a file that may be missing. */
+  overwrite: O_WRONLY | O_CREAT | O_TRUNC,
+  /** Of a file that must be missing. */
+  create: O_WRONLY | O_CREAT | O_EXCL,
+  /** A named pipe that is open both ways never blocks for lack of a reader, and never ends. */
+  pipe: O_RDWR | O_NONBLOCK,
+  writeToPipe: O_WRONLY | O_NONBLOCK,
+  write: O_WRONLY,
+  list: engine.flags.O_DIRECTORY,
+};
+
+export const FILE_TYPES = { pipe: 0o010000, directory: 0o040000, file: 0o100000, link: 0o120000, socket: 0o140000 };
+
+export function isType(type: keyof typeof FILE_TYPES, file: { mode: number } | undefined): boolean {
+  return file !== undefined && (file.mode & 0o170000) === FILE_TYPES[type];
+}
+
+export function open(path: string, purpose: keyof typeof OPEN_FLAGS, mode = 0o644): number {
+  return own(call(path, 'openat', HERE, path, OPEN_FLAGS[purpose] | O_CLOEXEC, mode));
+}
+
+function withFile<Result>(fd: number, action: (fd: number) => Result): Result {
+  try {
+    return action(fd);
+  } finally {
+    close(fd);
+  }
+}
+
+export function readFile(path: string): string {
+  return withFile(open(path, 'read'), (fd) => {
+    let text = '';
+    for (let bytes; (bytes = readSome(fd, path))?.length;) text += decode(bytes);
+    return text;
+  });
+}
+
+export function readFileIfAny(path: string): string | undefined {
+  return ifPossible(() => readFile(path));
+}
+
+export function writeFile(path: string, text: string, purpose: 'overwrite' | 'create' | 'pipe' = 'overwrite'): void {
+  withFile(open(path, purpose), (fd) => writeAll(fd, encode(text), path));
+}
+
+/** A reader finds the old content or the new, and never a part. */
+export function replaceFile(path: string, text: string): void {
+  writeFile(`${path}.new`, text);
+  rename(`${path}.new`, path);
+}
+
+/** Follows a link. Undefined if there is nothing to be seen. */
+export function stat(path: string): FileStatus | undefined {
+  const file = engine.stat(path, true);
+  return typeof file === 'number' ? undefined : file;
+}
+
+export function lstat(path: string): FileStatus {
+  const file = engine.stat(path, false);
+  if (typeof file === 'number') throw new SystemError(-file, path);
+  return file;
+}
+
+export function isExecutable(path: string): boolean {
+  return isType('file', stat(path)) && tryCall('faccessat', HERE, path, 1) === 0;
+}
+
+const buffer = new Uint8Array(16_384);
+
+export function listDirectory(path: string): string[] {
+  return withFile(open(path, 'list'), (fd) => {
+    const names = [];
+    for (let size; (size = call(path, 'getdents64', fd, buffer, buffer.length)) > 0;) {
+      // An entry has its length at byte 16, and its name from byte 19.
+      for (let at = 0; at < size; at += (buffer[at + 16] ?? 0) + ((buffer[at + 17] ?? 0) << 8))
+        names.push(decode(buffer.subarray(at + 19, buffer.indexOf(0, at + 19))));
+    }
+    return names.filter((name) => name !== '.' && name !== '..');
+  });
+}
+
+export function readLink(path: string): string {
+  return decode(buffer.subarray(0, call(path, 'readlinkat', HERE, path, buffer, buffer.length)));
+}
+
+export function workingDirectory(): string {
+  return decode(buffer.subarray(0, call('the working directory', 'getcwd', buffer, buffer.length) - 1));
+}
+
+/** A directory's path with no links and no dots. */
+export function realDirectory(path: string): string {
+  return withFile(open(path, 'list'), (fd) => readLink(`/proc/self/fd/${fd}`));
+}
+
+export function makeDirectory(path: string, mode = 0o777): void {
+  call(path, 'mkdirat', HERE, path, mode);
+}
+
+/** As mkdir -p. */
+export function makeDirectories(path: string): void {
+  if (path === '' || isType('directory', stat(path))) return;
+  makeDirectories(path.slice(0, Math.max(0, path.lastIndexOf('/'))));
+  const result = tryCall('mkdirat', HERE, path, 0o777);
+  if (result < 0 && !(result === -ERRNO.EEXIST && isType('directory', stat(path))))
+    throw new SystemError(-result, path);
+}
+
+/** A named pipe or a device, by the type in `mode`. */
+export function makeNode(path: string, mode: number, device = 0): void {
+  call(path, 'mknodat', HERE, path, mode, device);
+}
+
+export function makeSymbolicLink(path: string, target: string): void {
+  call(path, 'symlinkat', target, HERE, path);
+}
+
+export function makeHardLink(path: string, existing: string): void {
+  call(path, 'linkat', HERE, existing, HERE, path, 0);
+}
+
+export function rename(from: string, to: string): void {
+  call(to, 'renameat', HERE, from, HERE, to);
+}
+
+export function chmod(path: string, mode: number): void {
+  call(path, 'fchmodat', HERE, path, mode & 0o7777);
+}
+
+export function lchown(path: string, uid: number, gid: number): void {
+  call(path, 'fchownat', HERE, path, uid, gid, AT_SYMLINK_NOFOLLOW);
+}
+
+export function setModified(path: string, { seconds, nanoseconds }: Pick<FileStatus, 'seconds' | 'nanoseconds'>): void {
+  const time = [BigInt(seconds), BigInt(nanoseconds)];
+  call(path, 'utimensat', HERE, path, new BigInt64Array([...time, ...time]), AT_SYMLINK_NOFOLLOW);
+}
+
+export function unlink(path: string): void {
+  call(path, 'unlinkat', HERE, path, 0);
+}
+
+/** As rm -rf. */
+export function remove(path: string): void {
+  const file = ifPossible(() => lstat(path));
+  if (!file) return;
+  if (!isType('directory', file)) return unlink(path);
+  ifPossible(() => chmod(path, 0o700));
+  for (const name of listDirectory(path)) remove(`${path}/${name}`);
+  call(path, 'unlinkat', HERE, path, AT_REMOVEDIR);
+}

@@ -1,0 +1,125 @@
+// The one event loop. Descriptors, timers and signals all arrive here.
+import { POLL, own, poll, readSome } from './descriptors.js';
+import { call, checked, engine, tryCall } from './engine.js';
+
+export const SIGNALS = {
+  HUP: 1,
+  INT: 2,
+  KILL: 9,
+  USR1: 10,
+  USR2: 12,
+  PIPE: 13,
+  TERM: 15,
+  CHLD: 17,
+  CONT: 18,
+  STOP: 19,
+};
+export type Signal = keyof typeof SIGNALS;
+export type Cancel = () => void;
+
+/** A process that does not handle one of these ignores it. */
+const CAUGHT: Signal[] = ['HUP', 'INT', 'USR1', 'USR2', 'PIPE', 'TERM', 'CHLD'];
+const SIGNAL_INFO_BYTES = 128;
+const CLOCK_BOOTTIME = 7;
+
+const watchers = new Set<{ fd: number; events: number; action: () => void }>();
+const timers = new Set<{ at: number; action: () => void }>();
+const handlers = new Map<number | undefined, () => void>();
+const time = new Uint32Array(4);
+
+/** Milliseconds by a clock that is never set, and by which the kernel dates processes. */
+export function now(): number {
+  call('the clock', 'clock_gettime', CLOCK_BOOTTIME, time);
+  return (time[0] ?? 0) * 1000 + Math.floor((time[2] ?? 0) / 1e6);
+}
+
+/** Calls `action` once, when the descriptor is ready. */
+export function whenReady(fd: number, direction: keyof typeof POLL, action: () => void): Cancel {
+  const watcher = { fd, events: POLL[direction], action };
+  watchers.add(watcher);
+  return () => watchers.delete(watcher);
+}
+
+export function after(ms: number, action: () => void): Cancel {
+  const timer = { at: now() + ms, action };
+  timers.add(timer);
+  return () => timers.delete(timer);
+}
+
+export function sleep(ms: number): Promise<void> {
+  return new Promise((resolve) => after(ms, resolve));
+}
+
+/** Gives undefined if the promise has not settled by then. */
+export function within<Value>(ms: number, promise: Promise<Value>): Promise<Value | undefined> {
+  return new Promise((resolve, reject) => {
+    const cancel = after(ms, () => resolve(undefined));
+    void promise.then(resolve, reject).finally(cancel);
+  });
+}
+
+/** A timer that has at most one time set. */
+export class Alarm {
+  private at = Infinity;
+  private cancel?: Cancel;
+
+  constructor(private readonly action: () => void) {}
+
+  set(at: number): void {
+    if (at === this.at) return;
+    this.cancel?.();
+    this.at = at;
+    this.cancel = after(at - now(), () => {
+      this.at = Infinity;
+      this.action();
+    });
+  }
+}
+
+export function onSignal(signal: Signal, action: () => void): void {
+  handlers.set(SIGNALS[signal], action);
+}
+
+export function exit(status: number): never {
+  for (;;) tryCall('exit_group', status);
+}
+
+let failure: { error: unknown } | undefined;
+
+/** For work that nobody awaits. Its failure ends the loop, where it would otherwise go unseen. */
+export function inBackground(work: Promise<unknown>): void {
+  work.catch((error: unknown) => (failure ??= { error }));
+}
+
+/** Runs the loop until `main` has a result. */
+export function runLoop(main: () => Promise<number>): number {
+  watchSignals(own(checked(engine.catchSignals(...CAUGHT.map((name) => SIGNALS[name])), 'signals')));
+  let status: number | undefined;
+  inBackground(main().then((result) => (status = result)));
+  for (;;) {
+    engine.runJobs();
+    if (failure) throw failure.error;
+    if (status !== undefined) return status;
+    turn();
+  }
+}
+
+function watchSignals(fd: number): void {
+  whenReady(fd, 'read', () => {
+    watchSignals(fd);
+    const infos = readSome(fd) ?? [];
+    for (let at = 0; at < infos.length; at += SIGNAL_INFO_BYTES) handlers.get(infos[at])?.();
+  });
+}
+
+/** Input goes before timers, so a process that was held up first hears what has come meanwhile. */
+function turn(): void {
+  const waiting = [...watchers];
+  let next = Infinity;
+  for (const { at } of timers) next = Math.min(next, at);
+  const ready = poll(waiting, next - now());
+  waiting.forEach((watcher, index) => ready[index] && watchers.delete(watcher) && watcher.action());
+  engine.runJobs();
+  const moment = now();
+  for (const timer of [...timers]) if (timer.at <= moment && timers.delete(timer)) timer.action();
+}

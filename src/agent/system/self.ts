@@ -1,0 +1,27 @@
+// This process.
+import { writeAll } from './descriptors.js';
+import { encode, engine, ifPossible, tryCall } from './engine.js';
+
+export type Environment = Map<string, string>;
+
+const PR_SET_CHILD_SUBREAPER = 36;
+
+export const ownPid = (): number => tryCall('getpid');
+export const ownUid = (): number => tryCall('getuid');
+
+/** What this process was started with. */
+export const environment: ReadonlyMap<string, string> = new Map(engine.environment.flatMap(splitVariable));
+
+export function splitVariable(pair: string): [name: string, value: string][] {
+  const at = pair.indexOf('=', 1);
+  return at < 0 ? [] : [[pair.slice(0, at), pair.slice(at + 1)]];
+}
+
+/** Every orphan below this process becomes its child, so the kernel says whose it is. That lasts through exec. */
+export function becomeSubreaper(): void {
+  tryCall('prctl', PR_SET_CHILD_SUBREAPER, 1);
+}
+
+export function print(fd: 1 | 2, text: string): void {
+  ifPossible(() => writeAll(fd, encode(text)));
+}

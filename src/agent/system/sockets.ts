@@ -1,0 +1,48 @@
+// Unix sockets, by which the agent's processes in one container talk to each other.
+import { O_CLOEXEC, O_NONBLOCK, close, own } from './descriptors.js';
+import { call, encode, tryCall } from './engine.js';
+import { after, whenReady } from './loop.js';
+import { Reader, Writer } from './streams.js';
+
+export interface Duplex {
+  reader: Reader;
+  writer: Writer;
+}
+
+const [AF_UNIX, SOCK_STREAM, F_DUPFD_CLOEXEC] = [1, 1, 1030];
+
+function newSocket(path: string): [fd: number, address: Uint8Array] {
+  return [own(call(path, 'socket', AF_UNIX, SOCK_STREAM | O_CLOEXEC | O_NONBLOCK, 0)), encode(`\x01\0${path}\0`)];
+}
+
+function duplex(fd: number): Duplex {
+  return { reader: new Reader(fd), writer: new Writer(own(call('socket', 'fcntl', fd, F_DUPFD_CLOEXEC, 3))) };
+}
+
+export function listen(path: string, onConnection: (connection: Duplex) => void): void {
+  const [fd, address] = newSocket(path);
+  call(path, 'bind', fd, address, address.length);
+  call(path, 'listen', fd, 128);
+  const accept = (): void => {
+    const connection = tryCall('accept4', fd, 0, 0, O_CLOEXEC);
+    // Out of descriptors, the socket would stay ready.
+    if (connection < 0) return void after(100, watch);
+    watch();
+    onConnection(duplex(own(connection)));
+  };
+  const watch = (): void => void whenReady(fd, 'read', accept);
+  watch();
+}
+
+/** Undefined if nobody listens. */
+export function connect(path: string): Duplex | undefined {
+  const [fd, address] = newSocket(path);
+  if (tryCall('connect', fd, address, address.length) === 0) return duplex(fd);
+  close(fd);
+  return undefined;
+}
+
+export function disconnect({ reader, writer }: Duplex): void {
+  reader.close();
+  writer.close();
+}

@@ -1,0 +1,164 @@
+import { POLL, close, nonBlocking, poll, readSome, writeSome } from './descriptors.js';
+import { SystemError, decode, encode, ifPossible } from './engine.js';
+import { sleep, whenReady, type Cancel } from './loop.js';
+
+const NOTHING = new Uint8Array(0);
+const NEWLINE = 10;
+/** A longer line is handed over in parts. The longest of ours is a task, with a command's arguments and variables. */
+const LONGEST_LINE = 16 << 20;
+
+/** Reads only on demand, so a slow consumer slows the producer. A broken input counts as one that has ended. */
+export class Reader {
+  private unread: Uint8Array = NOTHING;
+  private hasEnded = false;
+  private stopWaiting?: () => void;
+
+  constructor(private readonly fd: number) {
+    nonBlocking(fd);
+  }
+
+  /** Gives undefined at the end. Each read takes a turn of the loop, so a flood holds up nothing else. */
+  async chunk(): Promise<Uint8Array | undefined> {
+    while (this.unread.length === 0 && !this.hasEnded) {
+      await new Promise<void>((resolve) => {
+        const cancel = whenReady(this.fd, 'read', resolve);
+        this.stopWaiting = () => (cancel(), resolve());
+      });
+      if (this.unread.length === 0) this.unread = this.readNow() ?? NOTHING;
+    }
+    const bytes = this.unread;
+    this.unread = NOTHING;
+    return bytes.length > 0 ? bytes : undefined;
+  }
+
+  /** Without its line break. */
+  async line(): Promise<string | undefined> {
+    let text = '';
+    for (let bytes; text.length < LONGEST_LINE && (bytes = await this.chunk());) {
+      const end = bytes.indexOf(NEWLINE);
+      text += decode(end < 0 ? bytes : bytes.subarray(0, end));
+      if (end < 0) continue;
+      this.unread = bytes.subarray(end + 1);
+      return text;
+    }
+    return text || undefined;
+  }
+
+  /** Gives undefined if the input ends before that many bytes. */
+  async exactly(size: number): Promise<Uint8Array | undefined> {
+    const whole = new Uint8Array(size);
+    for (let filled = 0; filled < size;) {
+      const bytes = await this.chunk();
+      if (!bytes) return undefined;
+      whole.set(bytes.subarray(0, size - filled), filled);
+      this.unread = bytes.subarray(size - filled);
+      filled += bytes.length;
+    }
+    return whole;
+  }
+
+  /** Ends the input after what the pipe holds now, though some process still has it open. */
+  finish(): void {
+    const parts = [this.unread];
+    // A pipe holds 1 MiB at most.
+    for (let bytes; parts.length <= 16 && (bytes = this.readNow());) parts.push(bytes);
+    this.unread = encode(parts.map(decode).join(''));
+    this.close();
+  }
+
+  close(): void {
+    if (this.hasEnded) return;
+    this.hasEnded = true;
+    this.stopWaiting?.();
+    close(this.fd);
+  }
+
+  private readNow(): Uint8Array | undefined {
+    const bytes = this.hasEnded ? undefined : ifPossible(() => readSome(this.fd) ?? null);
+    if (bytes === undefined || bytes?.length === 0) this.close();
+    return bytes?.length ? bytes : undefined;
+  }
+}
+
+/** Above this, `room` makes a producer wait. */
+const HIGH_WATER = 128 << 10;
+const TURN_EVERY = 64;
+/** A pipe with any room takes this much without blocking. */
+const PIPE_BUF = 4096;
+
+/** Writes in order and never blocks. Once its reader has gone, it drops what it is given. */
+export class Writer {
+  isBroken = false;
+  onBroken?: () => void;
+  private readonly queue: { fd: number; bytes: Uint8Array }[] = [];
+  private queued = 0;
+  private calls = 0;
+  private cancel?: Cancel;
+  private readonly waiters: (() => void)[] = [];
+
+  /** A descriptor that `isShared` with other programs must stay a blocking one, or their writes would fail. */
+  constructor(
+    private readonly fd: number,
+    private readonly isShared = false,
+  ) {
+    if (!isShared) nonBlocking(fd);
+  }
+
+  /** With `fd`, two outputs keep one order, so that their lines do not mix where both lead to one pipe. */
+  write(content: Uint8Array | string, fd = this.fd): void {
+    if (this.isBroken || content.length === 0) return;
+    this.queue.push({ fd, bytes: typeof content === 'string' ? encode(content) : content });
+    this.queued += content.length;
+    if (!this.cancel) this.pump();
+  }
+
+  /** Now and then it lets the loop turn, so that a producer whose reader keeps up still hears signals. */
+  async room(most = HIGH_WATER): Promise<void> {
+    if (++this.calls % TURN_EVERY === 0) await sleep(0);
+    while (this.queued > most) await new Promise<void>((resolve) => this.waiters.push(resolve));
+  }
+
+  flushed(): Promise<void> {
+    return this.room(0);
+  }
+
+  /** Drops what is still queued. */
+  close(): void {
+    if (this.isBroken) return;
+    this.isBroken = true;
+    this.cancel?.();
+    this.queue.length = this.queued = 0;
+    if (!this.isShared) close(this.fd);
+    this.wake();
+  }
+
+  private pump(): void {
+    this.cancel = undefined;
+    try {
+      for (let first; !this.cancel && (first = this.queue[0]);) {
+        const size = this.writeNow(first.fd, first.bytes);
+        this.queued -= size;
+        first.bytes = first.bytes.subarray(size);
+        if (first.bytes.length === 0) this.queue.shift();
+        if (size === 0) this.cancel = whenReady(first.fd, 'write', () => this.pump());
+      }
+    } catch (error) {
+      if (!(error instanceof SystemError)) throw error;
+      this.close();
+      this.onBroken?.();
+    }
+    this.wake();
+  }
+
+  private writeNow(fd: number, bytes: Uint8Array): number {
+    if (!this.isShared) return writeSome(fd, bytes);
+    if (!poll([{ fd, events: POLL.write }], 0)[0]) return 0;
+    // Other writers' lines then come between ours, and not in the middle of one.
+    const wholeLines = bytes.length > PIPE_BUF ? bytes.lastIndexOf(NEWLINE, PIPE_BUF - 1) + 1 : 0;
+    return writeSome(fd, bytes.subarray(0, wholeLines || PIPE_BUF));
+  }
+
+  private wake(): void {
+    if (this.waiters.length > 0) for (const resolve of this.waiters.splice(0)) resolve();
+  }
+}

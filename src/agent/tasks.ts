@@ -1,0 +1,80 @@
+// How `each`, `spread` and `gather` start their other halves. The task goes through standard input, since a login shell
+// may not be a POSIX one.
+import { LIVE_DIR } from '../ssh/paths.js';
+import { causeOf, commandName, sentence } from './command-line.js';
+import { groupsOf } from './policy/tree.js';
+import { logIn, type Piped, type Ssh } from './ssh.js';
+import { now, within } from './system/loop.js';
+import { Reader, Writer } from './system/streams.js';
+import { receive, send } from './wire.js';
+
+export const TASK_FLAG = '--jobssh-task';
+
+/** For the login itself, after the wait for its host. It can block in the image's start-up files. */
+const LOGIN_MS = 15_000;
+/** A child of a start-up file can hold a login open after its command has ended. */
+const LOGOUT_MS = 1000;
+
+export interface Dialer {
+  ssh: Ssh;
+  options: string[];
+  /** Until when a host that is not up yet is waited for. */
+  deadline: number;
+  /** What ssh or the login shell says, and our own word on a login that fails. */
+  onError(host: string, line: string): void;
+  onOutput?(host: string, line: string): void;
+  onStart?(login: Piped): void;
+}
+
+/** Gives the login once the far end has greeted, and undefined if it does not. */
+export async function dial(dialer: Dialer, host: string): Promise<Piped | undefined> {
+  const { ssh, options, deadline } = dialer;
+  const waitMs = Math.max(0, deadline - now());
+  const command = `exec ${LIVE_DIR}/${commandName()} ${TASK_FLAG}`;
+  let login;
+  try {
+    login = logIn(ssh, { host, command, options, waitSeconds: Math.ceil(waitMs / 1000) }, (line) =>
+      dialer.onError(host, line),
+    );
+  } catch (error) {
+    dialer.onError(host, sentence(`cannot log in to ${host}: ${causeOf(error) ?? String(error)}`).trimEnd());
+    return undefined;
+  }
+  dialer.onStart?.(login);
+  const greeting = receive(login.output, (line) => dialer.onOutput?.(host, line));
+  const hasGreeted = await within(waitMs + LOGIN_MS, greeting.then(Boolean));
+  if (hasGreeted) return login;
+  if (hasGreeted === undefined)
+    dialer.onError(host, sentence(`the login to ${host} did not start its command in time.`).trimEnd());
+  await hangUp(login);
+  return undefined;
+}
+
+export async function hangUp(login: Piped): Promise<void> {
+  login.input.close();
+  await within(LOGOUT_MS, login.status);
+  login.kill();
+  await login.status;
+}
+
+/** The far end's first step. */
+export function greet(): { input: Reader; output: Writer } {
+  const ends = { input: new Reader(0), output: new Writer(1) };
+  send(ends.output, { type: 'hello' });
+  return ends;
+}
+
+/**
+ * Reaches any number of hosts with few logins from each. `visit` has one host of a group pass the task on to the rest.
+ * If it gives false, the next host stands in.
+ */
+export async function fanOutTo<Host>(
+  hosts: Host[],
+  fanOut: number,
+  visit: (head: Host, rest: Host[]) => Promise<boolean>,
+): Promise<void> {
+  const reach = async (group: Host[]): Promise<void> => {
+    for (const [index, head] of group.entries()) if (await visit(head, group.slice(index + 1))) return;
+  };
+  await Promise.all(groupsOf(hosts, fanOut).map(reach));
+}

@@ -1,0 +1,52 @@
+// How messages travel: a line with a mark and JSON, and for bulk data some bytes after it. A login shell may print
+// anything before and between them.
+import { decode, encode } from './system/engine.js';
+import type { Reader, Writer } from './system/streams.js';
+
+/** It has the protocol's version. */
+const MARK = 'jobssh-2 ';
+/** After the bytes. If it is not there, another process has written into their midst. */
+const TRAILER = '|end|\n';
+
+export type Received<Message> = Message & { payload?: Uint8Array };
+
+export function send<Message extends { type: string }>(
+  writer: Writer,
+  { payload, ...message }: Received<Message>,
+): void {
+  if (!payload) return writer.write(`${MARK}${JSON.stringify(message)}\n`);
+  const header = encode(`${MARK}${JSON.stringify({ ...message, bytes: payload.length })}\n`);
+  const frame = new Uint8Array(header.length + payload.length + TRAILER.length);
+  frame.set(header);
+  frame.set(payload, header.length);
+  frame.set(encode(TRAILER), header.length + payload.length);
+  writer.write(frame);
+}
+
+/** Gives undefined at the end of the input, and after a message that is cut short or damaged. */
+export async function receive<Message>(
+  reader: Reader,
+  onNoise?: (line: string) => void,
+): Promise<Received<Message> | undefined> {
+  for (let line; (line = await reader.line()) !== undefined;) {
+    const start = line.indexOf(`${MARK}{`);
+    const noise = start < 0 ? line : line.slice(0, start);
+    if (noise) onNoise?.(noise);
+    if (start < 0) continue;
+    const parsed = parse<Received<Message> & { bytes?: number }>(line.slice(start + MARK.length));
+    if (parsed?.bytes === undefined) return parsed;
+    const rest = await reader.exactly(parsed.bytes + TRAILER.length);
+    if (!rest || decode(rest.subarray(parsed.bytes)) !== TRAILER) return undefined;
+    return { ...parsed, payload: rest.subarray(0, parsed.bytes) };
+  }
+  return undefined;
+}
+
+/** Undefined for text that is no JSON. */
+export function parse<Value>(text: string): Value | undefined {
+  try {
+    return JSON.parse(text) as Value;
+  } catch {
+    return undefined;
+  }
+}
