@@ -104,12 +104,19 @@ export interface Blame {
 /** What `login` and `each` write to the pipe of their container's `run`. */
 export type Post = { type: 'login-failed'; status: number } | { type: 'blame'; blame: Blame };
 
+/** From a pod that no leader has reached, with the hosts that it knows of. */
+export interface Join {
+  type: 'join';
+  host: string;
+  instance: string;
+  hosts: string[];
+}
+
 /** The first message on a connection to `run`'s socket. */
 export type Request =
   /** From a link. Directives follow, and upward messages go back. */
   | { type: 'attach'; address?: string }
-  /** From a pod that a scale has added: the hosts that it knows of. */
-  | { type: 'join'; hosts: string[] }
+  | Join
   /** From the preStop hook. The connection is closed once the ranks have ended. */
   | { type: 'stop' }
   /** The answer says whether the job was held. */

@@ -1,5 +1,5 @@
 // What every pod's `run` does with the leader's orders, the leader's own too.
-import type { AttemptSize, Directive, Facts, Grace, Order, Report } from '../protocol.js';
+import type { AttemptSize, Directive, Facts, Grace, Report } from '../protocol.js';
 import { mergeHistories, type History } from '../records.js';
 import type { Goal } from './shutdown.js';
 import { SHORT_GRACE_MS, type CommonEvent, type Identity, type Place, type Settings, type Step } from './step.js';
@@ -30,6 +30,8 @@ export interface Host {
 /** A restarted container that knows no other pod may count this much of the time limit twice. */
 const SAVE_TIME_EVERY_MS = 5000;
 
+const NO_FACTS = { memoryKillAt: undefined, failedLogin: undefined, description: undefined, mayHideLoss: false };
+
 export function newHost(identity: Identity, settings: Settings, place: Place, history: History): Host {
   return { identity, settings, place, history, saved: history, carriedOut: 0, mayHideLoss: false, hasNews: false };
 }
@@ -49,8 +51,8 @@ export function obey(host: Host, directive: Directive, mayEndWork: boolean, step
   const { order } = directive;
   host.directive = directive;
   if ('size' in order) step.emit({ type: 'set-variables', variables: variablesFor(host, order.size) });
-  if (order.verb === 'work') host.memoryKillAt = host.failedLogin = host.description = undefined;
-  if (mayEndWork) endWorkFor(host, order, step);
+  if (order.verb === 'work') Object.assign(host, NO_FACTS);
+  if (mayEndWork) endWorkFor(host, directive, step);
   host.awaits = mayEndWork && host.goal ? 'work' : undefined;
   if (order.verb === 'survey' && order.describeRanks) {
     host.awaits = 'description';
@@ -59,10 +61,12 @@ export function obey(host: Host, directive: Directive, mayEndWork: boolean, step
   if (!host.awaits) answer(host);
 }
 
-function endWorkFor(host: Host, order: Order, step: Step): void {
+function endWorkFor(host: Host, { order, isNew }: Directive, step: Step): void {
   // A deadline that has been set holds, so ranks get no more time for a leader that repeats itself.
   if (host.goal === 'clear') return;
-  if ('grace' in order) pursue(host, { goal: 'clear', deadline: step.now + graceMs(host, order.grace) }, step);
+  // What a new leader finds is another's work, whose launcher may still be listening.
+  if ('grace' in order)
+    pursue(host, { goal: 'clear', deadline: step.now + graceMs(host, order.grace), withhold: isNew }, step);
   else if (order.verb === 'warn' || order.verb === 'release') pursue(host, { goal: order.verb }, step);
 }
 

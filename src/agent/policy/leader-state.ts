@@ -91,7 +91,9 @@ export function giveOrder(leader: Leader, order: Order, step: Step): void {
   hearOwnHost(leader, step);
 }
 
-function mustAnswer({ order, roster }: Leader, { name, isHost, instance }: Member): boolean {
+function mustAnswer({ order, roster, stop }: Leader, { name, isHost, instance, followsAnother }: Member): boolean {
+  // Such a host has none of a stopping leader's ranks to end.
+  if (stop && followsAnother) return false;
   const takesPart = isHost || name === roster.self;
   if (order?.verb === 'work' || order?.verb === 'hold') return false;
   if (order?.verb === 'survey') return takesPart && instance !== undefined;
@@ -151,11 +153,11 @@ function onReport(leader: Leader, report: Report, step: Step): void {
   const isOurs = report.leaderId === host.identity.instance;
   // It is the replacement of a pod that is stopping that must be ready, or know of the success.
   const isVoid = report.stopping && (order?.verb === 'prepare' || order?.verb === 'done');
-  // A host that follows another leader has none of a stopping one's ranks to end.
-  const hasAnswered = isOurs ? report.serial === leader.serial : leader.stop !== undefined && order?.verb !== 'done';
-  if (hasAnswered && !isVoid) roster.pending.delete(member);
-  else if (mustAnswer(leader, member)) roster.pending.add(member);
-  if (attempt && isOurs && hasAnswered && order?.verb === 'survey' && !attempt.facts.has(member.name)) {
+  const hasAnswered = isOurs && report.serial === leader.serial;
+  member.followsAnother = !isOurs;
+  if ((hasAnswered && !isVoid) || !mustAnswer(leader, member)) roster.pending.delete(member);
+  else roster.pending.add(member);
+  if (attempt && hasAnswered && order?.verb === 'survey' && !attempt.facts.has(member.name)) {
     attempt.facts.set(member.name, { ...report.facts, at: step.now });
     attempt.hasBlindSpot ||= report.servesOnly === true;
     const ranks = member.isHost ? report.facts?.ranks : undefined;
@@ -187,14 +189,10 @@ export function lose(leader: Leader, member: Member, cause: Loss['cause'], step:
   const isCutOff = (): boolean =>
     roster.members.size > 2 &&
     [...roster.members.values()].every((each) => each.name === roster.self || !isLinked(each));
-  const isFirst = attempt?.losses.size === 0;
+  const [first] = attempt?.losses.values() ?? [];
+  const isNobodys = cause === 'silent' && (first ? first.host === undefined : isCutOff());
   if (member.isHost)
-    noteLoss(
-      leader,
-      member.name,
-      cause === 'silent' && isFirst && isCutOff() ? { cause } : { cause, host: member.name },
-      step,
-    );
+    noteLoss(leader, isNobodys ? '' : member.name, isNobodys ? { cause } : { cause, host: member.name }, step);
   markLost(roster, member, step.now);
   leader.heartbeatAt = Math.min(leader.heartbeatAt, step.now + ANNOUNCE_MS);
 }

@@ -76,7 +76,7 @@ function onEvent(leader: Leader, event: LeaderEvent, step: Step): void {
       roster.wanted = event.layout;
       return;
     case 'join':
-      return join(roster, event.hosts);
+      return join(roster, event);
     case 'reached-self':
       leader.hasReachedSelf = true;
       return;

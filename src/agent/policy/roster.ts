@@ -1,5 +1,5 @@
 // What the leader knows of the job's pods, its own among them. News of one costs the same however many there are.
-import type { LostHost, Report } from '../protocol.js';
+import type { Join, LostHost, Report } from '../protocol.js';
 import type { Layout, Step } from './step.js';
 
 export interface Member {
@@ -10,6 +10,7 @@ export interface Member {
   instance?: string;
   address?: string;
   servesOnly?: boolean;
+  followsAnother?: boolean;
   /** Unset while it has a link. */
   downSince?: number;
   /** It has been told to stop. Its pod is there until `goneAt` at most, and at least that long if it `lingers`. */
@@ -21,7 +22,7 @@ export interface Roster {
   layout: Layout;
   /** Pods that a scale has added, and that the hostfile does not show yet. */
   joined: string[];
-  /** A layout that is not in force yet, or the same one if `joined` has grown. */
+  /** A layout that is not in force yet, or the same one if the links are to be made anew. */
   wanted?: Layout;
   members: Map<string, Member>;
   /** Those that have yet to carry out the last order. */
@@ -68,9 +69,12 @@ export function applyLayout(roster: Roster, step: Step): Member[] | undefined {
   return removed;
 }
 
-export function join(roster: Roster, names: string[]): void {
-  const strangers = names.filter((name) => !roster.members.has(name) && !roster.joined.includes(name));
-  if (strangers.length === 0) return;
+export function join(roster: Roster, { host, instance, hosts }: Join): void {
+  const strangers = hosts.filter((name) => !roster.members.has(name) && !roster.joined.includes(name));
+  // A pod that Kubernetes has replaced can run on, as when only its kubelet is dead. New links go by DNS.
+  const member = roster.members.get(host);
+  const isShadowed = member && isLinked(member) && !member.stopping && member.instance !== instance;
+  if (strangers.length === 0 && !isShadowed) return;
   roster.joined = [...roster.joined, ...strangers];
   roster.wanted ??= roster.layout;
 }

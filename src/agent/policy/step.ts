@@ -1,6 +1,6 @@
 // The leader and the worker are reducers: (state, event, time) -> effects, with no I/O and no clock of their own. They
 // update the state that they are given, since a copy for each event would make a job's cost the square of its size.
-import type { Directive, LostHost, Post, Upward } from '../protocol.js';
+import type { Directive, Join, LostHost, Post, Upward } from '../protocol.js';
 import type { History } from '../records.js';
 import type { Goal } from './shutdown.js';
 
@@ -67,7 +67,7 @@ export type LeaderEvent =
   | CommonEvent
   | { type: 'message'; message: Upward }
   | { type: 'layout'; layout: Layout }
-  | { type: 'join'; hosts: string[] }
+  | Join
   | { type: 'reached-self' }
   | { type: 'child-ended'; child: number; status: number };
 

@@ -108,5 +108,5 @@ function starvedHost({ facts, status = 0, endedAt = 0, stalledMs }: Attempt, sus
     const suspect = suspects.find((each) => each.host === host);
     return suspect !== undefined && Math.abs(suspect.at - at) <= MEMORY_KILL_MS;
   };
-  return kills.find(fits)?.host;
+  return kills.findLast(fits)?.host;
 }

@@ -37,10 +37,9 @@ export interface Worker {
 /** Kubernetes takes 350 s to evict the pods of a lost node, and its Job controller then backs off for up to 600 s. */
 const LOST_LEADER_MS = 1_200_000;
 const SILENT_MS = 3 * HEARTBEAT_MS + 1000;
-const [FIRST_JOIN_MS, JOIN_EVERY_MS] = [5000, 10_000];
 
 export function startWorker(host: Host, now: number): [Worker, Effect[]] {
-  const joinAt = now + FIRST_JOIN_MS;
+  const joinAt = now + joinPauseMs(host);
   const worker: Worker = {
     host,
     phase: { is: 'following' },
@@ -201,15 +200,20 @@ function advance(worker: Worker, event: WorkerEvent, step: Step): { status: numb
   if (event.type !== 'tick') return undefined;
   if (step.now >= giveUpAt(worker)) giveUp(worker, event.serverIsFrozen === true, step);
   else if (wantsToJoin(worker) && step.now >= worker.joinAt) {
-    worker.joinAt = step.now + JOIN_EVERY_MS;
+    worker.joinAt = step.now + 2 * joinPauseMs(host);
     step.emit({ type: 'join' });
   }
   return undefined;
 }
 
-/** After a scale, the leader's hostfile lags by up to a minute. So the last host of a task tells it of them all. */
+/** After a scale, the leader's hostfile lags by up to a minute. So a pod that it has not reached tells it of them all. */
 function wantsToJoin({ host }: Worker): boolean {
-  return host.place.isLast && !host.directive;
+  return !host.directive;
+}
+
+/** One pod's word is enough for a whole scale, so the others speak up later. */
+function joinPauseMs({ place }: Host): number {
+  return place.isLast ? 5000 : 20_000;
 }
 
 function advanceStop(
@@ -219,7 +223,8 @@ function advanceStop(
 ): { status: number; cause: string } | undefined {
   const { host } = worker;
   const verb = host.directive?.order.verb;
-  if (phase.reached && host.carriedOut === 0 && (verb === 'warn' || phase.reached !== 'warn')) answer(host);
+  const isPending = host.carriedOut !== (host.directive?.serial ?? 0);
+  if (phase.reached && isPending && (verb === 'warn' || phase.reached !== 'warn')) answer(host);
   if (host.goal) return undefined;
   if (phase.reached === 'drain') return { status: phase.status, cause: 'stopped' };
   // If the leader is stopping too, the shells wait for the ranks of all hosts: a launcher takes a shell's death for a

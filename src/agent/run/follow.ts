@@ -56,7 +56,7 @@ async function join({ ssh, host }: Container): Promise<void> {
     const hosts = readHosts().map(({ name }) => name);
     const target = { host: host.identity.leader, command: `${LIVE_DIR}/link --join`, options: ['-oConnectTimeout=10'] };
     const login = logIn(ssh, target, () => undefined);
-    send<Request>(login.input, { type: 'join', hosts });
+    send<Request>(login.input, { type: 'join', host: host.identity.host, instance: host.identity.instance, hosts });
     await within(JOIN_MS, login.status);
     login.kill();
   } catch (error) {

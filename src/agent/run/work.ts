@@ -3,13 +3,14 @@
 import { say } from '../command-line.js';
 import { findOtherSshd } from '../link/early-login.js';
 import { endLostLogins, type Aborts } from '../policy/lost-logins.js';
-import { descendantsOf, hasOwnPipe, isAgent, isSshd, plainName, type Process } from '../policy/processes.js';
+import { descendantsOf, hasOwnPipe, isAgent, isSshd, parentOf, plainName, type Process } from '../policy/processes.js';
 import { findRanks } from '../policy/ranks.js';
 import { leftoversIn } from '../policy/shutdown.js';
 import { someOf, type CommonEvent, type Effect } from '../policy/step.js';
 import type { LostHost } from '../protocol.js';
 import { RUN_FILES } from '../state-files.js';
 import { isRunning, sendSignal, type Child } from '../system/children.js';
+import { close } from '../system/descriptors.js';
 import { ifPossible } from '../system/engine.js';
 import { open, readFileIfAny, unlink, writeFile } from '../system/files.js';
 import { now } from '../system/loop.js';
@@ -27,6 +28,7 @@ const ACTIVITIES: Partial<Record<string, string>> = {
 export class Work {
   server?: Child;
   private keepers: Child[] = [];
+  private readonly withheld: number[] = [];
   private aborts: Aborts = new Map();
   private readonly terminator = new Terminator(() => this.find());
 
@@ -50,9 +52,10 @@ export class Work {
     this.terminator.pursue({
       goal,
       deadline,
-      beforeRanks: (underDaemons, work) => withhold && this.withholdStatuses(underDaemons, work),
+      beforeRanks: (underDaemons, work) => withhold && underDaemons.forEach((rank) => this.withholdStatus(rank, work)),
       onReached: () => {
         if (goal === 'clear') ifPossible(() => unlink(RUN_FILES.signalled));
+        if (goal === 'clear') this.withheld.splice(0).forEach(close);
         this.tell({ type: 'work-ended' });
       },
     });
@@ -124,11 +127,13 @@ export class Work {
    * An MPI daemon tells its launcher that a rank has ended well only once that rank's output is closed. So this keeps one
    * rank's open until the daemon is killed. Where it cannot, the leader is told not to trust a success.
    */
-  private withholdStatuses([rank, ...more]: Process[], work: Process[]): void {
-    if (!rank) return;
-    const canWithhold = more.length === 0 && hasOwnPipe(rank, 2, work);
-    if (!canWithhold || !ifPossible(() => open(`/proc/${rank.pid}/fd/2`, 'writeToPipe')))
-      this.tell({ type: 'may-hide-loss' });
+  private withholdStatus(rank: Process, work: Process[]): void {
+    const isTerminal =
+      rank.files.get(1)?.startsWith('/dev/pts/') && rank.files.get(1) !== parentOf(rank, work)?.files.get(1);
+    const output = [2, 1].find((fd) => hasOwnPipe(rank, fd, work)) ?? (isTerminal ? 1 : undefined);
+    const fd = output && ifPossible(() => open(`/proc/${rank.pid}/fd/${output}`, 'writeToPipe'));
+    if (fd) this.withheld.push(fd);
+    else this.tell({ type: 'may-hide-loss' });
   }
 }
 

@@ -5,7 +5,7 @@ export type { FileStatus };
 
 const HERE = -100;
 const [AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR] = [0x100, 0x200];
-const [O_WRONLY, O_RDWR, O_CREAT, O_EXCL, O_TRUNC] = [1, 2, 0o100, 0o200, 0o1000];
+const [O_WRONLY, O_RDWR, O_CREAT, O_EXCL, O_NOCTTY, O_TRUNC] = [1, 2, 0o100, 0o200, 0o400, 0o1000];
 
 const OPEN_FLAGS = {
   read: 0,
@@ -15,7 +15,7 @@ const OPEN_FLAGS = {
   create: O_WRONLY | O_CREAT | O_EXCL,
   /** A named pipe that is open both ways never blocks for lack of a reader, and never ends. */
   pipe: O_RDWR | O_NONBLOCK,
-  writeToPipe: O_WRONLY | O_NONBLOCK,
+  writeToPipe: O_WRONLY | O_NONBLOCK | O_NOCTTY,
   write: O_WRONLY,
   list: engine.flags.O_DIRECTORY,
 };

@@ -1,0 +1,114 @@
+// What `run` promises whatever happens. Each check gives the ways in which a finished job broke it.
+
+const launchersOf = (job) => job.pods.flatMap((pod) => pod.launchers);
+const hasOneFault = (job) => job.landed.length === 1;
+
+function faultLanded({ landed }) {
+  return landed.length > 0 ? [] : ['no fault landed'];
+}
+
+function everyRunEnds({ pods }) {
+  return pods.filter((pod) => pod.isRunning).map((pod) => `${pod.instance} runs on, in phase ${pod.state?.phase.is}`);
+}
+
+function noFalseSuccess({ pods }) {
+  const isWhole = (pod) => pod.launchers.at(-1)?.ranks.every((rank) => rank.hasFinished);
+  const hasTrueSuccess = pods.some(
+    (pod) => pod.isLeader && pod.launchers.some(({ ranks }) => ranks.every((rank) => rank.hasFinished)),
+  );
+  return pods
+    .filter((pod) => pod.ownStatus === 0 && !(pod.isLeader ? isWhole(pod) : hasTrueSuccess))
+    .map((pod) => `${pod.instance} has succeeded, and a rank has not finished`);
+}
+
+/**
+ * Nobody can end the ranks of a pod that is out of reach. A pod that has been replaced is in reach only through the
+ * links that it had, which a second fault may break, and through the pods that knew it, of which none may be left. A
+ * stray is a rank that no leader can know of: its login came late, or went to a pod that no leader has reached.
+ */
+function noOverlap(job) {
+  const keepsItsLinks = hasOneFault(job) && job.landed[0].kind !== 'preempt' && job.names().length > 1;
+  return job.starts.flatMap(({ leader, at, leftovers }) =>
+    leftovers
+      .filter(({ pod, isCurrent, isStray }) => !isStray && (isCurrent || (keepsItsLinks && pod.silences === 0)))
+      .map(({ pod }) => `at ${at} ms, ${leader.instance} started the command while a rank ran on ${pod.instance}`),
+  );
+}
+
+/** As the command line does: a leader's own record counts for more than a witness's. */
+export function recordsOf({ pods }) {
+  const all = pods.flatMap((pod) => pod.records ?? []);
+  const own = new Set(all.filter(({ witness }) => !witness).map(({ began }) => began));
+  const counted = all.filter(({ witness, began }) => !witness || !own.has(began));
+  return [...new Map(counted.map((record) => [JSON.stringify(record), record])).values()];
+}
+
+function causesAreTrue(job) {
+  const ranks = launchersOf(job).flatMap((launcher) => launcher.ranks);
+  const podsOf = (name) => job.pods.filter((pod) => pod.name === name);
+  const isGone = (pod) => pod.isReplaced;
+  const isTrue = ({ cause, host, attempt, witness }) => {
+    const own = ranks.filter((rank) => rank.host === host && rank.launcher.attempt === attempt);
+    if (cause === 'done')
+      return launchersOf(job).some((each) => each.attempt === attempt && each.ranks.every((rank) => rank.hasFinished));
+    if (cause === 'time-limit') return job.settings.timeLimitMs > 0;
+    if (host === undefined) return cause === 'failed' || cause === 'silent';
+    if (cause === 'failed') return own.some((rank) => rank.crashedAt || rank.hasStarved);
+    // A rank that fails just after its child was killed has most likely failed for that.
+    if (cause === 'memory') return own.some((rank) => rank.hasStarved || rank.crashedAt - rank.survivedAt <= 15_000);
+    if (cause === 'stopped')
+      return podsOf(host).some((pod) => pod.evictedAt !== undefined) || !job.names().includes(host);
+    if (cause === 'lost') return podsOf(host).some((pod) => isGone(pod) || pod.silences > 0);
+    // These say only that one side did not hear the other.
+    const sides = [host, witness ?? job.leaderName].flatMap(podsOf);
+    return podsOf(host).length === 0 || sides.some((pod) => isGone(pod) || pod.silences > 0);
+  };
+  return recordsOf(job)
+    .filter((record) => !isTrue(record))
+    .map((record) => `this is untrue: ${JSON.stringify(record)}`);
+}
+
+/** With one fault, the first cause is that fault's host and no other. */
+function firstCauseIsTheFault(job) {
+  const [{ kind, host } = {}] = job.landed;
+  const first = recordsOf(job).filter(
+    ({ attempt, cause, witness }) => attempt === 0 && !witness && !['done', 'time-limit', 'unready'].includes(cause),
+  );
+  if (!hasOneFault(job) || ['scale', 'preempt'].includes(kind)) return [];
+  // Where the leader is cut off from its only worker, each side can say no more than that it lost the other.
+  const isSymmetric = ({ cause }) => cause === 'silent' && job.names().length === 2;
+  return first
+    .filter((record) => record.host !== undefined && record.host !== host && !isSymmetric(record))
+    .map((record) => `${kind} hit ${host}, and the record says ${JSON.stringify(record)}`);
+}
+
+/** One fault that Kubernetes mends costs no job its success. */
+function recovers(job) {
+  const { plan, settings, pods, landed } = job;
+  if (!hasOneFault(job) || plan.replacements === 0 || settings.timeLimitMs > 0) return [];
+  if (landed[0].kind === 'cut' && landed[0].lastsMs === Infinity) return [];
+  return pods.some((pod) => pod.isLeader && pod.status === 0) ? [] : ['the job has not succeeded'];
+}
+
+/** Pods that are told to stop wait for each other's ranks, but not until the kubelet kills them. */
+function stopsInTime(job) {
+  const { plan, settings, pods } = job;
+  if (!hasOneFault(job) || Math.max(plan.savingMs, 3000) > settings.graceMs - 7000) return [];
+  return pods
+    .filter((pod) => pod.evictedAt !== undefined && pod.ownStatus === undefined)
+    .map((pod) => `${pod.instance} had to be killed`);
+}
+
+export function violationsOf(job) {
+  const checks = [
+    faultLanded,
+    everyRunEnds,
+    noFalseSuccess,
+    noOverlap,
+    causesAreTrue,
+    firstCauseIsTheFault,
+    recovers,
+    stopsInTime,
+  ];
+  return [...job.violations, ...checks.flatMap((check) => check(job))];
+}

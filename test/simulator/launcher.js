@@ -1,0 +1,132 @@
+// The author's command: one rank on each host, below a login and perhaps a script. The kinds of launcher:
+//   each     ends the others at the first failure, and says where that was
+//   mpi      fails at the first failure, and leaves the other ranks running
+//   trusting takes a signalled rank's 0 for a success, as Open MPI's daemon does unless that is withheld
+//   hiding   exits with 0 even after the loss of a host, as Intel MPI's does
+import { Channel } from './network.js';
+
+export class Launcher {
+  /** What each rank has really done. */
+  ranks = [];
+  #failure;
+
+  constructor(pod, child, hosts, attempt) {
+    const { job } = pod;
+    [this.pod, this.job, this.attempt, this.kind] = [pod, job, attempt, job.plan.launcher];
+    this.beganAt = job.timeline.now;
+    const onEnd = (status) => {
+      this.endedAt = job.timeline.now;
+      // The end of `each` closes its logins, which ends their ranks.
+      if (this.kind === 'each') this.#stopRanks();
+      job.trigger('command ends');
+      pod.tell({ type: 'child-ended', child, status });
+    };
+    this.process = pod.work.spawn('mpirun', undefined, { onEnd });
+    // A helper of the command's, such as a monitor, that takes its time to end.
+    if (job.plan.leavesHelper) {
+      const helper = pod.work.spawn('monitor', undefined, {
+        onSignal: () => pod.after(3000, () => pod.work.exit(helper, 0)),
+      });
+    }
+    this.ranks = hosts.map((host) => ({ host, launcher: this, loginAt: pod.now() }));
+    for (const rank of this.ranks) this.#logIn(rank);
+  }
+
+  /** As `run` does for a host that is lost. */
+  endLogins({ host, silentMs }) {
+    for (const rank of this.ranks)
+      if (rank.host === host && rank.pod && rank.loginAt <= this.pod.now() - silentMs) this.#onResult(rank, 255);
+  }
+
+  /** ssh waits for a host that is not there, up to wait-timeout. */
+  #logIn(rank) {
+    const { pod, job } = this;
+    if (this.endedAt !== undefined || this.#failure) return this.#onResult(rank, 255);
+    const far = rank.host === pod.name ? pod : job.dns.get(rank.host);
+    if (far !== pod && (!far?.isRunning || far.isSilent || pod.isCut)) {
+      const hasGivenUp = pod.now() - rank.loginAt > job.settings.waitMs;
+      return hasGivenUp ? this.#onResult(rank, 255) : pod.after(1000, () => this.#logIn(rank));
+    }
+    Object.assign(rank, { pod: far, down: new Channel(pod, far), up: new Channel(far, pod) });
+    const connection = {
+      onEnd: (ended) =>
+        ended === far ? rank.up.send(() => this.#onResult(rank, 255)) : this.kind === 'each' && this.#stop(rank),
+      onSilence: () => undefined,
+    };
+    for (const each of [pod, far]) each.connections.add(connection);
+    if (far === pod) this.#startRank(rank);
+    else rank.down.send(() => this.#startRank(rank));
+  }
+
+  #startRank(rank) {
+    const { pod } = rank;
+    const { work, job } = pod;
+    const { plan, random } = job;
+    const isDaemon = this.kind === 'trusting' && pod !== this.pod;
+    const login = work.spawn(isDaemon ? 'orted' : 'sshd', undefined, {
+      onEnd: (status) => rank.up.send(() => this.#onResult(rank, status === 137 && login.isWithheld ? 255 : status)),
+    });
+    const finish = (status) => {
+      if (status === 0 && login.isWithheld) return;
+      work.exit(login, status === 0 && !isDaemon && (work.isSignalled || rank.isStopped) ? 143 : status);
+    };
+    // A script ends with its rank, unless it is paused.
+    const goOn = () => {
+      if (rank.status === undefined || script.state === 'T' || !work.table.includes(script)) return;
+      if (rank.wasSignalled && !rank.isStopped)
+        job.violate(`a script on ${pod.name} went on after its rank was signalled`);
+      work.exit(script, rank.status);
+    };
+    const script = plan.hasScript ? work.spawn('sh', login, { onEnd: finish, onWake: goOn }) : undefined;
+    const onSignal = () => {
+      if (rank.wasSignalled) job.violate(`a rank on ${pod.name} got a second SIGTERM`);
+      rank.wasSignalled = true;
+      if (plan.savingMs !== Infinity) pod.after(random.between(0, plan.savingMs), () => work.exit(rank.process, 0));
+    };
+    const onEnd = (status) => {
+      rank.status = status;
+      job.liveRanks.delete(rank);
+      (script ? goOn : finish)(status);
+    };
+    rank.process = work.spawn('train', script ?? login, { onSignal, onEnd });
+    job.liveRanks.add(rank);
+    // Its login was under way when its leader was cut off and replaced.
+    rank.isLate = this.pod.isReplaced && this.pod.silences > 0;
+    if (plan.workMs === Infinity) return;
+    pod.after(plan.workMs + random.between(0, 2000), () => {
+      if (rank.wasSignalled || rank.status !== undefined) return;
+      rank.hasFinished = true;
+      work.exit(rank.process, 0);
+    });
+  }
+
+  #stop(rank) {
+    rank.down?.send(() => {
+      if (rank.status !== undefined || !rank.process) return;
+      const { work, job } = rank.pod;
+      rank.isStopped = true;
+      work.terminate(rank.process);
+      rank.pod.after(Math.max(job.settings.graceMs, 10_000), () => work.exit(rank.process, 137));
+    });
+  }
+
+  #stopRanks() {
+    for (const rank of this.ranks) if (rank.result === undefined) this.#stop(rank);
+  }
+
+  #onResult(rank, status) {
+    const { pod, kind } = this;
+    if (rank.result !== undefined || this.endedAt !== undefined) return;
+    rank.result = kind === 'hiding' && rank.pod && [143, 255].includes(status) ? 0 : status;
+    if (rank.result !== 0 && !this.#failure) {
+      this.#failure = { host: rank.host, status, at: pod.now() };
+      if (kind !== 'each') return pod.after(50, () => pod.work.exit(this.process, status));
+      this.#stopRanks();
+    }
+    if (this.ranks.some(({ result }) => result === undefined)) return;
+    const { host, status: first = 0, at } = this.#failure ?? {};
+    if (kind === 'each' && first !== 0 && first !== 255)
+      pod.tell({ type: 'blame', blame: { status: first, hosts: [{ host, status: first }], agoMs: pod.now() - at } });
+    pod.work.exit(this.process, first);
+  }
+}

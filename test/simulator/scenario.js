@@ -1,0 +1,68 @@
+// A job and its faults, from a seed.
+import { FAULTS } from './faults.js';
+import { randomFrom } from './timeline.js';
+
+const KINDS = [...Object.keys(FAULTS), 'evict', 'evict', 'kill', 'lose'];
+const RANK_FAULTS = ['crash', 'starve', 'survived kill'];
+
+export function planFor(seed) {
+  const { between, chance, pick } = randomFrom(seed * 7919);
+  const hosts = between(1, pick([3, 3, 8, 8, 40]));
+  const isLeaderOutside = chance(0.4);
+  const settings = {
+    waitMs: pick([60_000, 90_000]),
+    waitIsSet: chance(0.8),
+    graceMs: pick([10_000, 30_000]),
+    retries: pick([0, 1, 3]),
+    holdMs: chance(0.1) ? 15_000 : 0,
+    timeLimitMs: chance(0.1) ? between(8, 40) * 1000 : 0,
+  };
+  const workMs = between(8000, 25_000);
+  const anyHost = () => `j-${between(0, hosts - 1)}`;
+  const fault = (_, index) => {
+    const kind = pick(KINDS);
+    const hitsRank = RANK_FAULTS.includes(kind);
+    const host = kind === 'usurp' || (!hitsRank && chance(0.35)) ? (isLeaderOutside ? 'launcher' : 'j-0') : anyHost();
+    // The races are at the edges of an attempt. The first fault comes while the command runs, so that it must land.
+    const moments = [
+      { on: 'command starts', delayMs: between(hitsRank ? 30 : 0, pick([50, 7000])) },
+      { on: 'command ends', delayMs: between(0, pick([30, 3000])) },
+      { on: 'leader starts', delayMs: between(0, 2000) },
+      { on: 'command starts', delayMs: workMs + between(0, 2000) },
+      { delayMs: between(0, 120_000) },
+    ];
+    const lastsMs = pick([
+      between(500, 8000),
+      between(8000, 40_000),
+      between(40_000, 200_000),
+      kind === 'freeze' ? 30_000 : Infinity,
+    ]);
+    return {
+      kind,
+      host,
+      lastsMs,
+      by: hosts > 2 ? pick([-2, -1, 1, 3]) : between(1, 3),
+      ...(index === 0 ? moments[0] : pick(moments)),
+    };
+  };
+  const faults = Array.from({ length: pick([1, 1, 2, 3, 5]) }, fault);
+  return {
+    hosts,
+    isLeaderOutside,
+    settings,
+    workMs,
+    fanOut: pick([2, 3, 16]),
+    launcher: pick(['each', 'each', 'mpi', 'trusting', 'hiding']),
+    savingMs: pick([0, 3000, 9000, 25_000, Infinity]),
+    hasScript: chance(0.5),
+    leavesHelper: chance(0.3),
+    hasSkew: chance(0.7),
+    isWrapped: chance(0.15),
+    replacesEarly: chance(0.4),
+    restartsInPlace: chance(0.3),
+    replacements: chance(0.1) ? 0 : 2 * hosts + 10,
+    // A rank's 0 can then not be withheld, and only its host's word tells the leader. So that word must have a way.
+    closesOutput: chance(0.3) && faults.every(({ kind }) => !['cut', 'freeze', 'lose', 'scale'].includes(kind)),
+    faults,
+  };
+}

@@ -1,0 +1,23 @@
+import { FAULTS } from './faults.js';
+import { Job } from './job.js';
+
+/** Runs a job to its end. */
+export function simulate(plan, seed = 1) {
+  return new Job(seed, plan).run(FAULTS);
+}
+
+/** All that is needed to understand a seed that fails. */
+export function story({ plan, landed, pods }) {
+  const lines = [
+    ...landed.map(({ at, kind, host, by, lastsMs }) => ({
+      at,
+      text: `*** ${kind} ${kind === 'scale' ? by : host} (${lastsMs})`,
+    })),
+    ...pods.flatMap(({ instance, log, endedAt, status }) => [
+      ...log.map(({ at, text }) => ({ at, text: `${instance}: ${text}` })),
+      { at: endedAt ?? Infinity, text: `${instance} ends with ${status}` },
+    ]),
+  ];
+  const told = lines.sort((a, b) => a.at - b.at).map(({ at, text }) => `${String(at).padStart(8)} ${text}`);
+  return [JSON.stringify({ ...plan, faults: undefined, savingMs: `${plan.savingMs}` }), ...told].join('\n');
+}

@@ -1,0 +1,98 @@
+// A container's processes, and the agent's real shutdown at work on them.
+import { SHUTDOWN_START, leftoversIn, stepShutdown } from '../../src/agent/policy/shutdown.js';
+
+const NO_FILES = new Map();
+
+export class Work {
+  table = [];
+  #pids = 100;
+  #state;
+  #wish;
+  #terminated = new Set();
+
+  constructor(pod) {
+    this.pod = pod;
+  }
+
+  /** `onSignal` gets TERM, and `onEnd` the status. With no `onSignal`, TERM ends it. */
+  spawn(name, parent, handlers = {}) {
+    const process = {
+      pid: ++this.#pids,
+      parent: parent?.pid ?? 1,
+      name,
+      state: 'S',
+      born: 0,
+      args: [name],
+      files: NO_FILES,
+      ...handlers,
+    };
+    this.table.push(process);
+    return process;
+  }
+
+  exit(process, status) {
+    if (!this.table.includes(process)) return;
+    this.table = this.table.filter((each) => each !== process);
+    process.onEnd?.(status);
+    if (this.#wish) this.#lookIn(50);
+  }
+
+  /** The agent has been told to end the work, and no login may end with 0. */
+  get isSignalled() {
+    return this.#state !== undefined;
+  }
+
+  end(wish) {
+    const hasNothingToDo = wish.goal === 'clear' && !this.#state && leftoversIn(this.table).length === 0;
+    if (hasNothingToDo) return this.pod.tell({ type: 'work-ended' });
+    this.#wish = wish;
+    this.#look();
+  }
+
+  terminate(process) {
+    if (this.#terminated.has(process)) return;
+    this.#terminated.add(process);
+    this.#signal('TERM', process);
+  }
+
+  #lookIn(ms) {
+    const wish = this.#wish;
+    this.pod.after(ms, () => this.#wish === wish && this.#look());
+  }
+
+  #look() {
+    const { pod } = this;
+    // A new object for each look, so that the timers of earlier ones lapse.
+    const { goal, deadline, withhold } = (this.#wish = { ...this.#wish });
+    for (;;) {
+      const step = stepShutdown(this.#state ?? SHUTDOWN_START, this.table, goal, pod.now(), deadline);
+      this.#state = step.state;
+      if (withhold) for (const rank of step.underDaemons ?? []) this.#withhold(rank);
+      for (const { signal, process } of step.signals)
+        signal === 'TERM' ? this.terminate(process) : this.#signal(signal, process);
+      if (step.next === 'soon') return this.#lookIn(900);
+      if (step.next === 'reached') break;
+    }
+    if (this.#state.phase === 'sweeping') this.#state = undefined;
+    this.#wish = undefined;
+    pod.tell({ type: 'work-ended' });
+  }
+
+  #withhold({ parent }) {
+    if (this.pod.job.plan.closesOutput) this.pod.tell({ type: 'may-hide-loss' });
+    else this.table.find(({ pid }) => pid === parent).isWithheld = true;
+  }
+
+  #signal(signal, process) {
+    if (signal === 'KILL') return this.exit(process, 137);
+    if (signal === 'TERM') process.hasPendingTerm = true;
+    else process.state = signal === 'STOP' ? 'T' : 'S';
+    if (process.state === 'T') return;
+    if (process.hasPendingTerm) {
+      process.hasPendingTerm = false;
+      if (process.onSignal) process.onSignal();
+      else this.exit(process, 143);
+    }
+    process.onWake?.();
+  }
+}

@@ -1,0 +1,70 @@
+// Seeded jobs on the agent's real reducers, with faults at any moment. SIMULATOR_SEEDS=FIRST-LAST runs other seeds.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { build } from 'esbuild';
+import { FAULTS } from '../simulator/faults.js';
+import { must, scratch } from '../support/shell.js';
+
+const [FIRST, LAST] = (process.env.SIMULATOR_SEEDS ?? '1-2000').split('-');
+const directory = scratch();
+let bundles = 0;
+
+/** A process of its own is several times as fast as jest's sandbox, and can have a bug put into its bundle. */
+async function search(first, last, [file, right, wrong] = []) {
+  const outfile = join(directory, `${bundles++}.mjs`);
+  const withBug = ({ path }) => {
+    const source = readFileSync(path, 'utf8');
+    expect(source).toContain(right);
+    return { contents: source.replace(right, wrong), loader: 'ts' };
+  };
+  const plugins = file
+    ? [{ name: 'bug', setup: ({ onLoad }) => onLoad({ filter: new RegExp(`/${file}$`) }, withBug) }]
+    : [];
+  await build({ entryPoints: ['test/simulator/search.js'], bundle: true, format: 'esm', outfile, plugins });
+  return JSON.parse(await must(process.execPath, [outfile, first, last]));
+}
+
+test(`run keeps its promises in the jobs of seeds ${FIRST} to ${LAST}`, async () => {
+  const { failure, jobs, sizes, hits } = await search(FIRST, LAST ?? FIRST);
+  if (failure) throw new Error(`seed ${failure.seed}:\n${failure.violations.join('\n')}\n${failure.story}`);
+  if (process.env.SIMULATOR_SEEDS) return;
+  expect(jobs).toBe(2000);
+  expect([Math.min(...sizes), Math.max(...sizes)]).toEqual([1, 40]);
+  // Faults land on leaders inside and outside the hostfile, and in each of the leader's phases.
+  for (const kind of Object.keys(FAULTS))
+    expect(hits).toEqual(expect.arrayContaining([`${kind} inside`, `${kind} outside`]));
+  expect(hits).toEqual(
+    expect.arrayContaining(['gather', 'run', 'survey', 'hold', 'dismiss', 'warn', 'release', 'fail']),
+  );
+}, 600_000);
+
+test.each([
+  [
+    'a leader that is no host does not wait for its own clean-up',
+    ['leader-state.ts', 'isHost || name === roster.self', 'isHost'],
+    /after its own clean-up had begun/,
+  ],
+  [
+    "a launcher's 0 counts after a loss that it may hide",
+    ['verdict.ts', '(losses.size === 0 || !mayHideLoss)', 'true'],
+    /has succeeded, and a rank has not finished/,
+  ],
+  [
+    'a new leader is obeyed while the old one is still ending its ranks',
+    ['succession.ts', '!current || !isActive', 'true'],
+    /started the command while a rank ran/,
+  ],
+  [
+    'a kill for memory counts wherever and whenever it was',
+    ['verdict.ts', 'kills.findLast(fits)', 'kills.at(-1)'],
+    /untrue.*"memory"/,
+  ],
+  ['the shells above a rank are not paused', ['shutdown.ts', "send('STOP', running)", '[]'], /a script on .* went on/],
+  [
+    'a worker waits for ever',
+    ['worker.ts', 'giveUp(worker, event.serverIsFrozen === true, step)', 'worker.heardAt = step.now'],
+    /runs on/,
+  ],
+])('the simulator finds the bug that %s', async (_name, bug, violation) => {
+  expect((await search('1', '2000', bug)).failure?.violations.join('\n')).toMatch(violation);
+});
