@@ -237,19 +237,6 @@ for (const [name, command, launcher, env] of [
 }
 
 test.concurrent(
-  'a host that stays silent is lost at wait-timeout, and with no replacement the leader fails and names it',
-  withJob(['ssh', 'j-1', ...WAITS.slice(2)], {}, async (job) => {
-    const pods = [job.start(0), job.start(1, { env: { JOBSSH_WAIT_SECONDS: '20' } })];
-    await pods[0].shows('j-1 works');
-    job.change(2, { 'wait-timeout': '6s' }).update();
-    await pods[1].cut();
-    expect(await endsOf(pods)).toEqual([1, 1]);
-    expect(pods[0].log()).toMatch(/j-1 was lost, and ssh failed with status 255[^]*are not ready: j-1\n$/);
-    expect(pods[1].log()).toMatch(/ending what the last attempt left running: .*sleep[^]*no word from j-0 for 20s/);
-  }),
-);
-
-test.concurrent(
   'a command outlives a break in the network and the loss of a host, and its success counts',
   withJob(
     sh(

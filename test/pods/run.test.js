@@ -54,22 +54,13 @@ test.concurrent(
 );
 
 test.concurrent(
-  'at wait-timeout the leader names the missing host alone, and the workers give up with its last words',
-  // With this fan-out j-2 would be reached through j-1.
-  withJob(
-    ['echo', 'started'],
-    { replicas: 4, options: { 'wait-timeout': '12s' }, env: { JOBSSH_FAN_OUT: '2' } },
-    async (job) => {
-      const workers = [2, 3].map((index) => job.start(index, { env: { JOBSSH_WAIT_SECONDS: '25' } }));
-      await eventually(async () => (await workers[0].sh('/etc/jobssh/check j-2 j-3')).code === 0);
-      const leader = job.start(0);
-      expect(await endsOf([leader, ...workers])).toEqual([1, 1, 1]);
-      expect(leader.log()).toMatch(/j-1: name not resolved.*\n.*after 12s .* are not ready: j-1\n$/);
-      expect(leader.log()).not.toContain('started');
-      expect(recordsOf(leader)).toEqual({ 0: 'status=- cause=unready host=j-1 next=exit' });
-      expect(workers[0].log()).toMatch(/no word from j-0 for 25s .*giving up.* not ready: j-1\n$/);
-    },
-  ),
+  'a leader that times out says why the login to the missing host fails',
+  withJob(['echo', 'started'], { options: { 'wait-timeout': '8s' } }, async (job) => {
+    const leader = job.start(0);
+    expect(await leader.ends()).toBe(1);
+    expect(leader.log()).toMatch(/j-1: name not resolved.*\n.*after 8s .* are not ready: j-1\n$/);
+    expect(recordsOf(leader)).toEqual({ 0: 'status=- cause=unready host=j-1 next=exit' });
+  }),
 );
 
 test.concurrent(

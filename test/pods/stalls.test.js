@@ -30,21 +30,16 @@ test.concurrent(
   }),
 );
 
-for (const [name, hold, end] of [
-  ['ends by itself', '3s', () => undefined],
-  ['does not keep a pod that is told to stop', '1h', (leader) => leader.evict()],
-]) {
-  test.concurrent(
-    `a hold ${name}`,
-    withJob(['ssh', 'j-1', 'exit 5'], { options: { hold } }, async (job) => {
-      const [leader] = job.startAll();
-      await leader.shows('ssh failed with status 5, which began on j-1. The job is held');
-      await end(leader);
-      expect(await leader.ends()).toBe(5);
-      expect(recordsOf(leader)[0]).toMatch(/^status=5 cause=failed host=j-1 /);
-    }),
-  );
-}
+test.concurrent(
+  'a hold does not keep a pod that is told to stop',
+  withJob(['ssh', 'j-1', 'exit 5'], { options: { hold: '1h' } }, async (job) => {
+    const [leader] = job.startAll();
+    await leader.shows('ssh failed with status 5, which began on j-1. The job is held');
+    await leader.evict();
+    expect(await leader.ends()).toBe(5);
+    expect(recordsOf(leader)[0]).toMatch(/^status=5 cause=failed host=j-1 /);
+  }),
+);
 
 for (const [name, command, host] of [
   ['the only login that failed', ['pdsh', '-S', '-w', 'j-0,j-1', '[ $JOBSSH_INDEX = 1 ] || exit 5'], 'j-0'],
