@@ -94,7 +94,7 @@ test.concurrent('no script takes a missing tool for success', async () => {
     expect([script, code, stdout + stderr]).toEqual([
       script,
       1,
-      expect.stringMatching(script === 'run true' ? /image has no date.*toolkit/ : /image has no (sed|sleep).*toolkit/),
+      expect.stringMatching(/image has no (sed|sleep).*toolkit/),
     ]);
   }
 });
