@@ -109,6 +109,14 @@ async function expectRunsToItsEnd([leader, worker]) {
   expect((await ended(namespace, worker.metadata.name)).phase).toBe('Succeeded');
 }
 
+/** The job keeps its scripts, whose run needs nothing of the agent. */
+async function expectFinishesWithoutAgent([, worker]) {
+  const pods = await replace(worker, 'b', 2);
+  expect(await scriptsIn(pods[1])).toBe(await scriptsIn(pods[0]));
+  expect(JSON.stringify(pods[1].spec)).not.toMatch(/agent|preStop/);
+  await expectRunsToItsEnd(pods);
+}
+
 /** Makes jobs, whose pods fit no node, while `work` goes on. Each pod must list only what its Secrets come to hold. */
 async function withStreamOfJobs(work) {
   const namespace = await newNamespace();
@@ -224,7 +232,7 @@ describe.each([
   }, 400_000);
 });
 
-test("from 0.3.0, jobs keep their keys, ports and scripts, and one that is moved on shuts out its image's key", async () => {
+test("from 0.3.0, jobs keep their keys, ports and scripts, one under run finishes, and one that is moved on shuts out its image's key", async () => {
   const values = 'image.tag=0.3.0,keyPoolSize=0,replicaCount=1';
   await changeRelease(
     '0.3.0',
@@ -237,7 +245,8 @@ test("from 0.3.0, jobs keep their keys, ports and scripts, and one that is moved
   );
   const image = await imageWith('key-pair', KEY_PAIR);
   const ownPort = { container: { command: [...STOCK_SSHD, '-p', '2222', '-p', '22'] } };
-  const pools = await Promise.all([
+  const [runJob, ...pools] = await Promise.all([
+    startRunJob({}, false),
     pair(),
     pair({}, ownPort),
     pair({}, NON_ROOT),
@@ -248,14 +257,13 @@ test("from 0.3.0, jobs keep their keys, ports and scripts, and one that is moved
 
   await changeRelease('dev', 'upgrade', 'jobssh', 'charts/jobssh', '--reuse-values', '--set', 'image.tag=dev');
   expect(await states()).toEqual(before);
-  await Promise.all(
-    pools.map(async ([, pod]) => {
-      const [old, replaced] = await replace(pod, 'a', 2);
-      await Promise.all([expectLogin(old, 'a-1'), expectLogin(replaced, 'a-0')]);
-      expect((await sh(replaced, 'ssh -G a-0')).stdout).toMatch(/^port 22$/m);
-      expect(await scriptsIn(replaced)).toBe(oldScripts);
-    }),
-  );
+  const inPools = pools.map(async ([, pod]) => {
+    const [old, replaced] = await replace(pod, 'a', 2);
+    await Promise.all([expectLogin(old, 'a-1'), expectLogin(replaced, 'a-0')]);
+    expect((await sh(replaced, 'ssh -G a-0')).stdout).toMatch(/^port 22$/m);
+    expect(await scriptsIn(replaced)).toBe(oldScripts);
+  });
+  await Promise.all([...inPools, expectFinishesWithoutAgent(runJob)]);
 
   const [{ metadata }] = pools.at(-1);
   const byImageKey =
