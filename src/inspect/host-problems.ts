@@ -21,9 +21,11 @@ export function hostFaults(job: Job, facts: Facts, members: Member[], now: Date)
   const faults: HostFaults = new Map();
   if (job.kind.outcome(facts.object).suspended || isEnding(members, now)) return faults;
   const absent = absence(job, facts, members);
+  const isOver = !job.groups && members.some(({ leads, pod }) => leads && pod && hasSucceeded(pod));
   for (const member of members) {
     const { pod, task, inHostfile, leads } = member;
-    const isNeeded = inHostfile || leads;
+    // Under `run`, a worker is meant to end with its leader's success.
+    const isNeeded = leads || (inHostfile && !(isOver && task.usesRun));
     if (!pod) {
       if (isNeeded || !task.preparatory) faults.set(member, absent);
     } else if (leads && hasSucceeded(pod)) {

@@ -169,8 +169,9 @@ test.concurrent('logs -f and status name the time limit, and the status is 124',
 test.concurrent(
   'logs -f and status agree with a Job that a late pod fails after its command has succeeded',
   async () => {
-    const { pods, cli, status } = await start(indexedJob('a', {}, RUNS));
-    await report(pods[0], { phase: 'Succeeded', containerStatuses: [container('main', exit(0, 5))] });
+    const { pods, cli, status } = await start(indexedJob('a', {}, { ...RUNS, replicas: 3 }), 3);
+    for (const pod of [pods[0], pods[2]])
+      await report(pod, { phase: 'Succeeded', containerStatuses: [container('main', exit(0, 5))] });
     const following = cli('logs', 'a', '-f');
     expect((await status()).problems).toMatchObject([{ code: 'late-pod' }]);
     expect(await Promise.race([following, sleep(4000, 'still following')])).toBe('still following');
