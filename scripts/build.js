@@ -28,7 +28,7 @@ const requireBuiltins = {
 
 // The pods' agent, for QuickJS. It goes beside the shell scripts, where the tests find it too.
 await build({
-  entryPoints: { agent: 'src/agent/main.ts', link: 'src/agent/link/main.ts' },
+  entryPoints: ['src/agent/bundles/*.ts'],
   outdir: 'src/pod-scripts/built',
   bundle: true,
   minify: true,

@@ -178,26 +178,30 @@ FUNCTION(js_run_jobs) {
   return JS_UNDEFINED;
 }
 
-static const JSCFunctionListEntry functions[] = {
-    JS_CFUNC_DEF("syscall", 1, js_syscall),   JS_CFUNC_DEF("stat", 2, js_stat),
-    JS_CFUNC_DEF("fork", 0, js_fork),         JS_CFUNC_DEF("exec", 2, js_exec),
-    JS_CFUNC_DEF("decode", 1, js_decode),     JS_CFUNC_DEF("encode", 1, js_encode),
-    JS_CFUNC_DEF("strerror", 1, js_strerror), JS_CFUNC_DEF("runJobs", 0, js_run_jobs),
-    JS_CFUNC_DEF("catchSignals", 0, js_catch_signals), JS_PROP_INT32_DEF("version", VERSION, 0),
-};
-
-static JSValue compile(JSContext *js, const char *path) {
+static JSValue run_script(JSContext *js, const char *path) {
   struct stat file;
   int fd = open(path, O_RDONLY);
   char *source = fd < 0 || fstat(fd, &file) ? NULL : calloc(file.st_size + 1, 1);
-  if (!source || read(fd, source, file.st_size) != file.st_size) return JS_ThrowInternalError(js, "%s: %s", path, strerror(errno));
+  if (!source || read(fd, source, file.st_size) != file.st_size)
+    return JS_ThrowInternalError(js, "%s: %s", path, strerror(errno));
   close(fd);
   JSValue script = JS_Eval(js, source, file.st_size, path, JS_EVAL_FLAG_STRICT | JS_EVAL_FLAG_COMPILE_ONLY);
   // An idle pod keeps this process for days.
   free(source);
   malloc_trim(0);
-  return script;
+  return JS_IsException(script) ? script : JS_EvalFunction(js, script);
 }
+
+FUNCTION(js_run_script) { return run_script(js, from_string(js, argv[0], NULL)); }
+
+static const JSCFunctionListEntry functions[] = {
+    JS_CFUNC_DEF("syscall", 1, js_syscall),   JS_CFUNC_DEF("stat", 2, js_stat),
+    JS_CFUNC_DEF("fork", 0, js_fork),         JS_CFUNC_DEF("exec", 2, js_exec),
+    JS_CFUNC_DEF("decode", 1, js_decode),     JS_CFUNC_DEF("encode", 1, js_encode),
+    JS_CFUNC_DEF("strerror", 1, js_strerror), JS_CFUNC_DEF("runJobs", 0, js_run_jobs),
+    JS_CFUNC_DEF("runScript", 1, js_run_script), JS_CFUNC_DEF("catchSignals", 0, js_catch_signals),
+    JS_PROP_INT32_DEF("version", VERSION, 0),
+};
 
 int main(int argc, char **argv) {
   if (argc < 2) return fputs("usage: engine SCRIPT [ARG...]\n", stderr), 2;
@@ -215,9 +219,8 @@ int main(int argc, char **argv) {
   JS_SetPropertyStr(js, engine, "environment", to_list(js, environ));
   JS_SetPropertyStr(js, JS_GetGlobalObject(js), "engine", engine);
 
-  JSValue script = compile(js, argv[1]);
   // The script ends the process itself, so one that returns has not done its work.
-  int has_thrown = JS_IsException(script) || JS_IsException(JS_EvalFunction(js, script));
+  int has_thrown = JS_IsException(run_script(js, argv[1]));
   fprintf(stderr, "jobssh agent: %s\n", has_thrown ? JS_ToCString(js, JS_GetException(js)) : "the script has no status");
   return 70;
 }

@@ -47,3 +47,14 @@ export function runCommand(called: string, main: () => Promise<number>): never {
 
 /** The script that the engine was given, and its arguments. */
 export const engineArguments = engine.args;
+
+/** The kernel puts the path of the command that was called before that command's arguments. */
+export function calledAs(): { name: string; args: string[] } {
+  const [, path = 'agent', ...args] = engineArguments;
+  return { name: path.slice(path.lastIndexOf('/') + 1), args };
+}
+
+/** Runs another bundle in this process, which never returns. */
+export function handOverTo(bundle: string): void {
+  engine.runScript(bundle);
+}

@@ -31,5 +31,7 @@ export const SCRIPTS: Record<string, string> = {
   ...Object.fromEntries(SCRIPT_NAMES.map((name) => [name, joined(name)])),
   ...Object.fromEntries(AGENT_COMMANDS.map((name) => [name, read('./parts/agent-command.sh')])),
   [AGENT_ENTRIES.present]: read('./built/agent.js'),
+  'leader.js': read('./built/leader.js'),
+  'commands.js': read('./built/commands.js'),
   link: read('./built/link.js'),
 };

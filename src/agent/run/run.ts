@@ -8,8 +8,6 @@ import { readFileIfAny, stat } from '../system/files.js';
 import { connect, disconnect } from '../system/sockets.js';
 import { receive, send } from '../wire.js';
 import { Container } from './container.js';
-import { follow } from './follow.js';
-import { lead } from './lead.js';
 import { Signals } from './signals.js';
 import { writeTerminationMessage } from './termination.js';
 
@@ -18,7 +16,10 @@ host accepts one, and all pods end with it.
 run --end-hold: ends the hold of this pod's job.
 run --stop: for a preStop hook. It has this container's run end its ranks, and returns when they have ended.`;
 
-export async function run(args: string[]): Promise<number> {
+/** The leader's part or a worker's. */
+type Part = (container: Container, words: string[]) => Promise<number>;
+
+export async function run(args: string[], part: Part): Promise<number> {
   const [first] = args;
   if (first === '--stop') return (await ask({ type: 'stop' }), 0);
   if (first === '--end-hold') return endHold();
@@ -27,21 +28,21 @@ export async function run(args: string[]): Promise<number> {
   const other = connect(RUN_FILES.socket);
   if (other) throw new Failure('this container already has a run. Use it once in each pod.');
   try {
-    return await supervise(words);
+    return await supervise(words, part);
   } catch (error) {
     writeTerminationMessage([], causeOf(error) ?? 'internal error');
     throw error;
   }
 }
 
-async function supervise(words: string[]): Promise<number> {
+async function supervise(words: string[], part: Part): Promise<number> {
   const signals = new Signals();
   // Bad settings are named before anything starts.
   for (const check of [waitSeconds, fanOut, readHosts]) check();
   warnOfSmallShm();
   const container = new Container(await mendSsh(), signals);
   try {
-    return await (container.isLeader ? lead(container, words) : follow(container));
+    return await part(container, words);
   } finally {
     container.killRest();
   }

@@ -59,12 +59,17 @@ export function poll(wanted: { fd: number; events: number }[], timeoutMs: number
   return wanted.map((_, index) => (table[2 * index + 1] ?? 0) >> 16 !== 0);
 }
 
-const scratch = new Uint8Array(65_536);
+/** It grows to a pipe's size once a read has filled it, which never happens in an idle worker. */
+let scratch = new Uint8Array(4096);
+const PIPE_BYTES = 65_536;
 
 /** Gives no bytes at the end of the input, and undefined if none are there yet. */
-export function readSome(fd: number, subject = 'read', most = scratch.length): Uint8Array | undefined {
+export function readSome(fd: number, subject = 'read', most = Infinity): Uint8Array | undefined {
   const size = tryCall('read', fd, scratch, Math.min(most, scratch.length));
-  return size === -ERRNO.EAGAIN ? undefined : scratch.slice(0, checked(size, subject));
+  if (size === -ERRNO.EAGAIN) return undefined;
+  const bytes = scratch.slice(0, checked(size, subject));
+  if (size === scratch.length && size < PIPE_BYTES) scratch = new Uint8Array(PIPE_BYTES);
+  return bytes;
 }
 
 /** Gives the number of bytes that there was room for. */

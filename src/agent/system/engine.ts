@@ -44,6 +44,7 @@ interface Engine {
   strerror(errno: number): string;
   /** Runs the callbacks of the promises that have settled. */
   runJobs(): void;
+  runScript(path: string): void;
 }
 
 export const engine = (globalThis as unknown as { engine: Engine }).engine;

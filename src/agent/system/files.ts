@@ -76,7 +76,7 @@ export function isExecutable(path: string): boolean {
   return isType('file', stat(path)) && tryCall('faccessat', HERE, path, 1) === 0;
 }
 
-const buffer = new Uint8Array(16_384);
+const buffer = new Uint8Array(4096);
 
 export function listDirectory(path: string): string[] {
   return withFile(open(path, 'list'), (fd) => {

@@ -61,7 +61,7 @@ export class Reader {
   finish(): void {
     const parts = [this.unread];
     // A pipe holds 1 MiB at most.
-    for (let bytes; parts.length <= 16 && (bytes = this.readNow());) parts.push(bytes);
+    for (let bytes; parts.length <= 17 && (bytes = this.readNow());) parts.push(bytes);
     this.unread = encode(parts.map(decode).join(''));
     this.close();
   }

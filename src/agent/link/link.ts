@@ -2,8 +2,6 @@
 // host's `run` and to the hosts below it, and prints their reports.
 // link --try: greets if this login shows that the host is ready.
 // link --join: tells this pod's `run` of the hosts on standard input.
-// It is a bundle of its own, since every pod has a link for as long as its job runs.
-import { engineArguments, runCommand } from '../command-line.js';
 import { instanceOf } from '../pod.js';
 import { reportForServer } from '../policy/serves-only.js';
 import type { Directive, Downward, Request, Upward } from '../protocol.js';
@@ -18,9 +16,7 @@ import { Branches, type FromLink } from './branches.js';
 import { isEarlyLogin } from './early-login.js';
 import { pathNotice } from './path-notice.js';
 
-const [, host = '', fanOut] = engineArguments;
-
-runCommand('link', async () => {
+export async function link([host = '', fanOut]: string[]): Promise<number> {
   const [input, output] = [new Reader(0), new Writer(1)];
   const sendUp = (message: FromLink | undefined): void => message && send(output, message);
   const run = connect(RUN_FILES.socket);
@@ -37,11 +33,16 @@ runCommand('link', async () => {
     return 1;
   }
   sendUp({ type: 'hello' });
-  if (host !== '--try') await relay(input, sendUp);
+  if (host !== '--try') await relay(host, Number(fanOut), input, sendUp);
   return 0;
-});
+}
 
-async function relay(input: Reader, sendUp: (message: Upward | undefined) => void): Promise<void> {
+async function relay(
+  host: string,
+  fanOut: number,
+  input: Reader,
+  sendUp: (message: Upward | undefined) => void,
+): Promise<void> {
   const address = environment.get('SSH_CONNECTION')?.split(' ')[2];
   let branches: Branches | undefined;
   let run: Duplex | undefined;
@@ -54,7 +55,7 @@ async function relay(input: Reader, sendUp: (message: Upward | undefined) => voi
   };
   for (let message; (message = await receive<Downward>(input));) {
     if (message.type === 'members') {
-      if (message.hosts.length > 0) (branches = new Branches(findSsh(), Number(fanOut), sendUp)).linkTo(message.hosts);
+      if (message.hosts.length > 0) (branches = new Branches(findSsh(), fanOut, sendUp)).linkTo(message.hosts);
       continue;
     }
     branches?.sendDown(message);

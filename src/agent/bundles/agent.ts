@@ -1,0 +1,14 @@
+// /etc/jobssh/agent COMMAND [ARG...]: the interpreter of `run`, `each`, `spread` and `gather`.
+// Most pods are idle workers, and code takes ten times its size in memory. So this bundle holds only a worker's `run`,
+// and hands all else to another.
+import { LIVE_DIR } from '../../ssh/paths.js';
+import { calledAs, handOverTo, runCommand } from '../command-line.js';
+import { ownHost, readRoles } from '../pod.js';
+import { follow } from '../run/follow.js';
+import { run } from '../run/run.js';
+
+const { name, args } = calledAs();
+
+if (name !== 'run') handOverTo(`${LIVE_DIR}/commands.js`);
+else if (ownHost() === readRoles().leader) handOverTo(`${LIVE_DIR}/leader.js`);
+else runCommand(name, () => run(args, follow));

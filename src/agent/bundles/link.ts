@@ -1,0 +1,4 @@
+import { engineArguments, runCommand } from '../command-line.js';
+import { link } from '../link/link.js';
+
+runCommand('link', () => link(engineArguments.slice(1)));
