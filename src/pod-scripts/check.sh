@@ -81,7 +81,7 @@ read_hosts
 [ $# -gt 0 ] || set -- $hosts
 [ $# -gt 0 ] || stop "no hosts" "the hostfile is empty" "name a host or a pod's address: /etc/jobssh/check HOST"
 for host; do
-  if log=$(ssh -n -v -o BatchMode=yes -o ConnectTimeout=5 -o ConnectionAttempts=1 -- "$host" true 2>&1); then
+  if log=$(ssh -n -v -o BatchMode=yes -o ConnectTimeout=5 -o ConnectionAttempts=1 -- "$host" true jobssh 2>&1); then
     report ok ok
   else
     diagnose

@@ -107,6 +107,8 @@ case $jobssh_command in
   '') [ -z "${SSH_TTY:-}" ] || start_terminal; starter=start_terminal ;;
   internal-sftp*) serve_files ;;
   "$live/link "*) start_shell ;;
+  # The trial of wait, check and discover. A child of a start-up file would keep it open through its output.
+  'true jobssh') exec >/dev/null 2>&1 ;;
 esac
 if [ -z "$jobssh_outside" ] && [ -d $run ]; then watch_over $starter; fi
 $starter

@@ -27,7 +27,7 @@ try_lane() {
 }
 
 accepts_login() {
-  JOBSSH_WAIT_SECONDS=0 timeout $((seconds * 3)) ssh -n -o ConnectTimeout="$seconds" "$1" true
+  JOBSSH_WAIT_SECONDS=0 timeout $((seconds * 3)) ssh -n -o ConnectTimeout="$seconds" "$1" true jobssh
 } >/dev/null 2>&1
 
 # answered yes|no: prints the lines with that answer, from those on standard input.
