@@ -36,6 +36,7 @@ const ENTER = `root=$1 uid=$2
   chown "$uid" "$root/tmp" "$root/etc/ssh"
   ip link set lo up
   mount --rbind /dev "$root/dev"
+  mount -t proc proc "$root/proc"
   ${CACHE}/env/bin/coredns -conf "$root/Corefile" >/dev/null &
   until ss -Hlun | grep -q :53; do sleep 0.1; done
   exec chroot --userspec="$uid:$uid" "$root" ${PREFIX}/tools/env -i PATH=${PREFIX}/bin:${PREFIX}/tools \\
@@ -48,7 +49,8 @@ function inRoot(uid, files, script) {
     mkdirSync(dirname(join(root, path)), { recursive: true });
     writeFileSync(join(root, path), text, { mode: 0o755 });
   }
-  for (const directory of ['bin', 'dev', 'tmp', 'run/sshd']) mkdirSync(join(root, directory), { recursive: true });
+  for (const directory of ['bin', 'dev', 'proc', 'tmp', 'run/sshd'])
+    mkdirSync(join(root, directory), { recursive: true });
   cpSync(BUILT, root + PREFIX, { recursive: true, verbatimSymlinks: true });
   symlinkSync(`${PREFIX}/bin/busybox`, join(root, 'bin/sh'));
   return run('unshare', ['--mount', '--net', '--pid', '--fork', 'sh', '-ec', ENTER, 'sh', root, String(uid), script]);
@@ -96,6 +98,25 @@ test('pdsh runs the ssh on the PATH, with the options that Debian’s gives it',
   expect(stdout).toBe('peer: -oConnectTimeout=10 -2 -a -x -lann peer date\n');
 });
 
+test("the agent's engine runs for a user with no account, and passes on bytes, statuses and signals", async () => {
+  const files = {
+    'etc/jobssh/agent': readFileSync('dist/built/agent.js'),
+    'etc/jobssh/commands.js': readFileSync('dist/built/commands.js'),
+    'etc/jobssh/each': readFileSync('dist/parts/agent-command.sh'),
+    'etc/jobssh/mend-ssh': '#!/bin/sh\n',
+    'etc/jobssh/hostfile': 'alone slots=1\n',
+    'etc/jobssh/host': 'alone\n',
+    'etc/jobssh/settings': 'WAIT_SECONDS=1\n',
+    'etc/jobssh-agent/engine': readFileSync(`${BUILT}/engine`),
+  };
+  const script = `/etc/jobssh/each sh -c 'printf a$0' "$(printf '\\377')" | od -An -tx1 -j7; /etc/jobssh/each sh -c 'kill $$'`;
+  expect(await inRoot(54_321, files, script)).toEqual({
+    code: 143,
+    stdout: ' 61 ff 0a\n',
+    stderr: 'jobssh each: alone: failed with status 143\n',
+  });
+});
+
 test('any user can copy it, twice, and it is under 25 MB', async () => {
   const copy = `${PREFIX}/bin/busybox cp -Rf ${PREFIX}/. /tmp/copy`;
   expect(await inRoot(1000, {}, `${copy}; ${copy}; readlink -f /tmp/copy/tools/sed`)).toEqual({
@@ -125,9 +146,13 @@ test('the record names each program and library, with the version that it report
     (await run(`${BUILT}/bin/ssh`, ['-V'])).stderr,
   );
   expect(versions).toMatchObject({
-    // Debian 13's package 10.0p1 calls itself 10.0p2.
+    // Debian's package 10.0p1 calls itself 10.0p2.
     openssh: expect.stringContaining(openssh.replace('10.0p2', '10.0p1')),
     openssl: expect.stringContaining(openssl),
     glibc: expect.any(String),
+    quickjs: expect.any(String),
+    // A revision shows that Debian's patches are in it.
+    pdsh: expect.stringContaining('-'),
+    rsync: expect.stringContaining('-'),
   });
 });
