@@ -16,7 +16,7 @@ read_uid
 # With no serve, there is only the pod's spec to go by. A shell between the runtime and this script drops some of it.
 if ! find_held; then
   [ $PPID = 0 ] || jobssh_after=$(environment_of $PPID | LC_ALL=C grep -a '^set -- ')
-  become '' '' "$@"
+  become "$@"
 fi
 
 jobssh_held=$held jobssh_words=$# jobssh_program=$1 jobssh_term=${TERM:-}

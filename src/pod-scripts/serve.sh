@@ -119,7 +119,7 @@ serve_all() {
 }
 
 listen() {
-  become '' '' "$sshd" -D -e -f "$config_file" "$@" &
+  become "$sshd" -D -e -f "$config_file" "$@" &
   server=$!
   wait "$server"
 }

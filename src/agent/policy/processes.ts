@@ -54,7 +54,8 @@ export function childrenOf(parents: { pid: number }[], table: Process[]): Proces
 
 export function descendantsOf(roots: number[], table: Process[]): Process[] {
   const children = new Map<number, Process[]>();
-  for (const process of table) children.get(process.parent)?.push(process) ?? children.set(process.parent, [process]);
+  for (const { parent } of table) children.set(parent, []);
+  for (const process of table) children.get(process.parent)?.push(process);
   // A set's loop also visits what is added to it meanwhile.
   const found = new Set(roots.flatMap((pid) => children.get(pid) ?? []));
   for (const { pid } of found) children.get(pid)?.forEach((child) => found.add(child));

@@ -51,7 +51,7 @@ export function applyLayout(roster: Roster, step: Step): Member[] | undefined {
   const { wanted, members: before, self } = roster;
   if (!wanted || [...before.values()].some((member) => member.stopping && isLinked(member))) return undefined;
   if (wanted !== roster.layout) roster.joined = [];
-  [roster.layout, roster.wanted, roster.members] = [wanted, undefined, new Map()];
+  [roster.layout, roster.wanted, roster.members] = [wanted, undefined, new Map<string, Member>()];
   const hosts = new Set(wanted.hosts);
   const removed = [...before.values()].filter(({ name, isHost }) => isHost && !hosts.has(name));
   for (const name of new Set([...hosts, self, ...wanted.others, ...roster.joined])) {

@@ -1,12 +1,12 @@
 # shellcheck shell=sh disable=SC2034
-# The one place where a command gets its surroundings, whichever way it is started.
+# How a script hands the container's surroundings to a command. The agent's each/changes.ts reads this form too.
 # An environment is held as shell text, one line for each variable, with every value quoted:
 #   export 'NAME=VALUE'
 #   set -- 'NAME=VALUE' "$@"    for a name that a shell cannot hold, such as my.setting or bash's BASH_FUNC_module%%
 # That text may overwrite any variable, so those that must outlive it start with jobssh_.
 jobssh_newline='
 '
-jobssh_before='' jobssh_after=''
+jobssh_after=''
 
 # Turns NAME=VALUE entries that end in NUL into lines, less those that describe one shell or one connection.
 # Inside this pipeline the byte 1 stands for a line break, so a value's own are put out of its way first.
@@ -24,31 +24,18 @@ to_lines() (
 # What a process was started with. A script's own variables, and what its shell dropped, make no difference to this.
 environment_of() { to_lines <"/proc/$1/environ"; }
 
-# become 'NAME=VALUE...' DIRECTORY COMMAND [ARG...]: replaces a subshell with a command, which gets the environment that
-# the script started with, what take_changes has taken, and these variables.
+# become COMMAND [ARG...]: replaces a subshell with a command, which gets the environment that the script started with.
 become() {
-  jobssh_variables=$1 jobssh_directory=$2 jobssh_path=${login_path:-$container_path}
-  shift 2
-  jobssh_words=$# jobssh_program=$1
-  eval "$jobssh_before$(environment_of $$)" 2>/dev/null
+  jobssh_words=$# jobssh_program=$1 jobssh_path=${login_path:-$container_path}
+  eval "$(environment_of $$)" 2>/dev/null
   unset JOBSSH_INDEX
   export PATH="$jobssh_path" JOBSSH_ENVIRONMENT=container
   eval "$jobssh_after" 2>/dev/null
-  export_words "$jobssh_variables"
-  [ -z "$jobssh_directory" ] || cd "$jobssh_directory" 2>/dev/null || true
   # A shell has what it starts in the background ignore these signals, and dash cannot undo that.
   trap - INT QUIT
   jobssh_option=--default-signal=INT,QUIT
   /usr/bin/env $jobssh_option /bin/sh -c : 2>/dev/null || jobssh_option=''
   exec_command "$@"
-}
-
-# export_words 'NAME=VALUE...', whatever IFS the environment has brought.
-export_words() {
-  while [ -n "$1" ]; do
-    [ -z "${1%% *}" ] || export "${1%% *}"
-    case $1 in *' '*) set -- "${1#* }" ;; *) return 0 ;; esac
-  done
 }
 
 # exec_command [NAME=VALUE...] COMMAND [ARG...], where the command is jobssh_program and has jobssh_words words.

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2034
-# The job's hosts, and which of them this pod is.
+# The job's hosts.
 
 # Sets hosts and count. They come from the hostfile, which every pod has.
 read_hosts() {
@@ -9,27 +9,12 @@ read_hosts() {
   count=$#
 }
 
-# Sets own_host. A pod has the file only where its host name is not its name in the job.
-read_own_host() {
-  if [ -e "$live/host" ]; then read -r own_host <"$live/host"; else read -r own_host </proc/sys/kernel/hostname; fi
-  own_host=${own_host%%.*}
-}
-
-# list_some NAME...: sets listed to the first twenty, for a message.
-list_some() {
+# some_of NAME...: prints the first twenty, for a message.
+some_of() {
   listed='' shown=0
   for name; do
     [ "$shown" -lt 20 ] || { listed="$listed and $(($# - shown)) more"; break; }
     listed="$listed $name" shown=$((shown + 1))
   done
-  listed=${listed# }
-}
-
-some_of() { list_some "$@" && printf %s "$listed"; }
-
-# without NAME HOST...: prints the other hosts.
-without() {
-  left_out=$1
-  shift
-  for name; do [ "$name" = "$left_out" ] || printf '%s ' "$name"; done
+  printf %s "${listed# }"
 }
