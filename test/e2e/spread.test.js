@@ -7,12 +7,11 @@ import { useInstalledJobssh } from './installed.js';
 
 useInstalledJobssh();
 
-// a-2 uses the toolkit's tar, and a-3's logins print something. The volume /small is full on a-3.
+// a-3's logins print something. The volume /small is full on a-3.
 const START = `case $(hostname) in
-    a-2) mkdir /tmp/bin; ln -s /etc/jobssh-toolkit/tools/tar /tmp/bin ;;
     a-3) sed -i '1i printf welcome' /home/mpiuser/.bashrc; head -c 900k /dev/zero >/small/ballast ;;
   esac
-  PATH=/tmp/bin:$PATH exec /etc/jobssh/serve`;
+  exec /etc/jobssh/serve`;
 
 let pods;
 beforeAll(async () => {
@@ -36,11 +35,11 @@ const everywhere = async (script) =>
   (await Promise.all(pods.map((pod) => sh(pod, script)))).map(({ stdout }) => stdout);
 const leftOver = async () => (await everywhere('find /tmp /small -name ".jobssh-copy*"')).join('');
 
-/** A name that is trouble for a shell and for tar. */
+/** A name that is trouble for a shell. */
 const ODD = String.raw`name=$(printf '%s\n%s' '-it'\''s $HOME *' 'a\tb'); cd /tmp`;
 const DESCRIBE = String.raw`{ find . -printf '%p %y %m %l\n'; find . -type f -printf '%p %n %Ts ' -exec cksum {} \; ; } | sort`;
 
-test('spread goes down the tree with all that tar keeps, and gather brings it back', async () => {
+test('spread goes down the tree with modes, times and links, and gather brings it back', async () => {
   const make = `${ODD}; mkdir -p -- "$name/empty" "$name/sub"; cd "./$name"
     head -c 3M /dev/urandom >big; echo true >run; chmod 750 run; touch -d 2001-02-03 run; ln run twin
     ln -s /nowhere link; touch .hidden sub/${'long'.repeat(40)}; ${DESCRIBE}`;
@@ -96,7 +95,7 @@ test('a copy that lacks an unreadable file appears nowhere', async () => {
 test('a copy that is interrupted leaves the old file, and nothing else', async () => {
   await everywhere('echo old >/tmp/huge');
   const script = `truncate -s 50G /tmp/huge; /etc/jobssh/spread /tmp/huge & sending=$!
-    until ssh a-1 'test -s /tmp/.jobssh-copy.*/huge'; do sleep 0.1; done; kill $sending; wait $sending`;
+    until ssh a-1 'test -s /tmp/.jobssh-copy.*/copy'; do sleep 0.1; done; kill $sending; wait $sending`;
   expect((await sh(pods[0], script)).code).toBe(143);
   await eventually(async () => expect(await leftOver()).toBe(''));
   expect((await everywhere('head -c 4 /tmp/huge')).slice(1)).toEqual(['old\n', 'old\n', 'old\n']);
