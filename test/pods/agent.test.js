@@ -1,5 +1,6 @@
 // The agent in the places where it has to run, and with the bytes that it has to carry.
 import { existsSync, readFileSync, rmdirSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { volcanoJob } from '../support/jobs.js';
 import { eventually, must } from '../support/shell.js';
 import { EACH, RUN, endsOf, recordsOf, sh, withJob } from './job.js';
@@ -47,7 +48,14 @@ for (const index of [0, 1]) {
       expect(await pods[index].sh(`${RUN} --stop`)).toEqual({ code: 0, stdout: '', stderr: '' });
       await pods[0].shows(`j-${index}: saved`);
       await pods[index].shows('staying until the container is killed');
-      await pods[index].evict(2);
+      const activity = () => pods[index].sh('cut -d" " -f3 $(grep -lx run /proc/*/comm | sed s/comm/schedstat/)');
+      await sleep(1500);
+      const before = Number((await activity()).stdout);
+      await sleep(1500);
+      // It neither spins nor links to the hosts again.
+      expect(before).toBeGreaterThan(0);
+      expect(Number((await activity()).stdout) - before).toBeLessThan(10);
+      await pods[index].evict(1);
       expect(pods[index].log()).not.toContain('went on');
       expect(await endsOf([pods[1 - index], job.start(index, { command })])).toEqual([0, 0]);
     }),
@@ -55,12 +63,13 @@ for (const index of [0, 1]) {
 }
 
 test.concurrent(
-  'the preStop hook lets a run that has taken the place of its shell exit, and does nothing where there is no run',
+  'the preStop hook does nothing where there is no run, or where SIGTERM reaches it',
   withJob([], { replicas: 1 }, async (job) => {
     const pod = job.start(0, { command: sh(`${RUN} --stop && exec ${RUN} sh -c 'echo works; sleep 999'`) });
     await pod.shows('works');
-    await pod.sh(`${RUN} --stop`);
-    expect(await pod.ends()).toBe(143);
+    expect(await pod.sh(`${RUN} --stop`)).toMatchObject({ code: 0 });
+    expect(pod.log()).not.toContain('told to stop');
+    expect(await pod.evict()).toBe(143);
   }),
 );
 
@@ -119,6 +128,32 @@ test.concurrent(
       expect(await endsOf(pods)).toEqual([0, 0]);
       expect(outputOf(pods[0])).toBe('600000\n');
     },
+  ),
+);
+
+test.concurrent(
+  'a slow reader cuts no filter short, and a child that floods does not hold each',
+  withJob(
+    sh(
+      `${EACH} bash -c 'exec > >(tee /tmp/log); seq 40000' | { sleep 4; wc -l; }; ${EACH} sh -c 'yes & sleep 0.1' >/dev/null`,
+    ),
+    { replicas: 1 },
+    async (job) => {
+      const pods = job.startAll();
+      expect(await endsOf(pods)).toEqual([0]);
+      expect(outputOf(pods[0])).toBe('40000\n');
+    },
+  ),
+);
+
+test.concurrent(
+  'each outlives SIGHUP under nohup',
+  withJob(
+    sh(
+      `nohup ${EACH} sh -c 'touch /tmp/up; sleep 1; echo on' & until [ -e /tmp/up ]; do sleep 0.1; done; kill -s HUP $!; wait $!`,
+    ),
+    { replicas: 1 },
+    async (job) => expect(await endsOf(job.startAll())).toEqual([0]),
   ),
 );
 

@@ -194,7 +194,7 @@ export class Pod {
 
   #join() {
     const leader = this.job.dns.get(this.job.leaderName);
-    const { hosts } = this.layout;
+    const hosts = this.#place().isLast ? this.layout.hosts : [this.name];
     if (leader && !leader.isSilent && !this.isCut)
       new Channel(this, leader).send(() =>
         leader.tell({ type: 'join', host: this.name, instance: this.instance, hosts }),

@@ -7,15 +7,16 @@ import {
   chmod,
   isType,
   lchown,
-  listDirectory,
   lstat,
   makeDirectory,
   makeHardLink,
   makeNode,
   makeSymbolicLink,
+  namesIn,
   open,
   readLink,
   setModified,
+  stat,
   type FileStatus,
 } from '../system/files.js';
 import { ownUid } from '../system/self.js';
@@ -37,14 +38,10 @@ export const DRAFT = '.jobssh-copy.';
 /** A draft's directories do not have their own attributes yet, so those come from `directories`. */
 export function* pack(top: string, directories?: Directories): Generator<Piece> {
   const firstNames = new Map<string, string>();
-  for (const names = ['']; names.length > 0;) {
-    const name = names.pop() ?? '';
-    const file = lstat(top + name);
-    if (isType('socket', file)) continue;
+  function* entry(name: string, file: FileStatus): Generator<Piece, boolean> {
     const { mode, uid, gid, seconds, nanoseconds } = directories?.get(name) ?? file;
-    const isDirectory = isType('directory', file);
     const sameAs = firstNames.get(file.id);
-    if (file.links > 1 && !isDirectory && sameAs === undefined) firstNames.set(file.id, name);
+    if (file.links > 1 && !isType('directory', file) && sameAs === undefined) firstNames.set(file.id, name);
     const target = isType('link', file) ? readLink(top + name) : undefined;
     yield {
       type: 'entry',
@@ -58,19 +55,34 @@ export function* pack(top: string, directories?: Directories): Generator<Piece> 
       target,
       sameAs,
     };
-    if (isDirectory)
-      for (const child of listDirectory(top + name)) if (!child.startsWith(DRAFT)) names.push(`${name}/${child}`);
-    if (isType('file', file) && sameAs === undefined) yield* contentOf(top + name, file.size);
+    return sameAs === undefined;
   }
+  function* tree(name: string): Generator<Piece> {
+    const path = top + name;
+    const file = lstat(path);
+    if (isType('file', file)) return yield* regularFile(path, (opened) => entry(name, opened));
+    if (!isType('socket', file)) yield* entry(name, file);
+    if (!isType('directory', file)) return;
+    for (const child of namesIn(path)) if (!child.startsWith(DRAFT)) yield* tree(`${name}/${child}`);
+  }
+  yield* tree('');
   yield { type: 'whole' };
 }
 
-/** A log that grows is copied as far as it went. */
-function* contentOf(path: string, size: number): Generator<Piece> {
+/**
+ * The size is that of the file that was opened, since a checkpoint may take its name at any moment. A log that grows is
+ * copied as far as it went. `entry` gives false if the content has been sent under another name.
+ */
+function* regularFile(path: string, entry: (file: FileStatus) => Generator<Piece, boolean>): Generator<Piece> {
   const fd = open(path, 'read');
   try {
-    for (let left = size, payload; left > 0 && (payload = readSome(fd, path, left))?.length; left -= payload.length)
+    const file = stat(`/proc/self/fd/${fd}`) ?? lstat(path);
+    for (let left = (yield* entry(file)) ? file.size : 0; left > 0;) {
+      const payload = readSome(fd, path, left);
+      if (!payload?.length) throw new Failure(`${path} shrank while it was copied.`);
+      left -= payload.length;
       yield { type: 'data', payload };
+    }
   } finally {
     close(fd);
   }

@@ -9,10 +9,10 @@ import { TASK_FLAG, dial, fanOutTo, greet, hangUp } from '../tasks.js';
 import { receive, send } from '../wire.js';
 import { Draft } from './draft.js';
 import {
+  absence,
   absolute,
   cannotRead,
   cannotStore,
-  checkPresent,
   dialerFor,
   leavingNoDrafts,
   receiveCopy,
@@ -86,8 +86,9 @@ async function serveTask(): Promise<number> {
   const task = await receive<Task>(input);
   if (!task) return 1;
   try {
-    checkPresent(task.host, task.path);
-    await sendCopy(output, task.path);
+    const text = absence(task.host, task.path);
+    if (text) send<Trouble>(output, { type: 'trouble', text });
+    else await sendCopy(output, task.path);
   } catch (error) {
     send<Trouble>(output, { type: 'trouble', text: cannotRead(task.host, error) });
   }

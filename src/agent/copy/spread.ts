@@ -6,9 +6,9 @@ import { receive, send } from '../wire.js';
 import type { Directories } from './archive.js';
 import { Draft } from './draft.js';
 import {
+  absence,
   cannotRead,
   cannotStore,
-  checkPresent,
   dialerFor,
   leavingNoDrafts,
   receiveCopy,
@@ -42,7 +42,8 @@ export async function spread(args: string[]): Promise<number> {
   const [path, host] = [sourcePath(given), ownHost()];
   const others = readHosts().flatMap(({ name }) => (name === host ? [] : name));
   const task: Task = { type: 'task', host, others, path, fanOut: fanOut(), waitSeconds: waitSeconds() };
-  checkPresent(host, path);
+  const complaint = absence(host, path);
+  if (complaint) throw new Failure(complaint);
   return leavingNoDrafts(async () => {
     const missing = new Set(others);
     await handOut(task, { top: path }, (news) => (news.type === 'stored' ? missing.delete(news.host) : say(news.text)));
@@ -60,6 +61,8 @@ async function handOut(
   if (task.others[0] === undefined) return;
   const dialer = await dialerFor(task.others[0], task.waitSeconds, source.directories === undefined);
   let isUnreadable = false;
+  // What one host cannot store may fit none, and must not go from here to every host.
+  let spareCopies = task.fanOut;
   await fanOutTo(task.others, task.fanOut, async (host, others) => {
     const login = isUnreadable ? undefined : await dial(dialer, host);
     if (!login) return isUnreadable;
@@ -75,7 +78,7 @@ async function handOut(
       else tell(message);
     }
     await Promise.all([hangUp(login), sent]);
-    return hasArrived;
+    return hasArrived || spareCopies-- <= 0;
   });
 }
 

@@ -34,8 +34,9 @@ export function sourcePath(given: string): string {
   return path;
 }
 
-export function checkPresent(host: string, path: string): void {
-  if (!ifPossible(() => lstat(path))) throw new Failure(`${host} has no ${path}.`);
+/** Says so if this host lacks the file. */
+export function absence(host: string, path: string): string | undefined {
+  return ifPossible(() => lstat(path)) ? undefined : `${host} has no ${path}.`;
 }
 
 /** Processors run AES-GCM several times as fast as ssh's default, so it goes first if the config allows it. */
@@ -79,7 +80,7 @@ export async function receiveCopy(
 }
 
 export function cannotRead(host: string, error: unknown): string {
-  return error instanceof Failure ? error.message : `${host}: ${knownCause(error)}`;
+  return `${host}: ${knownCause(error)}`;
 }
 
 export function cannotStore(host: string, what: string, error: unknown): string {

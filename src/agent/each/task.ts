@@ -22,8 +22,8 @@ import { Relay, type Sink } from './relay.js';
 
 /** A line with a carriage return that stays unfinished for this long is a progress bar. */
 const DRAWING_MS = 200;
-/** After the command, a filter such as that of `> >(tee log)` gets this long. A child that stays is not waited for. */
-const LAST_OUTPUT_MS = 1000;
+/** After the command, a filter such as that of `> >(tee log)` gets this much. A child that stays is not waited for. */
+const [LAST_OUTPUT_MS, LAST_OUTPUT_BYTES, LOOK_EVERY_MS] = [1000, 16 << 20, 50];
 
 export async function serveTask(): Promise<number> {
   const { input, output } = greet();
@@ -54,6 +54,9 @@ export async function serveTask(): Promise<number> {
 class Rank {
   private child?: Child;
   private stopped?: Promise<void>;
+  private passedOn = 0;
+  /** How many of its two outputs wait for the sink. */
+  private blocked = 0;
 
   constructor(
     private readonly sink: Sink,
@@ -88,7 +91,7 @@ class Rank {
     // A rank that was told to stop has not finished, whatever it says.
     const wasSignalled = this.stopped !== undefined || stat(RUN_FILES.signalled) !== undefined;
     await this.stopped;
-    await within(LAST_OUTPUT_MS, relays);
+    await this.awaitLastOutput(relays);
     for (const reader of readers) reader.finish();
     await relays;
     return status === 0 && wasSignalled ? 143 : status;
@@ -112,6 +115,17 @@ class Rank {
     this.stopped = new Promise((onReached) => terminator.pursue({ goal: 'clear', deadline, onReached }));
   }
 
+  /** The time in which our own reader is slow does not count, or a filter would be cut short. */
+  private async awaitLastOutput(relays: Promise<unknown>): Promise<void> {
+    const most = this.passedOn + LAST_OUTPUT_BYTES;
+    for (
+      let leftMs = LAST_OUTPUT_MS;
+      leftMs > 0 && this.passedOn < most;
+      leftMs -= this.blocked > 0 ? 0 : LOOK_EVERY_MS
+    )
+      if (await within(LOOK_EVERY_MS, relays)) return;
+  }
+
   private async passOn(reader: Reader, fd: 1 | 2): Promise<void> {
     const lines = new LinePrefixer(`${this.host}: `);
     const emit = (text: string): void => void (text && this.sink.take({ type: 'output', fd, payload: encode(text) }));
@@ -129,7 +143,10 @@ class Rank {
       const whole = lines.add(decode(bytes));
       if (whole || patienceMs <= 0) patienceMs = DRAWING_MS;
       emit(whole);
+      this.passedOn += bytes.length;
+      this.blocked++;
       await this.sink.room();
+      this.blocked--;
     }
   }
 }

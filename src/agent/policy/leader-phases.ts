@@ -1,6 +1,6 @@
 // What the leader's phases have in common.
 import { countTime, type Leader, type Phase } from './leader-state.js';
-import { isLinked } from './roster.js';
+import { isLinked, type Member } from './roster.js';
 import type { Step, Task } from './step.js';
 
 const REMIND_EVERY_MS = 30_000;
@@ -19,8 +19,12 @@ export function remind(leader: Leader, firstMs: number, step: Step, text: () => 
 }
 
 /** Whether all pods that are in reach have carried out the order. */
-export function haveLinkedAnswered({ roster: { pending, lastDownAt } }: Leader, isTick: boolean, step: Step): boolean {
-  return pending.size === 0 || (isTick && step.now >= lastDownAt + RELINK_MS && ![...pending].some(isLinked));
+export function haveLinkedAnswered({ roster }: Leader, isTick: boolean, step: Step): boolean {
+  const { pending, lastDownAt, saving } = roster;
+  const hasLeft = ({ stopping, instance = '' }: Member): boolean => stopping !== undefined && !saving.has(instance);
+  const mayAnswer = (member: Member): boolean =>
+    isLinked(member) || (step.now < lastDownAt + RELINK_MS && !hasLeft(member));
+  return pending.size === 0 || (isTick && ![...pending].some(mayAnswer));
 }
 
 export function startChild(leader: Leader, task: Task, step: Step): void {

@@ -21,7 +21,7 @@ export interface Roster {
   readonly self: string;
   layout: Layout;
   /** Pods that a scale has added, and that the hostfile does not show yet. */
-  joined: string[];
+  joined: Set<string>;
   /** A layout that is not in force yet, or the same one if the links are to be made anew. */
   wanted?: Layout;
   members: Map<string, Member>;
@@ -37,7 +37,13 @@ export interface Roster {
 const ANNOUNCE_LOSS_MS = 60_000;
 
 export function newRoster(self: string, layout: Layout): Roster {
-  const empty = { members: new Map(), pending: new Set<Member>(), saving: new Map(), lost: [], joined: [] };
+  const empty = {
+    members: new Map(),
+    pending: new Set<Member>(),
+    saving: new Map(),
+    lost: [],
+    joined: new Set<string>(),
+  };
   return { self, layout, wanted: layout, lastDownAt: -Infinity, ...empty };
 }
 
@@ -50,7 +56,7 @@ export const isLinked = ({ downSince }: Member): boolean => downSince === undefi
 export function applyLayout(roster: Roster, step: Step): Member[] | undefined {
   const { wanted, members: before, self } = roster;
   if (!wanted || [...before.values()].some((member) => member.stopping && isLinked(member))) return undefined;
-  if (wanted !== roster.layout) roster.joined = [];
+  if (wanted !== roster.layout) roster.joined.clear();
   [roster.layout, roster.wanted, roster.members] = [wanted, undefined, new Map<string, Member>()];
   const hosts = new Set(wanted.hosts);
   const removed = [...before.values()].filter(({ name, isHost }) => isHost && !hosts.has(name));
@@ -70,12 +76,12 @@ export function applyLayout(roster: Roster, step: Step): Member[] | undefined {
 }
 
 export function join(roster: Roster, { host, instance, hosts }: Join): void {
-  const strangers = hosts.filter((name) => !roster.members.has(name) && !roster.joined.includes(name));
+  const strangers = hosts.filter((name) => !roster.members.has(name) && !roster.joined.has(name));
   // A pod that Kubernetes has replaced can run on, as when only its kubelet is dead. New links go by DNS.
   const member = roster.members.get(host);
   const isShadowed = member && isLinked(member) && !member.stopping && member.instance !== instance;
   if (strangers.length === 0 && !isShadowed) return;
-  roster.joined = [...roster.joined, ...strangers];
+  for (const name of strangers) roster.joined.add(name);
   roster.wanted ??= roster.layout;
 }
 

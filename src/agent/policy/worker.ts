@@ -206,14 +206,14 @@ function advance(worker: Worker, event: WorkerEvent, step: Step): { status: numb
   return undefined;
 }
 
-/** After a scale, the leader's hostfile lags by up to a minute. So a pod that it has not reached tells it of them all. */
+/** After a scale, the leader's hostfile lags by up to a minute. So a pod that it has not reached speaks up. */
 function wantsToJoin({ host }: Worker): boolean {
   return !host.directive;
 }
 
-/** One pod's word is enough for a whole scale, so the others speak up later. */
+/** One pod's word is enough for a whole scale, so the others speak up later, and not all at once. */
 function joinPauseMs({ place }: Host): number {
-  return place.isLast ? 5000 : 20_000;
+  return place.isLast ? 5000 : 20_000 + 50 * (place.index ?? 0);
 }
 
 function advanceStop(

@@ -83,7 +83,7 @@ export class Children {
     }
   }
 
-  /** A reader that has stopped must not keep the pod. */
+  /** Neither a reader that has stopped nor a child that floods the log must keep the pod. */
   async flush(): Promise<void> {
     await within(10 * LAST_OUTPUT_MS, this.output.flushed());
   }
@@ -106,9 +106,9 @@ export class Children {
 
   /** What the command has printed comes before our word on its end. */
   private async finish(relays: Promise<void>[]): Promise<void> {
-    await this.output.flushed();
+    await this.flush();
     await within(LAST_OUTPUT_MS, Promise.all(relays));
-    await this.output.flushed();
+    await this.flush();
   }
 }
 

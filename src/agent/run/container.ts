@@ -20,7 +20,7 @@ import { readJobFiles, versionOfJobFiles, type JobFiles } from './job-files.js';
 import type { Signals } from './signals.js';
 import { loadHistory, openStateDirectory, saveHistory, saveVariables } from './state-directory.js';
 import { Work, countMemoryKills } from './work.js';
-import { StopHook } from './wrapper.js';
+import { StopHook, isWrapped } from './wrapper.js';
 
 /** The leader's or the worker's part. */
 export interface Role {
@@ -153,7 +153,7 @@ export class Container {
 
   private async answer(connection: Duplex): Promise<void> {
     const request = await receive<Request>(connection.reader);
-    if (request?.type === 'stop') {
+    if (request?.type === 'stop' && isWrapped()) {
       this.hook.add(connection);
       return this.signals.stop(143);
     }

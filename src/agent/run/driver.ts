@@ -21,6 +21,7 @@ export class Driver<Event> {
   private onExit?: (exit: Exit) => void;
   private readonly queue: Event[] = [];
   private isBusy = false;
+  private hasExited = false;
   private readonly alarm: Alarm;
 
   constructor(
@@ -50,6 +51,7 @@ export class Driver<Event> {
     this.isBusy = true;
     for (let effects: Effect[] | undefined = first; effects;) {
       for (const effect of effects) {
+        this.hasExited ||= effect.type === 'exit';
         if (effect.type === 'exit') this.onExit?.(effect);
         else this.perform(effect);
       }
@@ -57,7 +59,7 @@ export class Driver<Event> {
       effects = event && this.reduce(event, now());
     }
     this.isBusy = false;
-    this.alarm.set(this.state.wakeAt);
+    this.alarm.set(this.hasExited ? Infinity : this.state.wakeAt);
   }
 }
 

@@ -50,10 +50,10 @@ export async function follow(container: Container): Promise<number> {
   return leave(container, await driver.exit);
 }
 
-/** Tells the leader of the hosts that this pod knows. If that fails, the worker tries again. */
+/** The last host of a task tells the leader of all hosts, and any other of itself. If that fails, the worker tries again. */
 async function join({ ssh, host }: Container): Promise<void> {
   try {
-    const hosts = readHosts().map(({ name }) => name);
+    const hosts = host.place.isLast ? readHosts().map(({ name }) => name) : [host.identity.host];
     const target = { host: host.identity.leader, command: `${LIVE_DIR}/link --join`, options: ['-oConnectTimeout=10'] };
     const login = logIn(ssh, target, () => undefined);
     send<Request>(login.input, { type: 'join', host: host.identity.host, instance: host.identity.instance, hosts });

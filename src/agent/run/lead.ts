@@ -3,6 +3,7 @@ import { LIVE_DIR } from '../../ssh/paths.js';
 import { Branches } from '../link/branches.js';
 import { fanOut } from '../pod.js';
 import { startLeader, stepLeader } from '../policy/leader.js';
+import type { Leader } from '../policy/leader-state.js';
 import type { Effect, Layout, LeaderEvent } from '../policy/step.js';
 import type { Request } from '../protocol.js';
 import { logIn } from '../ssh.js';
@@ -50,16 +51,18 @@ export async function lead(container: Container, words: string[]): Promise<numbe
   };
   const onRequest = (request: Request): void => void (request.type === 'join' && tell(request));
   driver.start(() => container.open({ tell, onLayout, onRequest }), effects);
-  if (!leader.hasReachedSelf) inBackground(reachSelf(container).then(() => lookAndTell({ type: 'reached-self' })));
+  if (!leader.hasReachedSelf)
+    inBackground(reachSelf(container, leader).then(() => lookAndTell({ type: 'reached-self' })));
   const exit = await driver.exit;
+  branches.linkTo([]);
   await children.flush();
   return leave(container, exit);
 }
 
 /** The other hosts will log in here too, by this pod's name in DNS. */
-async function reachSelf({ ssh, host }: Container): Promise<void> {
+async function reachSelf({ ssh, host }: Container, leader: Leader): Promise<void> {
   const target = { host: host.identity.host, command: `${LIVE_DIR}/link --try`, options: ['-n', '-oControlPath=none'] };
-  for (let pauseMs = 100; ; pauseMs = Math.min(2 * pauseMs, 500)) {
+  for (let pauseMs = 100; leader.phase.is !== 'exited'; pauseMs = Math.min(2 * pauseMs, 500)) {
     await sleep(pauseMs);
     const login = ifPossible(() => logIn(ssh, target, () => undefined));
     if (!login) continue;

@@ -14,7 +14,8 @@ import { writeTerminationMessage } from './termination.js';
 const USAGE = `run COMMAND [ARG...]: the command of every pod of a job. Each pod serves logins, the leader runs COMMAND once every
 host accepts one, and all pods end with it.
 run --end-hold: ends the hold of this pod's job.
-run --stop: for a preStop hook. It has this container's run end its ranks, and returns when they have ended.`;
+run --stop: for a preStop hook. If SIGTERM cannot reach this container's run, it has that end its ranks, and returns
+when they have ended.`;
 
 /** The leader's part or a worker's. */
 type Part = (container: Container, words: string[]) => Promise<number>;

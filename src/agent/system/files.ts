@@ -78,16 +78,24 @@ export function isExecutable(path: string): boolean {
 
 const buffer = new Uint8Array(4096);
 
-export function listDirectory(path: string): string[] {
-  return withFile(open(path, 'list'), (fd) => {
-    const names = [];
+/** Holds only a few names at a time. */
+export function* namesIn(path: string): Generator<string> {
+  const fd = open(path, 'list');
+  try {
     for (let size; (size = call(path, 'getdents64', fd, buffer, buffer.length)) > 0;) {
+      const names = [];
       // An entry has its length at byte 16, and its name from byte 19.
       for (let at = 0; at < size; at += (buffer[at + 16] ?? 0) + ((buffer[at + 17] ?? 0) << 8))
         names.push(decode(buffer.subarray(at + 19, buffer.indexOf(0, at + 19))));
+      yield* names.filter((name) => name !== '.' && name !== '..');
     }
-    return names.filter((name) => name !== '.' && name !== '..');
-  });
+  } finally {
+    close(fd);
+  }
+}
+
+export function listDirectory(path: string): string[] {
+  return [...namesIn(path)];
 }
 
 export function readLink(path: string): string {

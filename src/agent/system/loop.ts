@@ -1,6 +1,7 @@
 // The one event loop. Descriptors, timers and signals all arrive here.
 import { POLL, own, poll, readSome } from './descriptors.js';
 import { call, checked, engine, tryCall } from './engine.js';
+import { readFileIfAny } from './files.js';
 
 export const SIGNALS = {
   HUP: 1,
@@ -93,7 +94,12 @@ export function inBackground(work: Promise<unknown>): void {
 
 /** Runs the loop until `main` has a result. */
 export function runLoop(main: () => Promise<number>): number {
-  watchSignals(own(checked(engine.catchSignals(...CAUGHT.map((name) => SIGNALS[name])), 'signals')));
+  // nohup has a command ignore SIGHUP, and a script has one in the background ignore SIGINT.
+  const ignored = parseInt(/^SigIgn:\s*\w*(\w)$/m.exec(readFileIfAny('/proc/self/status') ?? '')?.[1] ?? '0', 16);
+  const caught = CAUGHT.map((name) => SIGNALS[name]).filter(
+    (number) => number > SIGNALS.INT || !((ignored >> (number - 1)) & 1),
+  );
+  watchSignals(own(checked(engine.catchSignals(...caught), 'signals')));
   let status: number | undefined;
   inBackground(main().then((result) => (status = result)));
   for (;;) {

@@ -10,6 +10,8 @@ const LONGEST_LINE = 16 << 20;
 /** Reads only on demand, so a slow consumer slows the producer. A broken input counts as one that has ended. */
 export class Reader {
   private unread: Uint8Array = NOTHING;
+  /** What the pipe held at `finish`. It comes after `unread`. */
+  private readonly rest: Uint8Array[] = [];
   private hasEnded = false;
   private stopWaiting?: () => void;
 
@@ -28,7 +30,7 @@ export class Reader {
     }
     const bytes = this.unread;
     this.unread = NOTHING;
-    return bytes.length > 0 ? bytes : undefined;
+    return bytes.length > 0 ? bytes : this.rest.shift();
   }
 
   /** Without its line break. */
@@ -59,10 +61,8 @@ export class Reader {
 
   /** Ends the input after what the pipe holds now, though some process still has it open. */
   finish(): void {
-    const parts = [this.unread];
     // A pipe holds 1 MiB at most.
-    for (let bytes; parts.length <= 17 && (bytes = this.readNow());) parts.push(bytes);
-    this.unread = encode(parts.map(decode).join(''));
+    for (let bytes; this.rest.length <= 17 && (bytes = this.readNow());) this.rest.push(bytes);
     this.close();
   }
 
