@@ -15,6 +15,8 @@ const FAILURES: Attempt['cause'][] = ['failed', 'memory', 'stalled', 'unready', 
 /** A job has recovered once it has gone this long without a failure, and twice as long as its last attempt did. */
 const RECOVERY_MS = 600_000;
 
+const MORE_TIME = 'create the job again with a longer jobssh.dev/time-limit';
+
 function seeLogs({ kind, name, namespace }: Job): string {
   return `see kubectl jobssh logs -n ${namespace} ${kind.id}/${name}`;
 }
@@ -46,7 +48,8 @@ export function jobFailure(job: Job, facts: Facts, attempts: Attempt[]): Problem
   }
   if (last && !['unknown', 'done', 'removed'].includes(last.cause)) {
     const own = culprit ? `, or kubectl logs -n ${job.namespace} pod/${nameOfPod(culprit)}` : '';
-    const fix = (leaderPods(job, pods).length > 0 ? seeLogs(job) : look) + own;
+    const see = (leaderPods(job, pods).length > 0 ? seeLogs(job) : look) + own;
+    const fix = last.cause === 'time-limit' ? `${MORE_TIME}; ${see}` : see;
     return { code, problem: `${problem}; attempt ${last.attempt}: ${causeLine(last)}`, fix };
   }
   const since = last?.cause === 'done' ? `${problem} after the command had succeeded` : problem;
@@ -80,7 +83,7 @@ function timeLimitOf({ records = [], starts = 0 }: Facts, last: Attempt | undefi
   return {
     code: 'time-limit',
     problem: `the command will not be started again; attempt ${last.attempt}: ${causeLine(last)}`,
-    fix: 'create the job again with a longer jobssh.dev/time-limit',
+    fix: MORE_TIME,
   };
 }
 

@@ -21,7 +21,7 @@ export function attemptsOf(job: Job, facts: Facts): Attempt[] {
   const ofLeader = endings.filter(({ host }) => host === leader);
   const records = mergeRecords((facts.records ?? []).filter((record) => !waitedInVain(job, record, ofLeader.at(-1))));
   const unrecorded = ofLeader.filter((ending) => !records.some((record) => isLastOf(ending, record)));
-  const known = [...records, ...unrecorded.map(asAccount)]
+  const known = [...records, ...unrecorded.map((ending) => asAccount(ending, records))]
     .sort((a, b) => (a.ended ?? 0) - (b.ended ?? 0))
     .filter(hasStartedCommand)
     .map((each, index, all) => ({ ...each, began: each.began && Math.max(each.began, all[index - 1]?.ended ?? 0) }));
@@ -36,11 +36,16 @@ export function attemptsOf(job: Job, facts: Facts): Attempt[] {
   const explained = known.map((each, index) => {
     const own = telling.filter((_, position) => owners[position] === each);
     const account = withCause(job, facts, each, own, index === known.length - 1);
-    return isAlone && account.cause === 'failed' ? { ...account, host: leader } : account;
+    return isAlone && account.cause === 'failed' && (isRecorded(account) || !job.tasks[0]?.usesRun)
+      ? { ...account, host: leader }
+      : account;
   });
   const accounts = explained.filter((each, index) => !prolongsSilence(each, explained[index - 1], leader));
   // An operator gives up because of the attempt before, while the leader is waiting to start the next.
   if (failure && accounts.length > 1 && accounts.at(-1)?.cause === 'removed') accounts.pop();
+  // With nothing else to go by, the leader that it ended is no more to blame than any other host.
+  const [only] = accounts;
+  if (failure && accounts.length === 1 && only?.cause === 'removed' && only.began) accounts[0] = { cause: 'unknown' };
   const forgotten = Math.max(0, restarts + (failure ? 1 : 0) - accounts.length);
   return numbered(accounts, restarts > 0 ? forgotten : 0);
 }
@@ -71,7 +76,12 @@ function prolongsSilence({ cause, host }: Account, before: Account | undefined, 
 }
 
 /** A leader's exit status does not tell on which host the trouble began. */
-function asAccount({ host, began, at: ended, cause, status, detail, restarts: attempt }: Ending): Account {
+function asAccount(
+  { host, began, at, cause, status, detail, restarts: attempt }: Ending,
+  records: AttemptRecord[],
+): Account {
+  // A leader can judge one more attempt after its pod has been deleted, and its own end comes after that.
+  const ended = Math.max(at, ...records.filter((each) => each.began <= at).map((each) => each.ended));
   const isOwnEnd = cause === 'done' || cause === 'failed';
   return {
     attempt,

@@ -80,7 +80,7 @@ function explained(job: Job, account: Account, ending: Ending | undefined): Acco
   if (cause !== 'failed') return { ...named, cause, detail, memoryLimit };
   // A worker's `run` outlives its ranks, so its exit is not a rank's failure.
   const isRunWorker = ending.isUnderRun && host !== leaderHost(job);
-  const told = account.cause === 'lost' || account.cause === 'silent' ? account.cause : isRunWorker ? 'lost' : 'failed';
+  const told = account.cause === 'lost' || account.cause === 'silent' || isRunWorker ? 'lost' : 'failed';
   return { ...named, cause: told, detail: [`its container exited with ${status}`, detail].filter(Boolean).join('; ') };
 }
 

@@ -73,7 +73,7 @@ export function isEnding(members: Member[], now: Date): boolean {
 
 function lateness(job: Job, members: Member[], leader: V1Pod, now: Date): Fault | undefined {
   const workers = job.kind.longLived ? [] : unsettledWorkers(members, leader, now);
-  return workers.length === 0 || areEnding(workers, leader, now) ? undefined : lateFault(workers);
+  return workers.length === 0 || areEnding(workers, leader, now) ? undefined : lateFault(workers, leader);
 }
 
 function leftBehind(members: Member[]): Fault | undefined {

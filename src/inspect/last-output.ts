@@ -5,7 +5,7 @@ import type { Facts } from './gather.js';
 import { commandStatus, leaderPods } from './leader.js';
 import { nameOfPod } from './pods.js';
 import { NOT_TEXT } from './problem.js';
-import { markOf } from './records.js';
+import { markOf, recordsSaidBy } from './records.js';
 
 /** The job's own words: the end of its latest failed leader's log, and then any termination message that it wrote. */
 export interface LastOutput {
@@ -15,6 +15,7 @@ export interface LastOutput {
   lines: string[];
 }
 
+const OWN_LINE = 'jobssh run: ';
 const MOST_LINES = 20;
 const MOST_CHARACTERS = 200;
 /** Enough of a line for that many characters, and for the mark of a record that follows them. */
@@ -37,7 +38,17 @@ export function lastOutputOf(job: Job, { pods = [], failedLogs, hostOutput }: Fa
   // Under FallbackToLogsOnError the message is the end of the log, and may start in the middle of a line.
   const written = message.split('\n').filter((line) => !`${log}\n`.includes(`${line}\n`));
   const logged = hostOutput?.lines ?? lastLines(pod, log.split('\n'));
-  const lines = [...logged, ...lastLines(pod, written)].slice(-MOST_LINES);
+  // With no record, no attempt tells why `run` could not even begin, and only its own last word does.
+  const isEarly =
+    recordsSaidBy(pod, message).length === 0 && (state?.terminated ?? lastState?.terminated)?.exitCode === 1;
+  const cause = isEarly
+    ? message
+        .trimEnd()
+        .split('\n')
+        .slice(-1)
+        .filter((line) => line.startsWith(OWN_LINE))
+    : [];
+  const lines = [...logged, ...lastLines(pod, written), ...cause.map(plainLine)].slice(-MOST_LINES);
   return lines.length > 0 ? { pod: nameOfPod(pod), host: hostOutput?.host, lines } : undefined;
 }
 
@@ -73,8 +84,13 @@ export async function hostOutputIn(
 function lastLines(pod: V1Pod, lines: string[]): string[] {
   const mark = markOf(pod);
   return lines
-    .map((line) => (line.split(mark, 1)[0] ?? '').replace(NOT_TEXT, ' ').trimEnd())
-    .filter((line) => line && !line.startsWith('jobssh run: '))
+    .map((line) => line.split(mark, 1)[0] ?? '')
+    .filter((line) => line.replace(NOT_TEXT, '').trim() && !line.startsWith(OWN_LINE))
     .slice(-MOST_LINES)
-    .map((line) => (line.length > MOST_CHARACTERS ? `${line.slice(0, MOST_CHARACTERS - 3)}...` : line));
+    .map(plainLine);
+}
+
+function plainLine(text: string): string {
+  const line = text.replace(NOT_TEXT, ' ').trimEnd();
+  return line.length > MOST_CHARACTERS ? `${line.slice(0, MOST_CHARACTERS - 3)}...` : line;
 }

@@ -5,6 +5,7 @@ import { commandStatus } from './leader.js';
 import type { Fault } from './pod-fault.js';
 import { hasSucceeded, isLive, timeOf } from './pods.js';
 import { someOf } from './problem.js';
+import { recordsInMessages } from './records.js';
 import type { Member } from './roster.js';
 
 /** Under /etc/jobssh/run the workers end within seconds of their leader. */
@@ -31,8 +32,14 @@ export function areEnding(workers: Member[], leader: V1Pod, now: Date): boolean 
 }
 
 /** The leader's, whose success these workers have missed. */
-export function lateFault(workers: Member[]): Fault {
+export function lateFault(workers: Member[], leader: V1Pod): Fault {
   const hosts = someOf(workers.map(({ host }) => host));
+  if ((recordsInMessages([leader]).at(-1)?.cause ?? 'done') !== 'done')
+    return {
+      code: 'workers-left',
+      cause: `has succeeded, though run failed in it, and ${hosts} can only wait for a retry in vain`,
+      fix: "have the script around run exit with run's status, as with exec or sh -e",
+    };
   return {
     code: 'late-pod',
     cause: `has succeeded, but ${hosts} missed that, and can still fail the job by waiting for a leader in vain`,

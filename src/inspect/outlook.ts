@@ -87,7 +87,7 @@ function afterSuccess(job: Job, pods: V1Pod[], leader: V1Pod, now: Date): Outloo
     return ended && now.getTime() - ended > REPLACEMENT_SECONDS * 1000;
   });
   if (isAbandoned) return { is: 'over', succeeded: false };
-  const { code, cause } = lateFault(workers);
+  const { code, cause } = lateFault(workers, leader);
   return waiting(code, `the leader ${cause}`, Infinity);
 }
 

@@ -119,6 +119,21 @@ describe('a silence', () => {
   });
 });
 
+describe("a leader that its operator ends after the job's failure", () => {
+  const events = [{ metadata: {}, reason: 'SuccessfulDelete', message: 'Deleted pod: a-0-xxxxx' }];
+
+  test('is not named when nothing else is known', () => {
+    const leader = pod(0, exit(0, 42, 143), { deleted: 41 });
+    expect(inspect([leader], { failed: true, events }).lines).toEqual(['the record is gone']);
+  });
+
+  test('adds no attempt before the one that it was still judging', () => {
+    const records = [record(0, 10, 41.8, 'stopped', { host: 'a-1', next: 'again' })];
+    const pods = [pod(0, exit(0, 44, 143), { deleted: 41, records }), pod(1, exit(0, 41, 143), { deleted: 40 })];
+    expect(inspect(pods, { failed: true, events }).lines).toEqual(['a-1 was evicted or deleted']);
+  });
+});
+
 describe('a container that dies again and again', () => {
   const lost = (attempt, began, ended, host, more) =>
     record(attempt, began, ended, 'lost', { host, next: 'again', ...more });

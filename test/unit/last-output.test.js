@@ -1,4 +1,4 @@
-import { hostOutputIn } from '../../src/inspect/last-output.js';
+import { hostOutputIn, lastOutputOf } from '../../src/inspect/last-output.js';
 import { indexedJob } from '../support/jobs.js';
 import { jobOf } from '../support/planner.js';
 import { range } from '../support/shell.js';
@@ -32,4 +32,15 @@ test('a line that is longer than any string can be is cut', async () => {
 
 test('a log that marks no other host is not passed off as that of one host', async () => {
   expect(await outputOfSecond(['from mpirun\n'])).toBeUndefined();
+});
+
+test('a run that could not begin is quoted', () => {
+  const message = 'jobssh run: this pod has no agent\n';
+  const leader = {
+    metadata: { ...pod.metadata, annotations: { 'batch.kubernetes.io/job-completion-index': '0' } },
+    spec: { containers: [{ name: 'main' }] },
+    status: { containerStatuses: [{ name: 'main', state: { terminated: { exitCode: 1, message } } }] },
+  };
+  const failedLogs = new Map([['a-0-xxxxx', `set up\n${message}`]]);
+  expect(lastOutputOf(job, { pods: [leader], failedLogs }).lines).toEqual(['set up', message.trim()]);
 });

@@ -69,6 +69,14 @@ describe('a leader under run that has succeeded', () => {
     worker.metadata.creationTimestamp = ago(made);
     expect(outlookWith(RUN, { pods: [leader, worker] })).toMatchObject(expected);
   });
+
+  test('only because a script dropped the status of run is not taken for a late scale', () => {
+    const record = { attempt: 0, began: 1, ended: 2, status: 124, cause: 'time-limit', next: 'exit' };
+    const message = `jobssh run: record 0 ${JSON.stringify(record)}\n`;
+    const leader = podOf(0, 'Succeeded', { terminated: { exitCode: 0, finishedAt: ago(60), message } });
+    const { what } = outlookWith(RUN, { pods: [leader, podOf(1, 'Running', RUNNING)] });
+    expect(what).toMatchObject({ code: 'workers-left', problem: expect.stringContaining('run failed in it') });
+  });
 });
 
 test.each([
