@@ -83,6 +83,12 @@ describe.each(['dash', 'bash', 'busybox'])('with %s as sh', (shell) => {
     expect(stdout).toMatch(/^j-\d: again\n$/);
   });
 
+  test('each says so when its output has no room', async () => {
+    const stderr = 'jobssh each: cannot write: No space left on device\n';
+    const full = `mknod /tmp/full c 1 7; ${EACH} echo hi >/tmp/full`;
+    expect(await pods[0].sh(full)).toEqual({ code: 1, stdout: '', stderr });
+  });
+
   test('discover lists the hosts that accept a login now', async () => {
     expect(await pods[1].sh('/etc/jobssh/discover')).toEqual({ code: 0, stdout: 'j-1:8\nj-2:8\nj-3:8\n', stderr: '' });
   });

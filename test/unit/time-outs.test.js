@@ -108,6 +108,12 @@ describe('time-limit', () => {
     expect(podOf(job, 'j-0', -1).records.at(-1)).toMatchObject({ cause: 'time-limit', next: 'exit' });
   });
 
+  test("is remembered through the operator's longest back-off, whatever wait-timeout is", () => {
+    const job = simulate({ ...plan, replaceMs: 10 * MINUTE });
+    expect(job.pods.filter(({ isLeader }) => isLeader).map(({ status }) => status)).toEqual([124, 124, 124, 124]);
+    expect(job.starts).toHaveLength(1);
+  });
+
   test.each([
     [25_000, 0],
     [Infinity, 137],

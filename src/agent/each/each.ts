@@ -1,9 +1,10 @@
 // The caller's half of `each`: it prints what the hosts say, and works out the status.
 import { LIVE_DIR } from '../../ssh/paths.js';
-import { sentence, showUsage } from '../command-line.js';
+import { say, sentence, showUsage } from '../command-line.js';
 import { countRanks, currentDirectory, fanOut, ownHost, readHosts, readSettingsFile, waitSeconds } from '../pod.js';
 import { mendSsh, startPiped, type Ssh } from '../ssh.js';
 import { post } from '../state-files.js';
+import { ERRNO } from '../system/engine.js';
 import { SIGNALS, exit, now, onSignal } from '../system/loop.js';
 import { environment } from '../system/self.js';
 import { Writer } from '../system/streams.js';
@@ -56,7 +57,10 @@ export async function each(args: string[]): Promise<number> {
   for (const signal of ['TERM', 'INT', 'HUP'] as const)
     onSignal(signal, () => (interruption ? exit(128 + SIGNALS[signal]) : interrupt(128 + SIGNALS[signal])));
   for (const signal of ['USR1', 'USR2'] as const) onSignal(signal, () => relay.signal(signal));
-  output.onBroken = () => interrupt(128 + SIGNALS.PIPE);
+  output.onBroken = ({ errno, message }) => {
+    if (errno !== ERRNO.EPIPE) say(`cannot ${message}`);
+    interrupt(errno === ERRNO.EPIPE ? 128 + SIGNALS.PIPE : 1);
+  };
 
   const targets = readHosts().map(({ name, slots }, index) => ({ host: name, index, slots }));
   const [job, ssh, self] = [jobFor(words, targets), await mendSsh(), ownHost()];

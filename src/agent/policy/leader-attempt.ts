@@ -32,9 +32,10 @@ function sizeOf({ roster: { layout } }: Leader, attempt: number): AttemptSize {
 export function gather(leader: Leader, grace: Grace, step: Step): void {
   const { roster, host } = leader;
   enter(leader, { is: 'gather', grace }, step);
-  step.say(
-    `waiting for ${roster.layout.hosts.length} host(s) to accept a login, for ${seconds(host.settings.waitMs)} at most`,
-  );
+  const missing = [...roster.members.values()].filter(({ isHost }) => isHost).map(missingSince);
+  const leftMs = missing.reduce((first, since) => Math.min(first, since), step.now) + host.settings.waitMs - step.now;
+  if (leftMs > 0 && !isTimeUp(leader))
+    step.say(`waiting for ${roster.layout.hosts.length} host(s) to accept a login, for ${seconds(leftMs)} at most`);
   giveOrder(leader, { verb: 'prepare', size: sizeOf(leader, host.history.starts), grace }, step);
 }
 

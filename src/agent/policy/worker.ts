@@ -173,7 +173,9 @@ function inWords(host: Host, order: Order): string | undefined {
 /** A leader that has not failed by itself takes longer to be replaced. */
 function waitFor({ settings: { waitMs, waitIsSet } }: Host, order: Order | undefined): number {
   const hasFailed = order?.verb === 'failed' && order.grace !== 'pod';
-  const least = waitIsSet || !order || hasFailed ? 0 : LOST_LEADER_MS;
+  // Only the pods know that the time is used up, so they must outlast the operator's back-off.
+  const isTimeUp = order?.verb === 'failed' && order.isTimeUp;
+  const least = isTimeUp || (order && !waitIsSet && !hasFailed) ? LOST_LEADER_MS : 0;
   return Math.max(waitMs, least) + ((order?.verb === 'failed' && order.lingerMs) || 0);
 }
 

@@ -1,6 +1,5 @@
 // Starts the leader's children: the author's command, and the steps before and after it.
 import { LIVE_DIR } from '../../ssh/paths.js';
-import { say } from '../command-line.js';
 import { findOnPath } from '../pod.js';
 import type { Command } from '../policy/leader-state.js';
 import type { Task } from '../policy/step.js';
@@ -9,7 +8,7 @@ import { close, pipe } from '../system/descriptors.js';
 import { SystemError } from '../system/engine.js';
 import { readFileIfAny } from '../system/files.js';
 import { now, onSignal, within } from '../system/loop.js';
-import { environment, type Environment } from '../system/self.js';
+import { environment, print, type Environment } from '../system/self.js';
 import { Reader, Writer } from '../system/streams.js';
 import type { Container } from './container.js';
 
@@ -78,7 +77,8 @@ export class Children {
       return status;
     } catch (error) {
       if (!(error instanceof SystemError)) throw error;
-      say(`cannot start ${error.message}`);
+      // This is the command's own last output, and no line of run's.
+      print(2, `cannot start ${error.message}\n`);
       return statusOfFailedStart(error);
     }
   }

@@ -89,7 +89,7 @@ const PIPE_BUF = 4096;
 /** Writes in order and never blocks. Once its reader has gone, it drops what it is given. */
 export class Writer {
   isBroken = false;
-  onBroken?: () => void;
+  onBroken?: (error: SystemError) => void;
   private readonly queue: { fd: number; bytes: Uint8Array }[] = [];
   private queued = 0;
   private calls = 0;
@@ -145,7 +145,7 @@ export class Writer {
     } catch (error) {
       if (!(error instanceof SystemError)) throw error;
       this.close();
-      this.onBroken?.();
+      this.onBroken?.(error);
     }
     this.wake();
   }
