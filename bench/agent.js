@@ -13,7 +13,7 @@ import { STAMP, removeJob, retryTimes, stamps } from './recovery.js';
 import { byHand, prepareByHand, secondsToComplete, withRun } from './whole-jobs.js';
 
 const EARLIER = '0.3.0';
-const [SETTLE_SECONDS, IDLE_SECONDS] = [3, 20];
+const [SETTLE_SECONDS, IDLE_SECONDS] = [3, 60];
 const [ROUNDS, STARTS, RETRIES] = [3, 5, 5];
 const [HOSTS, PODS] = [1000, 32];
 /** 4 MB from each host. */
@@ -43,6 +43,8 @@ async function relayCost(pods, relay, rounds) {
 
 async function inTwoPods(namespace, rounds) {
   const pod = underRun(`${STAMP('start')}; exec sleep infinity`);
+  // A file's pages are charged to the container that first reads them, so another job goes first.
+  await secondsToComplete(namespace, indexedJob('first', {}, { pod: underRun('true') }));
   await create(namespace, indexedJob('two', {}, { pod }));
   await stamps(namespace, 'two', 'start', 1);
   const pods = await running(namespace, 'two', 2);

@@ -186,8 +186,14 @@ static JSValue run_script(JSContext *js, const char *path) {
     return JS_ThrowInternalError(js, "%s: %s", path, strerror(errno));
   close(fd);
   JSValue script = JS_Eval(js, source, file.st_size, path, JS_EVAL_FLAG_STRICT | JS_EVAL_FLAG_COMPILE_ONLY);
-  // An idle pod keeps this process for days.
   free(source);
+  // An idle pod keeps this process for days. The code is read anew, so that it does not lie among the parser's holes.
+  size_t size;
+  uint8_t *code = JS_IsException(script) ? NULL : JS_WriteObject(js, &size, script, JS_WRITE_OBJ_BYTECODE);
+  if (!code) return JS_EXCEPTION;
+  JS_FreeValue(js, script);
+  script = JS_ReadObject(js, code, size, JS_READ_OBJ_BYTECODE);
+  js_free(js, code);
   malloc_trim(0);
   return JS_IsException(script) ? script : JS_EvalFunction(js, script);
 }
@@ -210,7 +216,10 @@ int main(int argc, char **argv) {
     if (fcntl(fd, F_GETFD) < 0) open("/dev/null", O_RDWR);
   JSRuntime *runtime = JS_NewRuntime();
   JS_SetStripInfo(runtime, JS_STRIP_DEBUG);
-  JSContext *js = JS_NewContext(runtime);
+  // The language, less Proxy, WeakRef and String's normalize, which would only take memory.
+  JSContext *js = JS_NewContextRaw(runtime);
+  JS_AddIntrinsicBaseObjects(js), JS_AddIntrinsicDate(js), JS_AddIntrinsicEval(js), JS_AddIntrinsicRegExp(js);
+  JS_AddIntrinsicJSON(js), JS_AddIntrinsicMapSet(js), JS_AddIntrinsicTypedArrays(js), JS_AddIntrinsicPromise(js);
   JSValue engine = JS_NewObject(js);
   JS_SetPropertyFunctionList(js, engine, functions, COUNT(functions));
   JS_SetPropertyStr(js, engine, "calls", to_table(js, calls, COUNT(calls)));
