@@ -36,7 +36,7 @@ export type Directories = Map<string, Attributes>;
 export const DRAFT = '.jobssh-copy.';
 
 /** A draft's directories do not have their own attributes yet, so those come from `directories`. */
-export function* pack(top: string, directories?: Directories): Generator<Piece> {
+export function* pack(top: string, directories?: Directories): Generator<Piece, void> {
   const firstNames = new Map<string, string>();
   function* entry(name: string, file: FileStatus): Generator<Piece, boolean> {
     const { mode, uid, gid, seconds, nanoseconds } = directories?.get(name) ?? file;
@@ -57,7 +57,7 @@ export function* pack(top: string, directories?: Directories): Generator<Piece> 
     };
     return sameAs === undefined;
   }
-  function* tree(name: string): Generator<Piece> {
+  function* tree(name: string): Generator<Piece, void> {
     const path = top + name;
     const file = lstat(path);
     if (isType('file', file)) return yield* regularFile(path, (opened) => entry(name, opened));
@@ -73,7 +73,7 @@ export function* pack(top: string, directories?: Directories): Generator<Piece> 
  * The size is that of the file that was opened, since a checkpoint may take its name at any moment. A log that grows is
  * copied as far as it went. `entry` gives false if the content has been sent under another name.
  */
-function* regularFile(path: string, entry: (file: FileStatus) => Generator<Piece, boolean>): Generator<Piece> {
+function* regularFile(path: string, entry: (file: FileStatus) => Generator<Piece, boolean>): Generator<Piece, void> {
   const fd = open(path, 'read');
   try {
     const file = stat(`/proc/self/fd/${fd}`) ?? lstat(path);
