@@ -1,42 +1,11 @@
 // `run` in every pod but the leader's: it follows a leader over its links, and outlives it.
 import type { Directive, Order } from '../protocol.js';
-import { emptyHistory, withRecord, type AttemptRecord } from '../records.js';
-import { answer, graceMs, learnHistory, obey, onHostEvent, pursue, setHistory, takeReport, type Host } from './host.js';
-import type { Goal } from './shutdown.js';
-import { HEARTBEAT_MS, SERVER_ENDED, SHORT_GRACE_MS, Step, seconds, type Effect, type WorkerEvent } from './step.js';
+import { emptyHistory } from '../records.js';
+import { learnHistory, obey, onHostEvent, pursue, setHistory, takeReport, type Host } from './host.js';
+import { HEARTBEAT_MS, SERVER_ENDED, Step, seconds, type Effect, type WorkerEvent } from './step.js';
 import { judgeChallenger } from './succession.js';
-
-type Phase =
-  | { is: 'following' }
-  /** The pod has been told to stop. The kubelet kills it at `killAt`, so nothing here sets a limit. */
-  | { is: 'stopping'; status: number; killAt: number; lingers: boolean; reached?: Goal }
-  | { is: 'giving up'; cause: string; deadline: number }
-  /** The container's end would cut the links through it, so it waits for the leader to close them. */
-  | { is: 'done' }
-  | { is: 'exited' };
-
-export interface Worker {
-  readonly host: Host;
-  phase: Phase;
-  /** The link that brought the leader's last directive, while it is open. Others may have been cut with no word. */
-  link?: number;
-  readonly knownLinks: Set<number>;
-  address?: string;
-  /** When the leader was last heard, or else when this pod began to wait. */
-  heardAt: number;
-  readonly former: string[];
-  /** A new leader that waits for the current one to end its attempt. */
-  challenger?: { link: number; directive: Directive; heardAt: number };
-  /** The last attempt that began. `beganAt` is by this pod's clock, and `began` by the leader's. */
-  attempt?: { number: number; began: number; beganAt: number };
-  joinAt: number;
-  /** When it next needs a tick. */
-  wakeAt: number;
-}
-
-/** Kubernetes takes 350 s to evict the pods of a lost node, and its Job controller then backs off for up to 600 s. */
-const LOST_LEADER_MS = 1_200_000;
-const SILENT_MS = 3 * HEARTBEAT_MS + 1000;
+import { advanceStop, giveUp, witness } from './worker-ending.js';
+import { SILENT_MS, giveUpAt, isLeaderActive, isLed, waitFor, type Worker } from './worker-state.js';
 
 export function startWorker(host: Host, now: number): [Worker, Effect[]] {
   const joinAt = now + joinPauseMs(host);
@@ -170,27 +139,6 @@ function inWords(host: Host, order: Order): string | undefined {
   return undefined;
 }
 
-/** A leader that has not failed by itself takes longer to be replaced. */
-function waitFor({ settings: { waitMs, waitIsSet } }: Host, order: Order | undefined): number {
-  const hasFailed = order?.verb === 'failed' && order.grace !== 'pod';
-  // Only the pods know that the time is used up, so they must outlast the operator's back-off.
-  const isTimeUp = order?.verb === 'failed' && order.isTimeUp;
-  const least = isTimeUp || (order && !waitIsSet && !hasFailed) ? LOST_LEADER_MS : 0;
-  return Math.max(waitMs, least) + ((order?.verb === 'failed' && order.lingerMs) || 0);
-}
-
-function giveUpAt({ host, heardAt, challenger }: Worker): number {
-  return Math.max(heardAt, challenger?.heardAt ?? 0) + waitFor(host, host.directive?.order) + 1000;
-}
-
-function isLed({ link, heardAt }: Worker, now: number): boolean {
-  return link !== undefined && now < heardAt + SILENT_MS;
-}
-
-function isLeaderActive(worker: Worker, now: number): boolean {
-  return isLed(worker, now) && worker.host.directive?.order.verb !== 'failed';
-}
-
 /** Gives the status and the cause, once it is time to exit. */
 function advance(worker: Worker, event: WorkerEvent, step: Step): { status: number; cause?: string } | undefined {
   const { host, phase } = worker;
@@ -216,58 +164,6 @@ function wantsToJoin({ host }: Worker): boolean {
 /** One pod's word is enough for a whole scale, so the others speak up later, and not all at once. */
 function joinPauseMs({ place }: Host): number {
   return place.isLast ? 5000 : 20_000 + 50 * (place.index ?? 0);
-}
-
-function advanceStop(
-  worker: Worker,
-  phase: Phase & { is: 'stopping' },
-  step: Step,
-): { status: number; cause: string } | undefined {
-  const { host } = worker;
-  const verb = host.directive?.order.verb;
-  const isPending = host.carriedOut !== (host.directive?.serial ?? 0);
-  if (phase.reached && isPending && (verb === 'warn' || phase.reached !== 'warn')) answer(host);
-  if (host.goal) return undefined;
-  if (phase.reached === 'drain') return { status: phase.status, cause: 'stopped' };
-  // If the leader is stopping too, the shells wait for the ranks of all hosts: a launcher takes a shell's death for a
-  // reason to kill those.
-  if (phase.reached === 'release') pursue(host, { goal: 'drain' }, step);
-  else if (verb !== 'warn' || !isLed(worker, step.now)) pursue(host, { goal: 'release' }, step);
-  return undefined;
-}
-
-function giveUp(worker: Worker, serverIsFrozen: boolean, step: Step): void {
-  const { host } = worker;
-  const { leader, epochMs } = host.identity;
-  const order = host.directive?.order;
-  if (order && order.verb !== 'failed') {
-    if (!worker.attempt || hasRecord(worker))
-      worker.attempt = { number: host.history.starts, began: worker.heardAt + epochMs, beganAt: worker.heardAt };
-    witness(worker, 'silent', serverIsFrozen ? host.identity.host : leader, step);
-  }
-  const why = [
-    serverIsFrozen && "This pod's sshd is frozen.",
-    order?.verb === 'failed' && `Its last words: ${order.verdict}`,
-    !order && 'A leader that has succeeded is never made again, so this pod may have come too late.',
-  ].find(Boolean);
-  const cause = `no word from ${leader} for ${seconds(waitFor(host, order))} (jobssh.dev/wait-timeout); giving up`;
-  const deadline = step.now + graceMs(host, 'pod');
-  worker.phase = { is: 'giving up', cause: why ? `${cause}. ${why}` : cause, deadline: deadline + SHORT_GRACE_MS };
-  pursue(host, { goal: 'clear', deadline, withhold: true }, step);
-}
-
-function hasRecord({ host, attempt }: Worker): boolean {
-  return host.history.records.some((record) => record.attempt === attempt?.number && record.began === attempt.began);
-}
-
-/** A leader that vanished has left no record of its attempt. */
-function witness(worker: Worker, cause: AttemptRecord['cause'], culprit: string, step: Step): void {
-  const { host, attempt } = worker;
-  if (!attempt || hasRecord(worker)) return;
-  const { number, began, beganAt } = attempt;
-  const record = { attempt: number, began, ended: began + worker.heardAt - beganAt, cause, host: culprit };
-  const next = cause === 'silent' ? 'exit' : 'again';
-  setHistory(host, withRecord(host.history, { ...record, next, witness: host.identity.host }), step);
 }
 
 function report({ host, phase, address }: Worker, step: Step): void {
