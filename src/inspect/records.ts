@@ -2,6 +2,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import * as z from 'zod/mini';
 import { CAUSES, SEQUELS, recordMark, type AttemptRecord, type History } from '../agent/records.js';
+import { parseJson } from '../kube/json.js';
 import { commandStatus } from './leader.js';
 
 /** The last word on an attempt, with what workers that lost their leader have noted of it. */
@@ -29,14 +30,6 @@ const recordSchema = z.strictObject({
 } satisfies Record<keyof AttemptRecord, z.ZodMiniType>);
 
 const historySchema = z.object({ starts: upTo(999_999), records: z.array(z.unknown()) });
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
 
 export function parseRecord(json: string): AttemptRecord | undefined {
   return json.length > LONGEST_RECORD ? undefined : recordSchema.safeParse(parseJson(json)).data;

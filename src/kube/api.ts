@@ -3,6 +3,7 @@ import type { KubeConfig, V1Status } from '@kubernetes/client-node';
 import { Connection } from './connection.js';
 import { Discovery } from './discovery.js';
 import { ApiError, ConnectionError, hasCode } from './errors.js';
+import { parseJson } from './json.js';
 import { Pauses } from './pauses.js';
 import type { KubeObject, List } from './resources.js';
 
@@ -235,14 +236,5 @@ export class Api {
       response.on('end', () => resolve(Buffer.concat(chunks).toString()));
       response.on('error', (error) => reject(this.connection.failure(error, signal)));
     });
-  }
-}
-
-/** JSON.parse's error quotes the text, which may be part of a Secret. */
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
   }
 }
