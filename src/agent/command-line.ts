@@ -21,6 +21,9 @@ export const commandName = (): string => name;
 export const sentence = (text: string): string => `jobssh ${name}: ${text}\n`;
 export const say = (text: string): void => print(2, sentence(text));
 
+export const asksForHelp = ([first]: string[]): boolean => first === '-h' || first === '--help';
+export const operandsIn = (args: string[]): string[] => (args[0] === '--' ? args.slice(1) : args);
+
 export function showUsage(usage: string, isAsked: boolean): number {
   print(isAsked ? 1 : 2, `${usage}\n`);
   return isAsked ? 0 : 2;

@@ -1,5 +1,5 @@
 import { LIVE_DIR } from '../../ssh/paths.js';
-import { Failure, say, showUsage } from '../command-line.js';
+import { Failure, asksForHelp, operandsIn, say, showUsage } from '../command-line.js';
 import { fanOut, ownHost, readHosts, waitSeconds } from '../pod.js';
 import { someOf } from '../policy/step.js';
 import { startPiped, type Piped } from '../ssh.js';
@@ -32,8 +32,8 @@ interface Task {
 
 export async function gather(args: string[]): Promise<number> {
   if (args[0] === TASK_FLAG) return leavingNoDrafts(serveTask);
-  if (args[0] === '-h' || args[0] === '--help') return showUsage(USAGE, true);
-  const [source, directory, ...more] = args[0] === '--' ? args.slice(1) : args;
+  if (asksForHelp(args)) return showUsage(USAGE, true);
+  const [source, directory, ...more] = operandsIn(args);
   if (source === undefined || !directory || more.length > 0) return showUsage(USAGE, false);
   return leavingNoDrafts(() => gatherInto(absolute(directory), sourcePath(source)));
 }

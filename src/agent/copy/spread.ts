@@ -1,4 +1,4 @@
-import { Failure, say, showUsage } from '../command-line.js';
+import { Failure, asksForHelp, operandsIn, say, showUsage } from '../command-line.js';
 import { fanOut, ownHost, readHosts, waitSeconds } from '../pod.js';
 import { someOf } from '../policy/step.js';
 import { TASK_FLAG, dial, fanOutTo, greet, hangUp } from '../tasks.js';
@@ -36,8 +36,8 @@ type FromTask = News | { type: 'arrived' } | { type: 'end' };
 
 export async function spread(args: string[]): Promise<number> {
   if (args[0] === TASK_FLAG) return leavingNoDrafts(serveTask);
-  if (args[0] === '-h' || args[0] === '--help') return showUsage(USAGE, true);
-  const [given, ...more] = args[0] === '--' ? args.slice(1) : args;
+  if (asksForHelp(args)) return showUsage(USAGE, true);
+  const [given, ...more] = operandsIn(args);
   if (given === undefined || more.length > 0) return showUsage(USAGE, false);
   const [path, host] = [sourcePath(given), ownHost()];
   const others = readHosts().flatMap(({ name }) => (name === host ? [] : name));

@@ -2,7 +2,7 @@
 import { STATE_DIR } from '../../ssh/paths.js';
 import { ifPossible } from '../system/engine.js';
 import { listDirectory, readFileIfAny, stat } from '../system/files.js';
-import { readProcess } from '../system/proc.js';
+import { readNamedProcess } from '../system/proc.js';
 import { environment, ownUid, splitVariable, type Environment } from '../system/self.js';
 
 /** `from` is what the caller's container started with, and no `to` means that the variable was removed. */
@@ -29,7 +29,7 @@ function savedEnvironment(): Environment | undefined {
   // A file's name starts with the start and the pid of its serve. The volume may have those of an earlier container.
   const isLive = (name: string): boolean => {
     const [, ticks, pid] = /^(\d+)-(\d+)\./.exec(name) ?? [];
-    return pid !== undefined && readProcess(Number(pid))?.born === Number(ticks) * 10;
+    return pid !== undefined && readNamedProcess(Number(pid), Number(ticks)) !== undefined;
   };
   const names = stat(directory)?.uid === ownUid() ? ifPossible(() => listDirectory(directory)) : undefined;
   const name = names?.sort().find(isLive);

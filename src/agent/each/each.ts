@@ -1,6 +1,6 @@
 // The caller's half of `each`: it prints what the hosts say, and works out the status.
 import { LIVE_DIR } from '../../ssh/paths.js';
-import { say, sentence, showUsage } from '../command-line.js';
+import { asksForHelp, operandsIn, say, sentence, showUsage } from '../command-line.js';
 import { countRanks, currentDirectory, fanOut, ownHost, readHosts, readSettingsFile, waitSeconds } from '../pod.js';
 import { mendSsh, startPiped, type Ssh } from '../ssh.js';
 import { post } from '../state-files.js';
@@ -33,10 +33,9 @@ interface HostFailure {
 
 export async function each(args: string[]): Promise<number> {
   if (args[0] === TASK_FLAG) return serveTask();
-  if (args[0] === '-h' || args[0] === '--help') return showUsage(USAGE, true);
+  if (asksForHelp(args)) return showUsage(USAGE, true);
   const failFast = args[0] === '--fail-fast';
-  const rest = args.slice(failFast ? 1 : 0);
-  const words = rest[0] === '--' ? rest.slice(1) : rest;
+  const words = operandsIn(args.slice(failFast ? 1 : 0));
   if (words.length === 0) return showUsage(USAGE, false);
 
   const output = new Writer(1, true);

@@ -6,14 +6,14 @@ import { isAlive, isSshd, type Process } from '../policy/processes.js';
 import { OTHER_SSHD_FILE, RUN_FILES } from '../state-files.js';
 import { readFileIfAny, stat } from '../system/files.js';
 import { now } from '../system/loop.js';
-import { ancestorsOf, readProcess, readProcesses } from '../system/proc.js';
+import { ancestorsOf, readNamedProcess, readProcess, readProcesses } from '../system/proc.js';
 import { ownPid } from '../system/self.js';
 
 /** The image's sshd, if `serve` has left it in its place. */
 export function findOtherSshd(): Process | undefined {
   const [pid, ticks] = readFileIfAny(OTHER_SSHD_FILE)?.split(' ').map(Number) ?? [];
-  const sshd = pid === undefined ? undefined : readProcess(pid);
-  return sshd && isAlive(sshd) && sshd.born === (ticks ?? 0) * 10 ? sshd : undefined;
+  const sshd = pid === undefined ? undefined : readNamedProcess(pid, ticks ?? 0);
+  return sshd && isAlive(sshd) ? sshd : undefined;
 }
 
 /**

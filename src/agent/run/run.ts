@@ -1,5 +1,5 @@
 import { LIVE_DIR } from '../../ssh/paths.js';
-import { Failure, causeOf, say, showUsage } from '../command-line.js';
+import { Failure, asksForHelp, causeOf, operandsIn, say, showUsage } from '../command-line.js';
 import { fanOut, readHosts, waitSeconds } from '../pod.js';
 import type { Request } from '../protocol.js';
 import { mendSsh } from '../ssh.js';
@@ -24,8 +24,8 @@ export async function run(args: string[], part: Part): Promise<number> {
   const [first] = args;
   if (first === '--stop') return (await ask({ type: 'stop' }), 0);
   if (first === '--end-hold') return endHold();
-  const words = first === '--' ? args.slice(1) : args;
-  if (words.length === 0 || first === '-h' || first === '--help') return showUsage(USAGE, words.length > 0);
+  const words = operandsIn(args);
+  if (words.length === 0 || asksForHelp(args)) return showUsage(USAGE, words.length > 0);
   const other = connect(RUN_FILES.socket);
   if (other) throw new Failure('this container already has a run. Use it once in each pod.');
   try {

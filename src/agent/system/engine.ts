@@ -1,4 +1,4 @@
-// What toolkit/engine.c lends the agent. Only this folder calls it.
+// What toolkit/engine.c lends the agent. Only this folder makes system calls through it.
 // Every string in the agent holds one byte in each character, so arguments, names and output pass unchanged.
 
 type Call =

@@ -51,6 +51,12 @@ export function readProcess(pid: number): Process | undefined {
   return stat ? new LiveProcess(pid, stat) : undefined;
 }
 
+/** The process that a script has named by its pid and its start in ticks, unless that pid is another's by now. */
+export function readNamedProcess(pid: number, startTicks: number): Process | undefined {
+  const process = readProcess(pid);
+  return process?.born === startTicks * MS_PER_TICK ? process : undefined;
+}
+
 export function readProcesses(): Process[] {
   return listDirectory('/proc').flatMap((name) => (/^\d/.test(name) && readProcess(Number(name))) || []);
 }
