@@ -35,10 +35,11 @@ static const struct number calls[] = {
     CALL(mkdirat),    CALL(mknodat),    CALL(openat),    CALL(pipe2),         CALL(ppoll),     CALL(prctl),
     CALL(read),       CALL(readlinkat), CALL(renameat),  CALL(setsid),        CALL(socket),    CALL(symlinkat),
     CALL(unlinkat),   CALL(utimensat),  CALL(faccessat), CALL(wait4),         CALL(write),     CALL(ioctl),
+    CALL(fadvise64),  CALL(flock),      CALL(fsync),     CALL(ftruncate),     CALL(lseek),     CALL(statfs),
 };
 
 // Those that differ between architectures.
-static const struct number flags[] = {NAMED(O_DIRECTORY), NAMED(O_NOFOLLOW)};
+static const struct number flags[] = {NAMED(O_DIRECTORY)};
 
 static JSValue result(JSContext *js, long value) { return JS_NewInt64(js, value < 0 ? -errno : value); }
 

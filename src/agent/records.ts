@@ -17,7 +17,8 @@ export const CAUSES = [
 ] as const;
 export type Cause = (typeof CAUSES)[number];
 
-export const SEQUELS = ['again', 'retry', 'held', 'exit'] as const;
+/** During a `handover` the command has ended for good, and the hosts are giving their results to the store. */
+export const SEQUELS = ['again', 'retry', 'held', 'handover', 'exit'] as const;
 
 /** How one attempt ended. Times are milliseconds since 1970, by the clock of that attempt's leader. */
 export interface AttemptRecord {

@@ -1,26 +1,22 @@
-// How messages travel: a line with a mark and JSON, and for bulk data some bytes after it. A login shell may print
-// anything before and between them.
+// Sends and receives the messages of frames.ts.
+import { MARK, TRAILER } from './frames.js';
 import { decode, encode } from './system/engine.js';
 import type { Reader, Writer } from './system/streams.js';
 
-/** It has the protocol's version. */
-const MARK = 'jobssh-2 ';
-/** After the bytes. If it is not there, another process has written into their midst. */
-const TRAILER = '|end|\n';
-
 export type Received<Message> = Message & { payload?: Uint8Array };
 
-export function send<Message extends { type: string }>(
-  writer: Writer,
-  { payload, ...message }: Received<Message>,
-): void {
-  if (!payload) return writer.write(`${MARK}${JSON.stringify(message)}\n`);
+export function send<Message extends { type: string }>(writer: Writer, message: Received<Message>): void {
+  writer.write(frameOf(message));
+}
+
+export function frameOf<Message extends { type: string }>({ payload, ...message }: Received<Message>): Uint8Array {
+  if (!payload) return encode(`${MARK}${JSON.stringify(message)}\n`);
   const header = encode(`${MARK}${JSON.stringify({ ...message, bytes: payload.length })}\n`);
   const frame = new Uint8Array(header.length + payload.length + TRAILER.length);
   frame.set(header);
   frame.set(payload, header.length);
   frame.set(encode(TRAILER), header.length + payload.length);
-  writer.write(frame);
+  return frame;
 }
 
 /** Gives undefined at the end of the input, and after a message that is cut short or damaged. */

@@ -1,8 +1,9 @@
 import { existsSync, statSync } from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
+import { staysInside } from '../agent/copy/pieces.js';
 import { inline, someOf } from '../inspect/problem.js';
 import { ignoredUnder } from '../remote/copy/gitignore.js';
-import { bytesIn, staysInside, walk, type Entry, type Filter } from '../remote/copy/tree.js';
+import { bytesIn, walk, type Entry, type Filter } from '../remote/copy/tree.js';
 import { UsageError } from './errors.js';
 import { counted, note, sizeOf } from './progress.js';
 

@@ -1,6 +1,5 @@
 // A job keeps the scripts that it started with, so that pods which work together never run different ones by surprise.
 import type { Job } from '../jobs/job.js';
-import { ID_LABEL } from '../jobs/labels.js';
 import { DEFAULT_SETTINGS, annotationFor, type Settings } from '../jobs/settings.js';
 import { restartCommand, secretNameOf } from '../plan/owned.js';
 import {
@@ -15,7 +14,7 @@ import { awaitRescue } from './await-rescue.js';
 import type { CachedObject } from './cached-object.js';
 import { report, type Context } from './context.js';
 import { NOTES } from './notes.js';
-import { LIVE, podsWith } from './pods.js';
+import { LIVE, podsWith, replicasOf } from './pods.js';
 import { provisionScripts } from './scripts.js';
 
 export interface Choice extends JobScripts {
@@ -47,7 +46,7 @@ export async function scriptsFor(context: Context, job: Job, id: string, main?: 
 /** A note that is no version asks for this release's scripts. Otherwise the job gets what its live pods have. */
 async function byPods(context: Context, job: Job, id: string, record: CachedObject | undefined): Promise<Choice> {
   const { scripts: note, held } = record ?? {};
-  const pods = await podsWith(context, job.namespace, `${ID_LABEL}=${id}`, LIVE, MAX_PODS);
+  const pods = await podsWith(context, job.namespace, replicasOf(id), LIVE, MAX_PODS);
   const inPods = pods.map(({ labels }) => labels?.[SCRIPTS_LABEL]);
   const movesOn = note !== undefined && !isVersion(note);
   const found = movesOn ? CURRENT_VERSION : inPods.find(isVersion);

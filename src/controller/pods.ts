@@ -1,11 +1,16 @@
 import type { JobRef } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
-import { ID_LABEL, KIND_LABEL, NAME_LABEL } from '../jobs/labels.js';
+import { ID_LABEL, KIND_LABEL, NAME_LABEL, STORE_LABEL } from '../jobs/labels.js';
 import type { Api } from '../kube/api.js';
 import { PODS, pathOf, type List } from '../kube/resources.js';
 
 export const LIVE = 'status.phase!=Succeeded,status.phase!=Failed';
 export const RUNNING = 'status.phase=Running';
+
+/** A job's store has its id too, but may outlive it, and must not keep its keys. */
+export function replicasOf(id: string): string {
+  return `${ID_LABEL}=${id},!${STORE_LABEL}`;
+}
 
 /** The metadata of some pods, up to about `limit`. Pods are not watched: that would cost memory for each, to serve rare cases. */
 export async function podsWith(
@@ -32,7 +37,7 @@ export async function podNames(
   fieldSelector: string,
   limit: number,
 ): Promise<string[]> {
-  const pods = await podsWith(context, namespace, `${ID_LABEL}=${id}`, fieldSelector, limit);
+  const pods = await podsWith(context, namespace, replicasOf(id), fieldSelector, limit);
   return pods.map(({ name = '' }) => name);
 }
 

@@ -5,7 +5,7 @@ import { countCpus, mayOwnCores } from './cpus.js';
 import { earlierContainers } from './earlier-containers.js';
 import { countHosts } from './hosts.js';
 import type { JobObject, JobSpec, Kind, Task, TaskSpec } from './kind.js';
-import { DEFAULTS_ANNOTATION, KIND_LABEL } from './labels.js';
+import { DEFAULTS_ANNOTATION, KIND_LABEL, STORE_ANNOTATION } from './labels.js';
 import { Refusal } from './refusal.js';
 import { checkRules } from './rules.js';
 import { containersOf } from './schema.js';
@@ -36,6 +36,7 @@ export interface Job extends JobRef, Pick<JobSpec, 'phase' | 'groups'> {
   portIsSet: boolean;
   /** `settings.agent`, with `auto` decided. The pods get the agent only if the job's scripts have one, too. */
   wantsAgent: boolean;
+  hasStore: boolean;
   tasks: Task[];
 }
 
@@ -84,6 +85,7 @@ export function readJobOfAnySize(kind: Kind, object: JobObject): { job: Job; spe
     settings,
     ...isSet,
     wantsAgent: wantsAgent(settings, own, spec.tasks),
+    hasStore: annotations?.[STORE_ANNOTATION] !== undefined,
     tasks,
     phase: spec.phase,
     groups: spec.groups,

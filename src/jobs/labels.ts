@@ -7,7 +7,11 @@ export const KIND_LABEL = 'jobssh.dev/job-kind';
 export const NAME_LABEL = 'jobssh.dev/job-name';
 /** Likewise. It is the job's UID, or that of the orphaned StatefulSet whose pods and keys the job took over. */
 export const ID_LABEL = 'jobssh.dev/job-id';
+/** On a store's Job, pod and claim: the UID of the job that it serves. Its pod also has that job's `ID_LABEL`. */
+export const STORE_LABEL = 'jobssh.dev/store-of';
 
+/** On a Job that needs a store: the image for that, which the command line could not know. */
+export const STORE_ANNOTATION = 'applied.jobssh.dev/store';
 /** On a job: the defaults when it was enabled, the cluster's and its port, so that new defaults never change a running job. */
 export const DEFAULTS_ANNOTATION = 'applied.jobssh.dev/defaults';
 /** On a long-lived job: the containers that its templates had before, which pods of an old revision still have. */

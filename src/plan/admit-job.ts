@@ -3,7 +3,7 @@ import { isChild, isServed } from '../jobs/annotated.js';
 import { recordEarlierContainers } from '../jobs/earlier-containers.js';
 import { nameOf, readJob, readJobOfAnySize, type Job } from '../jobs/job.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
-import { DEFAULTS_ANNOTATION, EARLIER_CONTAINERS_ANNOTATION, KIND_LABEL } from '../jobs/labels.js';
+import { DEFAULTS_ANNOTATION, EARLIER_CONTAINERS_ANNOTATION, KIND_LABEL, STORE_ANNOTATION } from '../jobs/labels.js';
 import { Refusal } from '../jobs/refusal.js';
 import { checkRules } from '../jobs/rules.js';
 import {
@@ -14,6 +14,7 @@ import {
   readKnownAnnotations,
   type Annotations,
 } from '../jobs/settings.js';
+import { needsStore, type StoreImage } from '../jobs/store.js';
 import { agentWarnings, type JobVersion } from './agent-warnings.js';
 import { checkChange } from './change.js';
 import type { ClusterSettings } from './cluster-settings.js';
@@ -100,14 +101,20 @@ function recordsFor(
   kind: Kind,
   given: JobObject,
   old: JobObject | undefined,
-  { defaults }: ClusterSettings,
+  { defaults, toolkitImage, toolkitPullPolicy = 'IfNotPresent' }: ClusterSettings,
 ): Annotations {
   if (isServed(kind, old)) return old?.metadata?.annotations ?? {};
-  const port = defaultPort(kind.read(given, nameOf(given)), ownAnnotations(given.metadata?.annotations), defaults);
+  const spec = kind.read(given, nameOf(given));
+  const port = defaultPort(spec, ownAnnotations(given.metadata?.annotations), defaults);
   const applied = { ...defaults, ...(port && { [annotationFor('port')]: String(port) }) };
   const current: Annotations =
     Object.keys(applied).length > 0 ? { [DEFAULTS_ANNOTATION]: JSON.stringify(applied) } : {};
-  return !old && isServed(kind, given) ? { ...current, ...given.metadata?.annotations } : current;
+  const store = JSON.stringify({ image: toolkitImage, imagePullPolicy: toolkitPullPolicy } satisfies StoreImage);
+  return {
+    ...current,
+    ...(!old && isServed(kind, given) && given.metadata?.annotations),
+    ...(needsStore(spec.tasks) && { [STORE_ANNOTATION]: store }),
+  };
 }
 
 /** A copy with jobssh's marks on the job and its templates, or with none. */
@@ -117,7 +124,7 @@ function marked(kind: Kind, given: JobObject, records: Annotations | undefined):
     if (value === undefined) delete holder.metadata?.[field]?.[name];
     else ((holder.metadata ??= {})[field] ??= {})[name] = value;
   };
-  for (const name of [DEFAULTS_ANNOTATION, EARLIER_CONTAINERS_ANNOTATION])
+  for (const name of [DEFAULTS_ANNOTATION, EARLIER_CONTAINERS_ANNOTATION, STORE_ANNOTATION])
     set(object, 'annotations', name, records?.[name]);
   if (!records && given.metadata?.labels?.[KIND_LABEL] === undefined) return object;
   const templates = kind.read(object, nameOf(object)).tasks.map(({ path }) => templateAt(object, path));

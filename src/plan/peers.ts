@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { STORE_HOST } from '../agent/store/protocol.js';
 import { hostName, listNumbers, type Hosts } from '../jobs/hosts.js';
 import { countReplicas, type Job, type Task } from '../jobs/job.js';
 import { serviceNameFor } from '../jobs/names.js';
@@ -31,16 +32,17 @@ export function peerOf(job: Job, task: NamedTask, numbers: number[]): Peer {
 
 export function listPeers(job: Job): Peer[] {
   const all = countReplicas(job) <= MAX_STANZAS;
-  return namedTasks(job)
+  const replicas = namedTasks(job)
     .filter((task) => all || task.hosts.ranges.length === 0)
     .flatMap((task) => listNumbers(task.hosts).map((numbers) => peerOf(job, task, numbers)));
+  return job.hasStore ? [...replicas, { name: STORE_HOST, domain: serviceNameFor(job.name) }] : replicas;
 }
 
 export function listFamilies(job: Job, cluster: ClusterSettings): Family[] {
   const service = `${job.namespace}.svc`;
   // Each search domain that a pod has gives one form; the last is the absolute name.
   const inNamespace = [job.namespace, service, `${service}.${cluster.domain}`, `${service}.${cluster.domain}.`];
-  return namedTasks(job).map((task): Family => {
+  const families = namedTasks(job).map((task): Family => {
     const { prefix, ranges } = task.hosts;
     const base = { prefix, numbers: ranges.length };
     if (task.dns.by === 'pod') return { ...base, domain: service, suffixes: inNamespace };
@@ -51,6 +53,8 @@ export function listFamilies(job: Job, cluster: ClusterSettings): Family[] {
     const domain = subdomainOf(job, task, []) ?? '';
     return { ...base, domain, suffixes: [domain, ...inNamespace.map((rest) => `${domain}.${rest}`)] };
   });
+  const store = { prefix: STORE_HOST, numbers: 0, domain: serviceNameFor(job.name) };
+  return job.hasStore ? [...families, { ...store, suffixes: [store.domain] }] : families;
 }
 
 // Below the NodePort range and the kernel's ephemeral ports, above the ports of the kubelet and its neighbours.

@@ -1,5 +1,4 @@
-// A copy travels as a list of messages: each entry of a tree, a file's bytes after its entry, and a last one that says
-// that the sender has read everything.
+// Turns a tree into the pieces of an archive, and back.
 import { Failure } from '../command-line.js';
 import { close, closeWritten, readSome, writeAll } from '../system/descriptors.js';
 import { ifPossible } from '../system/engine.js';
@@ -20,14 +19,7 @@ import {
   type FileStatus,
 } from '../system/files.js';
 import { ownUid } from '../system/self.js';
-
-export type Attributes = Pick<FileStatus, 'mode' | 'uid' | 'gid' | 'seconds' | 'nanoseconds'>;
-
-/** An entry's `name` is empty for the top, and else starts with a slash. */
-export type Piece =
-  | ({ type: 'entry'; name: string; device?: number; target?: string; sameAs?: string } & Attributes)
-  | { type: 'data'; payload: Uint8Array }
-  | { type: 'whole' };
+import type { Attributes, Piece } from './pieces.js';
 
 /** By their entries' names. */
 export type Directories = Map<string, Attributes>;
@@ -90,7 +82,8 @@ function* regularFile(path: string, entry: (file: FileStatus) => Generator<Piece
 
 export function setAttributes(path: string, attributes: Attributes): void {
   // A container's root may lack the right, and some file systems have no owners.
-  if (ownUid() === 0) ifPossible(() => lchown(path, attributes.uid, attributes.gid));
+  const { uid = -1, gid = -1 } = attributes;
+  if (ownUid() === 0) ifPossible(() => lchown(path, uid, gid));
   if (!isType('link', attributes)) ifPossible(() => chmod(path, attributes.mode));
   ifPossible(() => setModified(path, attributes));
 }
@@ -106,6 +99,7 @@ export class Unpacker {
   take(piece: Piece): void {
     if (piece.type === 'data') return this.file && writeAll(this.file.fd, piece.payload, this.file.path);
     this.close();
+    if (piece.type === 'unread') return;
     if (piece.type === 'whole') return void (this.isWhole = true);
     const { name, mode, uid, gid, seconds, nanoseconds, device, target, sameAs } = piece;
     const [path, attributes] = [this.pathOf(name), { mode, uid, gid, seconds, nanoseconds }];

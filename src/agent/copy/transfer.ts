@@ -9,8 +9,9 @@ import { environment, print } from '../system/self.js';
 import type { Reader, Writer } from '../system/streams.js';
 import type { Dialer } from '../tasks.js';
 import { receive, send } from '../wire.js';
-import { pack, type Directories, type Piece } from './archive.js';
+import { pack, type Directories } from './archive.js';
 import { Draft } from './draft.js';
+import type { Piece } from './pieces.js';
 
 /** Why a host has not stored or sent a copy, in words. */
 export interface Trouble {

@@ -6,7 +6,8 @@ type Call =
   | ('chdir' | 'clock_gettime' | 'exit_group' | 'getcwd' | 'getpid' | 'getuid' | 'kill' | 'prctl' | 'setsid' | 'wait4')
   | ('close' | 'dup3' | 'fcntl' | 'getdents64' | 'ioctl' | 'openat' | 'pipe2' | 'ppoll' | 'read' | 'write')
   | ('faccessat' | 'fchmodat' | 'fchownat' | 'linkat' | 'mkdirat' | 'mknodat' | 'readlinkat' | 'renameat')
-  | ('symlinkat' | 'unlinkat' | 'utimensat');
+  | ('symlinkat' | 'unlinkat' | 'utimensat')
+  | ('fadvise64' | 'flock' | 'fsync' | 'ftruncate' | 'lseek' | 'statfs');
 
 type Argument = number | string | ArrayBufferView;
 
@@ -32,7 +33,7 @@ interface Engine {
   args: string[];
   environment: string[];
   calls: Record<Call, number>;
-  flags: { O_DIRECTORY: number; O_NOFOLLOW: number };
+  flags: { O_DIRECTORY: number };
   syscall(call: number, ...args: Argument[]): number;
   stat(path: string, followLink: boolean): FileStatus | number;
   fork(): number;

@@ -1,7 +1,8 @@
+import { FILE_TYPES, isType } from '../copy/pieces.js';
 import { O_CLOEXEC, O_NONBLOCK, close, own, readSome, writeAll } from './descriptors.js';
 import { ERRNO, SystemError, call, decode, encode, engine, ifPossible, tryCall, type FileStatus } from './engine.js';
 
-export type { FileStatus };
+export { FILE_TYPES, isType, type FileStatus };
 
 const HERE = -100;
 const [AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR] = [0x100, 0x200];
@@ -19,12 +20,6 @@ const OPEN_FLAGS = {
   write: O_WRONLY,
   list: engine.flags.O_DIRECTORY,
 };
-
-export const FILE_TYPES = { pipe: 0o010000, directory: 0o040000, file: 0o100000, link: 0o120000, socket: 0o140000 };
-
-export function isType(type: keyof typeof FILE_TYPES, file: { mode: number } | undefined): boolean {
-  return file !== undefined && (file.mode & 0o170000) === FILE_TYPES[type];
-}
 
 export function open(path: string, purpose: keyof typeof OPEN_FLAGS, mode = 0o644): number {
   return own(call(path, 'openat', HERE, path, OPEN_FLAGS[purpose] | O_CLOEXEC, mode));

@@ -36,14 +36,3 @@ export function* walk(top: string, onSpecial: (file: string) => void, leavesOut?
 export function bytesIn(entries: Entry[]): number {
   return entries.reduce((sum, { size }) => sum + size, 0);
 }
-
-/**
- * Whether the link at `name` leads to a place in the same tree. A step up counts only at the target's start, since
- * after a name that is itself a link it could lead anywhere.
- */
-export function staysInside(name: string, target: string): boolean {
-  const steps = target.split(/[/\\]/).filter((step) => step !== '' && step !== '.');
-  const ups = steps.filter((step) => step === '..').length;
-  const isAbsolute = /^([/\\]|[A-Za-z]:)/.test(target);
-  return target !== '' && !isAbsolute && steps.lastIndexOf('..') < ups && ups < name.split('/').length;
-}

@@ -4,8 +4,8 @@ import { closeSync, futimesSync, linkSync, mkdirSync, openSync, symlinkSync, uti
 import { dirname, join, sep } from 'node:path';
 import type { Readable } from 'node:stream';
 import { extract, type Header } from 'tar-stream';
+import { staysInside } from '../../agent/copy/pieces.js';
 import { quote } from '../../jobs/refusal.js';
-import { staysInside } from './tree.js';
 
 export interface Unpacked {
   /** The archive has an entry for its own top, as one of a directory does. */

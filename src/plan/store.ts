@@ -1,0 +1,148 @@
+// The objects of a job's store. docs/store.md has the reasons for their shape.
+import type {
+  V1Container,
+  V1Job,
+  V1OwnerReference,
+  V1PersistentVolumeClaim,
+  V1PodSecurityContext,
+  V1PodSpec,
+  V1SecurityContext,
+} from '@kubernetes/client-node';
+import { STORE_HOST, STORE_PATHS, STORE_PROGRAM } from '../agent/store/protocol.js';
+import type { Job } from '../jobs/job.js';
+import { ID_LABEL, STORE_LABEL } from '../jobs/labels.js';
+import { serviceNameFor } from '../jobs/names.js';
+import { amountOf } from '../jobs/quantity.js';
+import { storeNameOf, type StoreImage } from '../jobs/store.js';
+import { HOST_KEY } from '../ssh/paths.js';
+import { DESCRIPTION, secretNameOf } from './owned.js';
+
+export interface StorePlan {
+  job: Job;
+  /** The job's own pod template, and the container of its command. */
+  template: V1PodSpec;
+  main: V1Container;
+  image: StoreImage;
+  /** A quantity. */
+  size: string;
+  hasClaim: boolean;
+  hasDownload: boolean;
+}
+
+export const STORE_CONTAINER = 'store';
+/** That of the user of jobssh's image. */
+const IMAGE_GROUP = 65_532;
+/** With no request for CPU it fits on a node that is full. */
+const RESOURCES = { requests: { cpu: '0', memory: '32Mi' }, limits: { cpu: '1', memory: '256Mi' } };
+/** Autoscalers would otherwise empty its node, and a store with no claim loses all by that. */
+const KEEP_NODE = { 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false', 'karpenter.sh/do-not-disrupt': 'true' };
+
+export function storeJob(plan: StorePlan): V1Job {
+  const { job, hasClaim } = plan;
+  const labels = { [STORE_LABEL]: job.uid };
+  const annotations = { [DESCRIPTION]: `jobssh's store for the upload, the log and the results of job/${job.name}` };
+  return {
+    apiVersion: 'batch/v1',
+    kind: 'Job',
+    metadata: {
+      name: storeNameOf(job),
+      namespace: job.namespace,
+      labels,
+      annotations,
+      ownerReferences: [ownerOf(job)],
+    },
+    spec: {
+      // It succeeds only when it is no longer needed, and its claim goes with it.
+      ttlSecondsAfterFinished: 0,
+      backoffLimit: 2 ** 31 - 1,
+      podReplacementPolicy: 'Failed',
+      template: {
+        // By the id, the job's Service gives it a name and the job's NetworkPolicy lets the pods reach it.
+        metadata: { labels: { ...labels, [ID_LABEL]: job.uid }, annotations: hasClaim ? undefined : KEEP_NODE },
+        spec: storePod(plan),
+      },
+    },
+  };
+}
+
+/** `storeUid` is that of the store's Job. A dry run needs none. */
+export function storeClaim({ job, size }: Pick<StorePlan, 'job' | 'size'>, storeUid?: string): V1PersistentVolumeClaim {
+  const name = storeNameOf(job);
+  const ownerReferences = storeUid ? [ownerOf({ name, uid: storeUid })] : undefined;
+  return {
+    apiVersion: 'v1',
+    kind: 'PersistentVolumeClaim',
+    metadata: { name, namespace: job.namespace, labels: { [STORE_LABEL]: job.uid }, ownerReferences },
+    spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: size } } },
+  };
+}
+
+/** It is no controller, or Kueue would hold the store back until the job is admitted. */
+function ownerOf({ name, uid }: { name: string; uid: string }): V1OwnerReference {
+  return { apiVersion: 'batch/v1', kind: 'Job', name, uid };
+}
+
+function storePod({ job, template, main, image, size, hasClaim, hasDownload }: StorePlan): V1PodSpec {
+  const { serviceAccountName, imagePullSecrets, tolerations, hostUsers } = template;
+  const bytes = Math.floor(amountOf(size));
+  const container = {
+    name: STORE_CONTAINER,
+    ...image,
+    command: [...STORE_PROGRAM, 'serve'],
+    env: [
+      { name: 'JOBSSH_STORE_BYTES', value: `${bytes}` },
+      { name: 'JOBSSH_STORE_KEEPS', value: hasDownload ? 'yes' : 'no' },
+    ],
+    resources: RESOURCES,
+    securityContext: containerSecurity(main.securityContext),
+    volumeMounts: [
+      { name: 'data', mountPath: STORE_PATHS.data },
+      { name: 'keys', mountPath: STORE_PATHS.keys, readOnly: true },
+      // sshd needs an account for whichever uid the pod gets.
+      { name: 'etc', mountPath: '/etc' },
+    ],
+  };
+  const items = [HOST_KEY, 'authorized_keys'].map((key) => ({ key, path: key }));
+  return {
+    restartPolicy: 'OnFailure',
+    hostname: STORE_HOST,
+    subdomain: serviceNameFor(job.name),
+    ...{ serviceAccountName, imagePullSecrets, tolerations, hostUsers },
+    automountServiceAccountToken: false,
+    enableServiceLinks: false,
+    securityContext: podSecurity(template.securityContext, hasClaim),
+    containers: [container],
+    volumes: [
+      hasClaim
+        ? { name: 'data', persistentVolumeClaim: { claimName: storeNameOf(job) } }
+        : // The store keeps to its size by itself, since the kubelet would evict it for that.
+          { name: 'data', emptyDir: { sizeLimit: `${Math.ceil((1.1 * bytes) / 2 ** 20) + 64}Mi` } },
+      // The Secret goes when the job ends, and the store may have to start after that.
+      { name: 'keys', secret: { secretName: secretNameOf(job), items, defaultMode: 0o444, optional: true } },
+      { name: 'etc', emptyDir: { medium: 'Memory', sizeLimit: '1Mi' } },
+    ],
+  };
+}
+
+// The store takes the job's user and profiles, but is never root and gets no privilege.
+
+function podSecurity(given: V1PodSecurityContext = {}, hasClaim: boolean): V1PodSecurityContext {
+  return {
+    seccompProfile: { type: 'RuntimeDefault' },
+    ...(hasClaim && { fsGroup: IMAGE_GROUP, fsGroupChangePolicy: 'OnRootMismatch' }),
+    ...given,
+    runAsUser: given.runAsUser || undefined,
+    runAsNonRoot: true,
+    sysctls: undefined,
+  };
+}
+
+function containerSecurity(given: V1SecurityContext = {}): V1SecurityContext {
+  const { runAsUser, runAsGroup, seLinuxOptions, seccompProfile, appArmorProfile } = given;
+  return {
+    ...{ runAsUser: runAsUser || undefined, runAsGroup, seLinuxOptions, seccompProfile, appArmorProfile },
+    allowPrivilegeEscalation: false,
+    readOnlyRootFilesystem: true,
+    capabilities: { drop: ['ALL'] },
+  };
+}
