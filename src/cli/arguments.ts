@@ -27,7 +27,7 @@ export function jobIn(words: string[]): string | undefined {
 }
 
 export function once(value: string, previous: string | undefined): string {
-  if (previous !== undefined) throw new InvalidArgumentError('Give one file at a time.');
+  if (previous !== undefined) throw new InvalidArgumentError('It can be given only once.');
   return value;
 }
 
@@ -40,6 +40,12 @@ export function numberUpTo(most: number): (value: string) => number {
     if (/^[1-9]\d*$/.test(value) && Number(value) <= most) return Number(value);
     throw new InvalidArgumentError(`It must be a number from 1 to ${most}.`);
   };
+}
+
+/** As kubectl's --tail takes it: -1 is all. */
+export function lineCount(value: string): number {
+  if (/^(-1|\d{1,15})$/.test(value)) return Number(value);
+  throw new InvalidArgumentError('It must be a number of lines, or -1 for all.');
 }
 
 /** The word as a shell must be given it. */

@@ -2,7 +2,16 @@
 import { Command, CommanderError, Option } from 'commander';
 import { Unavailable } from '../inspect/errors.js';
 import { LAUNCHER_NAMES } from '../ssh/launchers.js';
-import { PROGRAM_NAME as name, commandFirst, jobIn, numberUpTo, once, repeated, splitAtDashes } from './arguments.js';
+import {
+  PROGRAM_NAME as name,
+  commandFirst,
+  jobIn,
+  lineCount,
+  numberUpTo,
+  once,
+  repeated,
+  splitAtDashes,
+} from './arguments.js';
 
 // Each command's code is loaded when it runs, so --help, render and migrate never load the Kubernetes client.
 
@@ -58,27 +67,32 @@ jobCommand(
   [
     'jobssh submit sim --image my-image --pods 4 --launcher openmpi --upload . --download out -- mpirun ./sim',
     'jobssh submit train --image my-image --pods 2 --gpus 8 --dry-run -o yaml -- train.sh > train.yaml',
+    'jobssh submit sim --image my-image --pods 4 --time 12h --upload . --download out --detach -- ./run.sh',
     'jobssh submit sim --attach',
   ],
 )
   .option('--image <image>', 'the image, which needs /bin/sh and no SSH')
   .option('--pods <number>', 'how many pods (default: 1)', numberUpTo(11_000))
   .option('--launcher <name>', `tell it the hosts: ${LAUNCHER_NAMES.join(', ')}`)
-  .option(
-    '--upload <dir>',
-    "the command's working directory on every host, less what .gitignore names; up to 1 GB",
-    once,
-  )
+  .option('--upload <dir>', "the command's working directory on every host: what git sees of it, up to 1 GB", once)
   .option('--download <path>', 'fetch this from every host to PATH/HOST/ at the end, also after a failure', once)
+  .option('--store-size <quantity>', 'room for the upload, the log and the results (default: 10Gi)', once)
+  .option('--time <duration>', 'stop the command after this long, such as 90m or 12h, and keep what it saved', once)
   .option('--cpus <quantity>', 'CPUs for each pod; without GPUs, each is a slot')
   .option('--memory <quantity>', 'memory for each pod, such as 16Gi')
   .option('--gpus <number>', 'NVIDIA GPUs for each pod; each is a slot', numberUpTo(1024))
-  .option('-e, --env <name=value>', 'a variable, or a name alone for its value here; repeat it for more', repeated)
+  .option(
+    '-e, --env <name=value>',
+    'a variable; a name alone takes its value here, by a Secret; repeat it for more',
+    repeated,
+  )
   .option('--volume <claim:path>', 'mount an existing volume claim; repeat it for more', repeated)
   .option('-l, --label <name=value>', 'a label, such as kueue.x-k8s.io/queue-name=main; repeat it for more', repeated)
   .option('-a, --annotation <name=value>', 'a jobssh.dev/ annotation, such as retries=2; repeat it for more', repeated)
-  .option('-d, --detach', 'return after the upload')
-  .option('--attach', 'go on with a job that exists: give it the upload, follow it, and fetch its results')
+  .option('--template <file>', "a pod template to merge into the Job's (default: JOBSSH_TEMPLATE)", once)
+  .option('--replace', 'replace a job of this name that has ended, once its results have been fetched')
+  .option('-d, --detach', 'return once the store has the upload, also while the job is queued')
+  .option('--attach', 'go on with a job that exists: follow it, fetch its results, and exit with its status')
   .option('--dry-run', 'print the Job, and do not create it')
   .addOption(new Option('-o, --output <format>', 'the format for --dry-run (default: yaml)').choices(['yaml', 'json']))
   .action(async (words: string[], flags: object) =>
@@ -102,8 +116,9 @@ jobCommand(
   'logs',
   '[KIND/]NAME [options]',
   "Print the output of a job's leader, over all attempts whose logs still exist.",
-  ['jobssh logs ring', 'jobssh logs job/ring -f'],
+  ['jobssh logs ring', 'jobssh logs job/ring -f --tail 20'],
 )
+  .option('--tail <lines>', 'begin with this many of the last lines (default: -1, which is all)', lineCount)
   .option('-f, --follow', "wait for the start, follow to the end, and exit with the command's status")
   .action(async (words: string[], flags: object) =>
     exitWith(await (await import('./logs.js')).logs(jobIn(words), flags)),
