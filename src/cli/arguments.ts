@@ -27,7 +27,7 @@ export function jobIn(words: string[]): string | undefined {
 }
 
 export function once(value: string, previous: string | undefined): string {
-  if (previous !== undefined) throw new InvalidArgumentError('It can be given only once.');
+  if (previous !== undefined) throw new InvalidArgumentError('Give one file at a time.');
   return value;
 }
 
