@@ -1,0 +1,88 @@
+// Where a submitted Job's results are: in its store, in its pods, or fetched.
+import type { V1Job, V1Pod } from '@kubernetes/client-node';
+import * as z from 'zod/mini';
+import { MARK } from '../agent/frames.js';
+import { RESULTS_PROGRAM, type Waiting } from '../agent/store/protocol.js';
+import { batchJob } from '../jobs/batch-job.js';
+import { STORE_LABEL } from '../jobs/labels.js';
+import { storeNameOf } from '../jobs/store.js';
+import type { Api } from '../kube/api.js';
+import { ApiError, ConnectionError } from '../kube/errors.js';
+import type { Executor } from '../kube/exec.js';
+import { parseJson } from '../kube/json.js';
+import { pathOf } from '../kube/resources.js';
+import { commandContainer } from './leader.js';
+import { nameOfPod } from './pods.js';
+import { inline } from './problem.js';
+
+/** On a Job, once nothing is left to fetch: `Fetched`, as JSON. */
+export const FETCHED_ANNOTATION = 'submit.jobssh.dev/fetched';
+
+const fetchedSchema = z.object({
+  uid: z.string(),
+  at: z.iso.datetime({ offset: true }),
+  starts: z.int(),
+  status: z.int(),
+  lacks: z.array(z.string()),
+});
+export type Fetched = z.infer<typeof fetchedSchema>;
+
+const waitingSchema = z.object({
+  type: z.literal('waiting'),
+  until: z.number().check(z.minimum(0), z.maximum(1e14)),
+  why: z.string(),
+});
+
+/** For the answer of `results wait`, beyond the time that it is told to wait. */
+const ANSWER_MS = 10_000;
+
+/** The store's Job, unless it is gone or being deleted. */
+export async function findStore(
+  api: Api,
+  job: { namespace: string; name: string; uid: string },
+): Promise<V1Job | undefined> {
+  const store = await api.get<V1Job>(pathOf(batchJob, job.namespace, storeNameOf(job)));
+  return store?.metadata?.labels?.[STORE_LABEL] === job.uid && !store.metadata.deletionTimestamp ? store : undefined;
+}
+
+/** A Job that is made again from saved YAML has the annotation too, but another UID. */
+export function fetchedOf({
+  metadata,
+}: {
+  metadata?: { uid?: string; annotations?: Record<string, string> };
+}): Fetched | undefined {
+  const { data } = fetchedSchema.safeParse(parseJson(metadata?.annotations?.[FETCHED_ANNOTATION] ?? ''));
+  return data?.uid === metadata?.uid ? data : undefined;
+}
+
+/**
+ * Whether results wait in this pod, or for the leader's in any pod, now or within so many seconds. Undefined also for a
+ * pod that does not answer. Throws only if the user is refused.
+ */
+export async function waitingIn(
+  { executor }: { executor: Executor },
+  pod: V1Pod,
+  seconds: number,
+  signal?: AbortSignal,
+): Promise<Waiting | undefined> {
+  const target = {
+    namespace: pod.metadata?.namespace ?? '',
+    pod: nameOfPod(pod),
+    container: commandContainer(pod)?.name,
+  };
+  const command = [RESULTS_PROGRAM, 'wait', `${seconds}`];
+  try {
+    return parseWaiting((await executor.run(target, command, seconds * 1000 + ANSWER_MS, signal)).stdout);
+  } catch (error) {
+    if (error instanceof ConnectionError || (error instanceof ApiError && ![401, 403].includes(error.code))) return;
+    throw error;
+  }
+}
+
+/** The job can replace the program, so its words are made fit for a terminal. */
+export function parseWaiting(output: string): Waiting | undefined {
+  const at = output.indexOf(MARK);
+  const [json = ''] = at < 0 ? [] : output.slice(at + MARK.length).split('\n', 1);
+  const { data } = waitingSchema.safeParse(parseJson(json));
+  return data && { ...data, why: inline(data.why) };
+}
