@@ -15,7 +15,7 @@ const mayImport = {
   webhook: ['controller', 'plan', 'jobs', 'ssh', 'kube'],
   manifest: ['plan', 'jobs', 'ssh'],
   inspect: ['plan', 'jobs', 'ssh', 'kube', 'agent'],
-  remote: ['inspect', 'plan', 'jobs', 'ssh', 'kube'],
+  remote: ['inspect', 'plan', 'jobs', 'ssh', 'kube', 'agent'],
 };
 const folders = [...Object.keys(mayImport), 'cli'];
 
