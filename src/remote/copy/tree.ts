@@ -6,14 +6,11 @@ import type { Header } from 'tar-stream';
 export type Entry = { file: string } & Pick<Header, 'name' | 'type' | 'size' | 'mode' | 'mtime'> &
   Partial<Pick<Header, 'linkname'>>;
 
-/** Says whether an entry is left out, with all that it holds. */
-export type Filter = (name: string, isDirectory: boolean) => boolean;
-
 /**
  * What is at and under `top`, each directory before its content. A link is followed only at the top, where the user
  * named it. Sockets, pipes and devices go to `onSpecial`.
  */
-export function* walk(top: string, onSpecial: (file: string) => void, leavesOut?: Filter): Generator<Entry> {
+export function* walk(top: string, onSpecial: (file: string) => void): Generator<Entry> {
   function* visit(name: string, stats: Stats): Generator<Entry, void, void> {
     const file = join(top, name);
     const common = { file, name, size: 0, mode: stats.mode & 0o777, mtime: stats.mtime };
@@ -25,9 +22,9 @@ export function* walk(top: string, onSpecial: (file: string) => void, leavesOut?
     if (!stats.isDirectory()) return onSpecial(file);
     // Its owner could not move a read-only directory into place.
     yield { ...common, type: 'directory', mode: common.mode | 0o700 };
-    for (const child of readdirSync(file, { withFileTypes: true })) {
-      const inner = posix.join(name, child.name);
-      if (!leavesOut?.(inner, child.isDirectory())) yield* visit(inner, lstatSync(join(top, inner)));
+    for (const child of readdirSync(file)) {
+      const inner = posix.join(name, child);
+      yield* visit(inner, lstatSync(join(top, inner)));
     }
   }
   yield* visit('.', statSync(top));
