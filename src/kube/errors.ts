@@ -3,6 +3,8 @@ import type { V1Status } from '@kubernetes/client-node';
 /** An answer from the API server that is not a success. It holds the Status message alone: no request, no headers. */
 export class ApiError extends Error {
   readonly causes: string[];
+  /** The message is cut for logs and Events, and this is not. */
+  readonly wholeMessage: string;
 
   constructor(
     readonly code: number,
@@ -10,6 +12,7 @@ export class ApiError extends Error {
     readonly retryAfterMs?: number,
   ) {
     super(status?.message?.slice(0, 1000) ?? `the API server answered ${code}`);
+    this.wholeMessage = status?.message ?? this.message;
     this.causes = status?.details?.causes?.map(({ reason }) => reason ?? '') ?? [];
   }
 }
