@@ -30,6 +30,7 @@ export interface StorePlan {
 }
 
 export const STORE_CONTAINER = 'store';
+const SIZE_VARIABLE = 'JOBSSH_STORE_BYTES';
 /** That of the user of jobssh's image. */
 const IMAGE_GROUP = 65_532;
 /** With no request for CPU it fits on a node that is full. */
@@ -37,7 +38,13 @@ const RESOURCES = { requests: { cpu: '0', memory: '32Mi' }, limits: { cpu: '1', 
 /** Autoscalers would otherwise empty its node, and a store with no claim loses all by that. */
 const KEEP_NODE = { 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false', 'karpenter.sh/do-not-disrupt': 'true' };
 
-export function storeJob(plan: StorePlan): V1Job {
+/** What the store does without where a LimitRange or a policy refuses it. */
+interface Extras {
+  resources?: boolean;
+  fsGroup?: boolean;
+}
+
+export function storeJob(plan: StorePlan, extras: Extras = {}): V1Job {
   const { job, hasClaim } = plan;
   const labels = { [STORE_LABEL]: job.uid };
   const annotations = { [DESCRIPTION]: `jobssh's store for the upload, the log and the results of job/${job.name}` };
@@ -59,10 +66,17 @@ export function storeJob(plan: StorePlan): V1Job {
       template: {
         // By the id, the job's Service gives it a name and the job's NetworkPolicy lets the pods reach it.
         metadata: { labels: { ...labels, [ID_LABEL]: job.uid }, annotations: hasClaim ? undefined : KEEP_NODE },
-        spec: storePod(plan),
+        spec: storePod(plan, extras),
       },
     },
   };
+}
+
+/** How a store that exists was planned. */
+export function shapeOf(store: V1Job): Pick<StorePlan, 'hasClaim' | 'size'> {
+  const { volumes = [], containers = [] } = store.spec?.template.spec ?? {};
+  const size = containers.flatMap(({ env }) => env ?? []).find(({ name }) => name === SIZE_VARIABLE)?.value ?? '0';
+  return { hasClaim: volumes.some(({ persistentVolumeClaim }) => persistentVolumeClaim), size };
 }
 
 /** `storeUid` is that of the store's Job. A dry run needs none. */
@@ -82,7 +96,8 @@ function ownerOf({ name, uid }: { name: string; uid: string }): V1OwnerReference
   return { apiVersion: 'batch/v1', kind: 'Job', name, uid };
 }
 
-function storePod({ job, template, main, image, size, hasClaim, hasDownload }: StorePlan): V1PodSpec {
+function storePod(plan: StorePlan, { resources = true, fsGroup = true }: Extras): V1PodSpec {
+  const { job, template, main, image, size, hasClaim, hasDownload } = plan;
   const { serviceAccountName, imagePullSecrets, tolerations, hostUsers } = template;
   const bytes = Math.floor(amountOf(size));
   const container = {
@@ -90,10 +105,10 @@ function storePod({ job, template, main, image, size, hasClaim, hasDownload }: S
     ...image,
     command: [...STORE_PROGRAM, 'serve'],
     env: [
-      { name: 'JOBSSH_STORE_BYTES', value: `${bytes}` },
+      { name: SIZE_VARIABLE, value: `${bytes}` },
       { name: 'JOBSSH_STORE_KEEPS', value: hasDownload ? 'yes' : 'no' },
     ],
-    resources: RESOURCES,
+    resources: resources ? RESOURCES : undefined,
     securityContext: containerSecurity(main.securityContext),
     volumeMounts: [
       { name: 'data', mountPath: STORE_PATHS.data },
@@ -110,7 +125,7 @@ function storePod({ job, template, main, image, size, hasClaim, hasDownload }: S
     ...{ serviceAccountName, imagePullSecrets, tolerations, hostUsers },
     automountServiceAccountToken: false,
     enableServiceLinks: false,
-    securityContext: podSecurity(template.securityContext, hasClaim),
+    securityContext: podSecurity(template.securityContext, hasClaim && fsGroup),
     containers: [container],
     volumes: [
       hasClaim
@@ -126,10 +141,10 @@ function storePod({ job, template, main, image, size, hasClaim, hasDownload }: S
 
 // The store takes the job's user and profiles, but is never root and gets no privilege.
 
-function podSecurity(given: V1PodSecurityContext = {}, hasClaim: boolean): V1PodSecurityContext {
+function podSecurity(given: V1PodSecurityContext = {}, needsGroup: boolean): V1PodSecurityContext {
   return {
     seccompProfile: { type: 'RuntimeDefault' },
-    ...(hasClaim && { fsGroup: IMAGE_GROUP, fsGroupChangePolicy: 'OnRootMismatch' }),
+    ...(needsGroup && { fsGroup: IMAGE_GROUP, fsGroupChangePolicy: 'OnRootMismatch' }),
     ...given,
     runAsUser: given.runAsUser || undefined,
     runAsNonRoot: true,

@@ -1,0 +1,110 @@
+// Makes a job's store, and gives it the upload.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
+import { Unavailable } from '../inspect/errors.js';
+import { batchJob } from '../jobs/batch-job.js';
+import { readJobOfAnySize } from '../jobs/job.js';
+import type { JobObject } from '../jobs/kind.js';
+import { amountOf } from '../jobs/quantity.js';
+import { quote } from '../jobs/refusal.js';
+import { COPY_VARIABLES, storeImageOf } from '../jobs/store.js';
+import { pathOf, type Resource } from '../kube/resources.js';
+import { withStore } from '../remote/store/client.js';
+import { CLAIMS, ensureStore } from '../remote/store/create.js';
+import { locateStore, storePod } from '../remote/store/locate.js';
+import { retrying } from '../remote/store/retry.js';
+import { UsageError } from './errors.js';
+import { note, sizeOf, withProgress } from './progress.js';
+import type { Session } from './session.js';
+import type { Upload } from './submit-folder.js';
+import { checkDigest, markUpload, type Submitted } from './submit-marks.js';
+
+const QUANTITY = /^\d*\.?\d+([KMGTP]i|[kMGTP]|[eE]\d+)?$/;
+const REVIEWS = { group: 'authorization.k8s.io', version: 'v1', plural: 'selfsubjectaccessreviews' };
+/** With no right to delete, a Job whose store cannot start could not be taken back. */
+const RIGHTS: [verb: string, resource: Resource][] = [
+  ['create', CLAIMS],
+  ['create', batchJob],
+  ['patch', batchJob],
+  ['delete', batchJob],
+];
+const WATCH_MS = 5000;
+
+export function storeSizeIn(text = '10Gi'): string {
+  if (QUANTITY.test(text) && amountOf(text) >= 1000 && amountOf(text) <= Number.MAX_SAFE_INTEGER) return text;
+  throw new UsageError(`--store-size is ${quote(text)} but must be like 500Mi or 50Gi`);
+}
+
+export function checkFit(upload: Upload | undefined, storeSize: string): void {
+  if (!upload || upload.size <= amountOf(storeSize)) return;
+  throw new UsageError(
+    `the upload takes ${sizeOf(upload.size)}, and does not fit in a store of ${storeSize}; give a larger --store-size`,
+  );
+}
+
+export async function checkRights({ api, namespace }: Session): Promise<void> {
+  const lacks = RIGHTS.map(async ([verb, { group, plural }]) => {
+    const spec = { resourceAttributes: { namespace, verb, group, resource: plural } };
+    const { status } = await api.create<V1SelfSubjectAccessReview>(pathOf(REVIEWS), { spec });
+    return status?.allowed ? [] : [`${verb} ${plural}`];
+  });
+  const lacking = (await Promise.all(lacks)).flat();
+  if (lacking.length === 0) return;
+  throw new UsageError(
+    `the store of --upload and --download needs rights that you lack in namespace ${namespace}: ${lacking.join(', ')}. The role edit has them`,
+  );
+}
+
+export async function makeStore(session: Session, job: Submitted, signal: AbortSignal): Promise<void> {
+  const { object, storeSize: size } = job;
+  const [template, image] = [object.spec?.template.spec, storeImageOf(object as JobObject)];
+  const names = Object.values(COPY_VARIABLES);
+  const main = template?.containers.find(({ env }) => env?.some(({ name }) => names.includes(name)));
+  if (!template || !main || !image) throw new Unavailable(`job/${job.name} was not admitted with a store`);
+  const plan = { job: readJobOfAnySize(batchJob, object as JobObject).job, template, main, image, size };
+  const making = {
+    async beforeMaking() {
+      checkFit(job.upload, size);
+      if (!job.isNew) await checkRights(session);
+      signal.throwIfAborted();
+    },
+    onOwnDisk: () =>
+      note(
+        "the cluster has no default StorageClass, so the store uses its pod's own disk: if that pod is evicted or its node is lost, what it holds is lost too",
+      ),
+  };
+  await retrying({ signal, note }, () => ensureStore(session.api, { ...plan, hasDownload: !!job.download }, making));
+}
+
+/** Returns once the store answers and has the upload, with the name of its pod. */
+export function supplyStore(session: Session, job: Submitted, signal: AbortSignal): Promise<string> {
+  const { upload } = job;
+  let sent: string | undefined;
+  const beforeEnd = (digest: string): Promise<void> => markUpload(session, job, (sent = digest));
+  return retrying({ signal, note }, async () => {
+    const target = await locateStore(session.api, job, { signal, note });
+    await withStore(session, target, { signal }, async (store) => {
+      const { upload: stored } = await store.describe();
+      if (stored !== undefined) return upload && checkDigest(job, stored, sent ?? (await upload.digest()));
+      if (job.takesUpload && !upload) throw waitsForUpload(job);
+      if (!upload) return;
+      await withProgress(upload.size, ({ onBytes }) =>
+        store.putUpload(upload.size, upload.archive(), { onBytes, beforeEnd }),
+      );
+    });
+    return target.pod;
+  });
+}
+
+export function waitsForUpload({ name }: Submitted): UsageError {
+  return new UsageError(`job/${name} waits for its upload; add --upload DIR`);
+}
+
+/** Returns once the store runs in another pod than this one. A store with no claim has then lost the upload. */
+export async function storeReplaced({ api }: Session, job: Submitted, pod: string, signal: AbortSignal): Promise<void> {
+  for (;;) {
+    await sleep(WATCH_MS, undefined, { signal });
+    const now = await storePod(api, job).catch(() => undefined);
+    if (now?.target && now.target.pod !== pod) return;
+  }
+}
