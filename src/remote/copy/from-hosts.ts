@@ -6,13 +6,10 @@ import type { Access, Host, Site } from '../site.js';
 import { transfer, type CopyOptions } from './transfer.js';
 import { unpack, type Unpacked } from './unpack.js';
 
-/** The reason for a host that has nothing at the path. */
-export const ABSENT = 'has no such file or directory';
-
 /** A link is followed only at the path itself. GNU tar exits with 1 for a file that grew meanwhile, as a log does. */
 const SCRIPT = `
 need_tar
-[ -e "$path" ] || fail '${ABSENT}'
+[ -e "$path" ] || fail 'has no such file or directory'
 exec 3>&1
 if [ -d "$path" ]; then said=$(cd "$path" 2>&1 && tar -cf - . 2>&1 >&3)
 else said=$(cd "\${path%/*}/" 2>&1 && tar -chf - "./\${path##*/}" 2>&1 >&3)
@@ -25,8 +22,6 @@ export interface Source {
   path: string;
   /** Each host's copy goes to `directory/HOST/<last part of path>`. */
   directory: string;
-  /** A directory's content goes straight into `directory/HOST`. */
-  contentOnly?: boolean;
 }
 
 /** A host's files appear only once all of them have come. */
@@ -59,7 +54,7 @@ export function copyFromHosts(
       if (!unpacked?.hasTop && !lstatSync(join(root, last), { throwIfNoEntry: false })?.isFile()) {
         return 'sent neither a file nor a directory';
       }
-      const place = join(laidOut, unpacked?.hasTop && source.contentOnly ? '.' : last);
+      const place = join(laidOut, last);
       mkdirSync(dirname(place), { recursive: true });
       renameSync(unpacked?.hasTop ? root : join(root, last), place);
       tell(options, host.name, stderr, unpacked?.leftOut ?? []);
