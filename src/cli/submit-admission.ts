@@ -13,7 +13,6 @@ import { annotationFor } from '../jobs/settings.js';
 import { ApiError, hasCode } from '../kube/errors.js';
 import { EVENTS, PODS, pathOf } from '../kube/resources.js';
 import type { Session } from './session.js';
-import { printError } from './terminal.js';
 
 const REFUSED = /is forbidden|is invalid|denied the request/;
 /** These pass by themselves, and the Job controller keeps trying. */
@@ -33,22 +32,22 @@ interface Verdict {
 
 /**
  * Throws if a policy refuses the pods. `job` is the Job as created, or else the answer to its dry run, for whose pod
- * jobssh's webhook adds nothing. `asked` is the Job as `submit` wrote it.
+ * jobssh's webhook adds nothing. `asked` is the Job as `submit` wrote it. Gives warnings.
  */
-export async function checkPods(session: Session, job: V1Job, asked: V1Job, isCreated: boolean): Promise<void> {
+export async function checkPods(session: Session, job: V1Job, asked: V1Job, isCreated: boolean): Promise<string[]> {
   const { api, namespace } = session;
   const doubt = await api.create(pathOf(PODS, namespace), podOf(job), { dryRun: 'All' }).then(
     () => undefined,
     (error: unknown) => (error instanceof ApiError ? refusalIn(error.wholeMessage) : undefined),
   );
-  if (doubt === undefined) return;
+  if (doubt === undefined) return [];
   let verdict: Verdict | undefined;
   if (FOR_ANYONE.test(doubt)) verdict = { refusal: doubt };
   else if (isCreated && !job.spec?.suspend) verdict = await verdictOn(session, job);
   else if (!NO_RIGHT.test(doubt)) verdict = await trial(session, asked);
   if (verdict?.refusal) throw refused(job as JobObject, namespace, verdict.refusal);
-  if (!verdict && !NO_RIGHT.test(doubt))
-    printError(`warning: a pod like the job's is refused when you make it, so its own may be refused too: ${doubt}`);
+  if (verdict || NO_RIGHT.test(doubt)) return [];
+  return [`a pod like the job's is refused when you make it, so its own may be refused too: ${doubt}`];
 }
 
 /** The Job under a name that no other has, with no claim on the names that its author chose. */
@@ -101,9 +100,13 @@ async function verdictOn({ api, namespace }: Session, { metadata }: V1Job): Prom
   for (const end = performance.now() + CONTROLLER_MS; performance.now() < end; await sleep(POLL_MS)) {
     const events = await api.list<CoreV1Event>(pathOf(EVENTS, namespace), { query }).catch(() => undefined);
     if (!events || events.some(({ reason }) => reason === 'Suspended')) break;
-    if (events.some(({ reason }) => reason === 'SuccessfulCreate')) return {};
-    const failed = events.find(({ reason }) => reason === 'FailedCreate');
-    if (failed) return { refusal: refusalIn(failed.message ?? '') };
+    // A quota is the last of the checks, so a pod that meets a full one has passed the others.
+    if (events.some(({ reason, message }) => reason === 'SuccessfulCreate' || message?.includes('exceeded quota')))
+      return {};
+    const [refusal] = events.flatMap(
+      ({ reason, message = '' }) => (reason === 'FailedCreate' && refusalIn(message)) || [],
+    );
+    if (refusal) return { refusal };
   }
   return undefined;
 }
@@ -115,7 +118,7 @@ async function trial(session: Session, asked: V1Job): Promise<Verdict | undefine
   delete job.metadata?.labels?.['kueue.x-k8s.io/queue-name'];
   job.spec.template.spec.schedulingGates = [{ name: 'jobssh.dev/trial' }];
   // It removes itself if `submit` is killed.
-  Object.assign(job.spec, { parallelism: 1, activeDeadlineSeconds: 60, ttlSecondsAfterFinished: 0 });
+  Object.assign(job.spec, { suspend: false, parallelism: 1, activeDeadlineSeconds: 60, ttlSecondsAfterFinished: 0 });
   const created = await session.api.create<V1Job>(pathOf(batchJob, session.namespace), job).catch(() => undefined);
   if (!created) return undefined;
   try {

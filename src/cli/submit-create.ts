@@ -47,7 +47,7 @@ export async function createJob(session: Session, name: string, job: V1Job, flag
     // The Secret comes after its owner, so that it never lacks one.
     const metadata = { ...secret?.metadata, ownerReferences: [ownerOf(created)] };
     if (secret) await createSecret(session, { ...secret, metadata });
-    await checkPods(session, created, job, true);
+    for (const text of await checkPods(session, created, job, true)) warnings.add(text);
   } catch (error) {
     await deleteJob(session, created).catch((failure: unknown) =>
       printError(`warning: job/${name} cannot run, and could not be deleted: ${messageOf(failure)}`),
