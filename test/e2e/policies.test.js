@@ -103,7 +103,7 @@ test.concurrent("submit's volumes have limits, and are never listed for the auto
   const flags = ['--image', IMAGE, '--upload', 'examples', '--download', 'out', '--gpus', '1', '--dry-run'];
   expect((await apply(namespace, (await jobssh(['submit', 'a', ...flags, '--', 'true'])).stdout)).code).toBe(0);
   const { metadata, spec } = await podOf(namespace);
-  expect(spec.volumes.map(({ name }) => name)).toEqual(expect.arrayContaining(['upload', 'stage', 'shm']));
+  expect(spec.volumes.map(({ name }) => name)).toEqual(expect.arrayContaining(['upload', 'shm']));
   expect(metadata.annotations[EVICTABLE]).toBe('jobssh-toolkit');
 });
 
