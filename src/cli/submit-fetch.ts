@@ -19,7 +19,7 @@ import { deleteJob } from './submit-create.js';
 import { Gatherer, targetOf } from './submit-gather.js';
 import { currentJob, markFetched, outcomeOf, type Submitted } from './submit-marks.js';
 import { Download } from './submit-results.js';
-import { commandStatus, failureText, hostNamed, statusIn, verdictOn } from './submit-verdict.js';
+import { exitStatus, failureText, hostNamed, statusIn, verdictOn } from './submit-verdict.js';
 import { printError } from './terminal.js';
 
 /** For what can be left to a later --attach, since the results are here. */
@@ -55,7 +55,7 @@ export class Fetcher {
     if (fetched !== this.own?.fetched) this.tellOfEarlier(fetched);
     if (fetched !== this.own?.fetched || (await this.mark())) await this.deleteStore(!earlier || starts !== undefined);
     if (fetched.lacks.length > 0) printError(`error: ${fetched.lacks.map(inline).join('; ')}`);
-    return fetched.status || commandStatus(outcomeOf(state.object), followed, undefined);
+    return fetched.status || exitStatus(outcomeOf(state.object), followed, undefined);
   }
 
   private async fromStore(state: JobState, followed: number | undefined): Promise<Fetched> {
@@ -63,7 +63,7 @@ export class Fetcher {
       const fetched = await this.fetch(state, async (gatherer) => {
         await gatherer.fromStore();
         const history = parseHistory(JSON.stringify(gatherer.contents?.history)) ?? { starts: 0, records: [] };
-        return { history, status: commandStatus(outcomeOf(state.object), followed, statusIn(history)) };
+        return { history, status: exitStatus(outcomeOf(state.object), followed, statusIn(history)) };
       });
       if (!state.pods.some(isLeader)) note(`the leader's pod is gone, and its log is in ${this.logPath}`);
       return fetched;
@@ -72,7 +72,7 @@ export class Fetcher {
       const other = fetchedOf(await currentJob(this.session, this.job));
       if (other) return other;
       const lack = `${error.message}, and nothing was fetched from it`;
-      throw new NothingToFetch(failureText(commandStatus(outcomeOf(state.object), followed, undefined), [lack]));
+      throw new NothingToFetch(failureText(exitStatus(outcomeOf(state.object), followed, undefined), [lack]));
     }
   }
 

@@ -1,20 +1,20 @@
 // The course of `submit` once the Job exists: the store, the upload, the log, and the results.
 import { Unavailable } from '../inspect/errors.js';
-import { historyIn } from '../inspect/history.js';
-import { commandStatus } from '../inspect/leader.js';
+import { lookAt } from '../inspect/look.js';
+import { outlookOf } from '../inspect/outlook.js';
 import { fetchedOf } from '../inspect/store.js';
+import { batchJob } from '../jobs/batch-job.js';
+import type { JobObject } from '../jobs/kind.js';
 import { messageOf } from '../kube/errors.js';
-import { StoreGone } from '../remote/store/locate.js';
 import { PROGRAM_NAME, forShell } from './arguments.js';
 import { followJob } from './logs.js';
 import { note } from './progress.js';
 import type { Session, SessionFlags } from './session.js';
 import { CLOSED_PIPE } from './signals.js';
-import { isLeader, stateOfJob, stillRuns } from './submit-await.js';
 import { deleteJob } from './submit-create.js';
 import { Fetcher, NothingToFetch } from './submit-fetch.js';
 import { JobGone, currentJob, outcomeOf, uploadOf, type Submitted } from './submit-marks.js';
-import { makeStore, storeReplaced, supplyStore } from './submit-store.js';
+import { keepSupplied, makeStore, supplyStore } from './submit-store.js';
 import { printError } from './terminal.js';
 
 interface Flags extends SessionFlags {
@@ -68,14 +68,10 @@ async function follow(
   storePod: string | undefined,
   interrupted: AbortSignal,
 ): Promise<number> {
-  const { name, download } = job;
+  const { download } = job;
   const parted = new AbortController();
   const signal = AbortSignal.any([interrupted, parted.signal]);
-  const following = followJob(session, `job/${name}`, signal).catch(async (error: unknown) => {
-    // The store knows how a job has ended of which the pods tell nothing.
-    if (download && error instanceof Unavailable && outcomeOf(await currentJob(session, job))) return undefined;
-    throw error;
-  });
+  const following = followLog(session, job, signal);
   const ending = download ? new Fetcher(session, { ...job, download }, signal).toTheEnd(following) : following;
   const supplying = needsStore ? keepSupplied(session, job, storePod, signal) : Promise.resolve();
   try {
@@ -86,31 +82,21 @@ async function follow(
   }
 }
 
-/** Sees to it that the store is there and has the upload. `pod` is the store's, if that has been seen already. */
-async function keepSupplied(
-  session: Session,
-  job: Submitted,
-  pod: string | undefined,
-  signal: AbortSignal,
-): Promise<void> {
-  try {
-    if (!pod) await makeStore(session, job, signal);
-    for (pod ??= await supplyStore(session, job, signal); job.upload; pod = await supplyStore(session, job, signal))
-      await storeReplaced(session, job, pod, signal);
-  } catch (error) {
-    // A store with no download goes by itself when the command ends.
-    if (signal.aborted || error instanceof StoreGone) return;
-    if (!(await hasStarted(session, job))) throw error;
-    note(`a pod that is replaced cannot go on: ${messageOf(error)}`);
+/** Gives the command's status, or undefined if only the store can tell. */
+async function followLog(session: Session, job: Submitted, signal: AbortSignal): Promise<number | undefined> {
+  for (;;) {
+    try {
+      return await followJob(session, `job/${job.name}`, signal);
+    } catch (error) {
+      if (!(error instanceof Unavailable) || !(job.takesUpload || job.download)) throw error;
+      const object = await currentJob(session, job);
+      if (job.download && outcomeOf(object)) return undefined;
+      // A full cluster is a queue too, and the store holds the upload for as long as that takes.
+      const look = await lookAt(session.api, { kind: batchJob, object: object as JobObject });
+      const outlook = outlookOf(look.job, look.facts, new Date());
+      if (outlook.is !== 'waiting' || !['unschedulable', 'quota-full'].includes(outlook.what.code)) throw error;
+    }
   }
-}
-
-async function hasStarted(session: Session, job: Submitted): Promise<boolean> {
-  const { object, pods } = await stateOfJob(session, job);
-  if (outcomeOf(object) || pods.some((pod) => commandStatus(pod)?.state?.terminated?.exitCode === 0)) return true;
-  const running = pods.filter(stillRuns);
-  const pod = running.find(isLeader) ?? running[0];
-  return !!pod && (await historyIn(session, pod))?.starts !== 0;
 }
 
 function reattachHints(job: Submitted, flags: Flags, lacksUpload: boolean): string[] {

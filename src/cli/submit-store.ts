@@ -2,22 +2,26 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
 import { Unavailable } from '../inspect/errors.js';
+import { historyIn } from '../inspect/history.js';
+import { commandStatus } from '../inspect/leader.js';
 import { batchJob } from '../jobs/batch-job.js';
 import { readJobOfAnySize } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
 import { amountOf } from '../jobs/quantity.js';
 import { quote } from '../jobs/refusal.js';
 import { COPY_VARIABLES, storeImageOf } from '../jobs/store.js';
+import { messageOf } from '../kube/errors.js';
 import { pathOf, type Resource } from '../kube/resources.js';
 import { withStore } from '../remote/store/client.js';
 import { CLAIMS, ensureStore } from '../remote/store/create.js';
-import { locateStore, storePod } from '../remote/store/locate.js';
+import { StoreGone, locateStore, storePod } from '../remote/store/locate.js';
 import { retrying } from '../remote/store/retry.js';
 import { UsageError } from './errors.js';
 import { note, sizeOf, withProgress } from './progress.js';
 import type { Session } from './session.js';
+import { isLeader, stateOfJob, stillRuns } from './submit-await.js';
 import type { Upload } from './submit-folder.js';
-import { checkDigest, markUpload, type Submitted } from './submit-marks.js';
+import { checkDigest, markUpload, outcomeOf, type Submitted } from './submit-marks.js';
 
 const QUANTITY = /^\d*\.?\d+([KMGTP]i|[kMGTP]|[eE]\d+)?$/;
 const REVIEWS = { group: 'authorization.k8s.io', version: 'v1', plural: 'selfsubjectaccessreviews' };
@@ -100,8 +104,35 @@ export function waitsForUpload({ name }: Submitted): UsageError {
   return new UsageError(`job/${name} waits for its upload; add --upload DIR`);
 }
 
+/** Sees to it that the store is there and has the upload. `pod` is the store's, if that has been seen already. */
+export async function keepSupplied(
+  session: Session,
+  job: Submitted,
+  pod: string | undefined,
+  signal: AbortSignal,
+): Promise<void> {
+  try {
+    if (!pod) await makeStore(session, job, signal);
+    for (pod ??= await supplyStore(session, job, signal); job.upload; pod = await supplyStore(session, job, signal))
+      await storeReplaced(session, job, pod, signal);
+  } catch (error) {
+    // A store with no download goes by itself when the command ends.
+    if (signal.aborted || error instanceof StoreGone) return;
+    if (!(await hasStarted(session, job))) throw error;
+    note(`a pod that is replaced cannot go on: ${messageOf(error)}`);
+  }
+}
+
+async function hasStarted(session: Session, job: Submitted): Promise<boolean> {
+  const { object, pods } = await stateOfJob(session, job);
+  if (outcomeOf(object) || pods.some((pod) => commandStatus(pod)?.state?.terminated?.exitCode === 0)) return true;
+  const running = pods.filter(stillRuns);
+  const pod = running.find(isLeader) ?? running[0];
+  return !!pod && (await historyIn(session, pod))?.starts !== 0;
+}
+
 /** Returns once the store runs in another pod than this one. A store with no claim has then lost the upload. */
-export async function storeReplaced({ api }: Session, job: Submitted, pod: string, signal: AbortSignal): Promise<void> {
+async function storeReplaced({ api }: Session, job: Submitted, pod: string, signal: AbortSignal): Promise<void> {
   for (;;) {
     await sleep(WATCH_MS, undefined, { signal });
     const now = await storePod(api, job).catch(() => undefined);

@@ -1,6 +1,7 @@
 // What a download amounts to, and the status that follows from it.
 import type { History } from '../agent/records.js';
 import { someOf } from '../inspect/problem.js';
+import { TIME_LIMIT_STATUS } from '../inspect/progress.js';
 
 export interface HostResults {
   isAbsent: boolean;
@@ -16,8 +17,6 @@ export interface Outcome {
   hasRun: boolean;
 }
 
-const TIME_LIMIT_STATUS = 124;
-
 /** As the Job controller names an indexed pod's host. */
 export function hostNamed(job: string, index: number): string {
   return `${job.replaceAll('.', '-')}-${index}`;
@@ -32,7 +31,7 @@ export function statusIn({ records }: Pick<History, 'records'>): number | undefi
 }
 
 /** `followed` is by the pods, and is 1 or undefined when they are gone. `recorded` is by the store's history. */
-export function commandStatus(
+export function exitStatus(
   outcome: 'succeeded' | 'failed' | undefined,
   followed: number | undefined,
   recorded: number | undefined,

@@ -104,6 +104,7 @@ function storePod(plan: StorePlan, { resources = true, fsGroup = true }: Extras)
     name: STORE_CONTAINER,
     ...image,
     command: [...STORE_PROGRAM, 'serve'],
+    terminationMessagePolicy: 'FallbackToLogsOnError',
     env: [
       { name: SIZE_VARIABLE, value: `${bytes}` },
       { name: 'JOBSSH_STORE_KEEPS', value: hasDownload ? 'yes' : 'no' },

@@ -1,0 +1,92 @@
+import { checkFit, storeSizeIn } from '../../src/cli/submit-store.js';
+import { exitStatus, statusIn, verdictOn } from '../../src/cli/submit-verdict.js';
+import { ApiError } from '../../src/kube/errors.js';
+import { obstacleOf } from '../../src/remote/store/obstacle.js';
+import { TryAgain, retrying } from '../../src/remote/store/retry.js';
+
+test('--store-size takes a quantity, and an upload must fit in it', () => {
+  expect([undefined, '1.5Ti', '500M', '2e9'].map(storeSizeIn)).toEqual(['10Gi', '1.5Ti', '500M', '2e9']);
+  for (const text of ['', '10', '10GB', '500m', '-1Gi', '0Gi', '1e99'])
+    expect(() => storeSizeIn(text)).toThrow('but must be like');
+  expect(() => checkFit({ size: 2e6 }, '1Mi')).toThrow('takes 2 MB, and does not fit in a store of 1Mi');
+});
+
+describe('the verdict on a download', () => {
+  const [whole, absent, partial] = [{ isWhole: true }, { isWhole: true, isAbsent: true }, { isWhole: false }];
+  const lost = (hosts) => [expect.stringContaining(`results of ${hosts} may have been lost`)];
+
+  test.each([
+    ['all is there', { a: whole, b: whole }, 0, true, [], []],
+    ['one host writes nothing', { a: whole, b: absent }, 0, true, ['there is no out on b'], []],
+    ['a copy is not whole', { a: whole, b: partial }, 3, true, [], lost('b')],
+    [
+      'an empty replacement hides no loss',
+      { a: absent, b: { ...absent, ...partial } },
+      0,
+      true,
+      ['there is no out on a'],
+      lost('b'),
+    ],
+    ['the store has lost its disk', {}, 0, true, [], lost('a, b')],
+    ['a success made nothing', { a: absent, b: absent }, 0, true, [], ['no host has out']],
+    ['a failure made nothing', { a: absent, b: absent }, 3, true, ['no host has out'], []],
+    ['the command never ran', {}, 1, false, [expect.stringContaining('never ran')], []],
+  ])('%s', (_, results, status, hasRun, notes, lacks) => {
+    const outcome = { path: 'out', hosts: ['a', 'b'], results: new Map(Object.entries(results)), status, hasRun };
+    expect(verdictOn(outcome)).toEqual({ notes, lacks });
+  });
+
+  test.each([
+    ['failed', 1, { cause: 'failed', status: 7, next: 'exit' }, 7],
+    ['failed', undefined, { cause: 'time-limit', status: 143, next: 'handover' }, 124],
+    ['failed', 1, { cause: 'done', status: 0, next: 'exit' }, 1],
+    ['failed', 1, { cause: 'lost', status: 143, next: 'again' }, 1],
+    ['failed', 137, { cause: 'failed', status: 7, next: 'retry' }, 137],
+    ['succeeded', undefined, undefined, 0],
+    [undefined, 0, undefined, 0],
+  ])('a Job that has %s, whose pods say %s and whose store %j, gives %d', (outcome, followed, record, status) => {
+    expect(exitStatus(outcome, followed, statusIn({ records: record ? [record] : [] }))).toBe(status);
+  });
+});
+
+describe('a store that does not run yet', () => {
+  const store = { metadata: { uid: 'store' } };
+  const podWith = (status) => ({ metadata: { uid: 'pod' }, status: { phase: 'Pending', ...status } });
+  const pending = (message) => podWith({ conditions: [{ type: 'PodScheduled', status: 'False', message }] });
+  const waiting = (reason) =>
+    podWith({ containerStatuses: [{ name: 'store', image: 'i', state: { waiting: { reason } } }] });
+  const ofPod = (reason) => ({ reason, metadata: {}, involvedObject: { uid: 'pod' } });
+  const ofClaim = (reason, message) => ({
+    reason,
+    message,
+    metadata: {},
+    involvedObject: { kind: 'PersistentVolumeClaim' },
+  });
+  const [full, unbound] = [pending('Too many pods'), pending('pod has unbound immediate PersistentVolumeClaims')];
+  const working = ofClaim('Provisioning', 'at work');
+
+  test.each([
+    ['a slow pull', waiting('ContainerCreating'), [], 'is starting', true],
+    ['a failed pull', waiting('ImagePullBackOff'), [], 'cannot pull the image i', false],
+    ['a full cluster', full, [], 'Too many pods', false],
+    ['a scale-up', full, [ofPod('TriggeredScaleUp')], 'a node is being made ready', true],
+    ['a provisioner at work', unbound, [working], 'at work', true],
+    ['a provisioner that is absent', unbound, [ofClaim('ExternalProvisioning', 'waiting')], 'waiting', false],
+    ['a provisioner that fails', unbound, [ofClaim('ProvisioningFailed', 'no space'), working], 'no space', false],
+    ['a provisioner that is slow', unbound, [ofClaim('ProvisioningFailed', 'DeadlineExceeded')], 'Deadline', true],
+  ])('%s', (_, pod, events, why, isAwaited) => {
+    const obstacle = obstacleOf(store, pod, events);
+    expect(obstacle.why).toContain(why);
+    expect(obstacle.seconds > 60).toBe(isAwaited);
+  });
+});
+
+test('tries end with a refusal, and when stalls have used up the patience', async () => {
+  const retries = { signal: new AbortController().signal, note: () => undefined };
+  const failing = (...errors) =>
+    retrying(retries, async () => (errors.length > 0 ? Promise.reject(errors.shift()) : 'done'));
+  const stall = new TryAgain('no byte has moved', 400_000);
+  expect(await failing(new ApiError(503), stall)).toBe('done');
+  await expect(failing(stall, stall)).rejects.toThrow('no byte has moved; gave up after 2 tries');
+  await expect(failing(new ApiError(403))).rejects.toThrow('403');
+});
