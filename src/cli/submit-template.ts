@@ -72,7 +72,7 @@ function templateIn(object: Record<string, unknown>, title: string): V1PodTempla
   const { kind = 'Pod', metadata, spec } = object;
   const shape = "a pod template has only metadata and spec, as under a Job's spec.template";
   if (kind !== 'Pod') throw new UsageError(`${title} is of the kind ${JSON.stringify(kind)}, but ${shape}`);
-  const stray = Object.keys(object).find((key) => !['apiVersion', 'kind', 'metadata', 'spec', 'status'].includes(key));
+  const stray = Object.keys(object).find((key) => !['apiVersion', 'kind', 'metadata', 'spec'].includes(key));
   if (stray !== undefined)
     throw new UsageError(`${title} has ${quote(stray)} at its top, but ${shape}; a pod's fields go under spec`);
   if (Object.hasOwn(spec ?? {}, 'template')) throw new UsageError(`${title} has spec.template, but ${shape}`);
@@ -81,7 +81,11 @@ function templateIn(object: Record<string, unknown>, title: string): V1PodTempla
   } catch (error) {
     throw error instanceof Refusal ? new UsageError(`in ${title}, ${error.problem}`) : error;
   }
-  return { metadata, spec } as V1PodTemplateSpec;
+  const template = { metadata, spec } as V1PodTemplateSpec;
+  // A whole Pod's own work would otherwise run beside the command.
+  if (object.kind && template.spec?.containers?.length && !template.spec.containers.some(({ name }) => name === MAIN))
+    throw new UsageError(`${title} is a Pod with no container ${MAIN}; give that name to the command's`);
+  return template;
 }
 
 function faultIn({ metadata, spec, main }: Template, hasStore: boolean): string | undefined {

@@ -1,5 +1,5 @@
 import { writeFileSync } from 'node:fs';
-import { parse, stringify } from 'yaml';
+import { parse } from 'yaml';
 import { jobFor } from '../../src/cli/submit-job.js';
 import { jobssh, scratch } from '../support/shell.js';
 
@@ -153,7 +153,9 @@ test.each([
   ['# nothing yet', 'holds 0 objects'],
   ['spec: {}\n---\nspec: {}', 'holds 2 objects'],
   ['spec: {a', /site-\d+.yaml:1: this is not valid YAML/],
-  [stringify(jobWith({})), 'is of the kind "Job"'],
+  ['{kind: Job, spec: {template: {}}}', 'is of the kind "Job"'],
+  ['{kind: Pod, spec: {containers: [{name: app, image: i}]}}', 'a Pod with no container main'],
+  ['{kind: Pod, spec: {nodeName: a}, status: {}}', '"status" at its top'],
   ['nodeSelector: {a: b}', /"nodeSelector" at its top.*go under spec/],
   ['spec: {template: {spec: {}}}', 'has spec.template'],
   ['spec: {containers: {name: main}}', 'spec.containers must be of type array'],
