@@ -10,7 +10,7 @@ const mayImport = {
   'pod-scripts': [],
   kube: [],
   jobs: ['ssh', 'agent'],
-  plan: ['jobs', 'ssh', 'pod-scripts'],
+  plan: ['jobs', 'ssh', 'pod-scripts', 'agent'],
   controller: ['plan', 'jobs', 'ssh', 'kube'],
   webhook: ['controller', 'plan', 'jobs', 'ssh', 'kube'],
   manifest: ['plan', 'jobs', 'ssh'],

@@ -81,6 +81,18 @@ export function loginPath(): string {
   return stat(TOOLKIT_DIR) && !findOnPath('ssh', containerPath) ? `${containerPath}:${TOOLKIT_DIR}/bin` : containerPath;
 }
 
+/** Where the upload of `jobssh submit` goes. */
+export function uploadDirectory(): string | undefined {
+  return environment.get('JOBSSH_UPLOAD') || undefined;
+}
+
+/** What it downloads, which is given from the working directory. */
+export function downloadPath(): string | undefined {
+  const given = environment.get('JOBSSH_DOWNLOAD');
+  const steps = given && `${given.startsWith('/') ? '' : workingDirectory()}/${given}`.split('/');
+  return steps ? `/${steps.filter((step) => step !== '' && step !== '.').join('/')}` : undefined;
+}
+
 /** By the name that the caller's shell has for it, since a link may lead elsewhere on another host. */
 export function currentDirectory(): string | undefined {
   const named = environment.get('PWD') ?? '';

@@ -14,12 +14,14 @@ export interface AttemptSize {
 
 /** What is wanted now. A host that misses one order needs only the next. */
 export type Order =
-  /** End what earlier attempts left, and set the variables for this one. */
-  | { verb: 'prepare'; size: AttemptSize; grace: Grace }
+  /** End what earlier attempts left, and set the variables for this one. A new pod is to have `stop`'s copy. */
+  | { verb: 'prepare'; size: AttemptSize; grace: Grace; stop?: number }
   /** The command is running. `began` is for a record, should the leader leave none. */
   | { verb: 'work'; size: AttemptSize; began: number }
   /** The command has ended or stalled: say what is known here, and touch nothing. */
   | { verb: 'survey'; describeRanks: boolean }
+  /** Give the results to the store. With `grace`, end the work first. */
+  | { verb: 'hand over'; grace?: Grace }
   /** Go on touching nothing. */
   | { verb: 'hold' }
   /** End the ranks, and then their shells. */
@@ -61,6 +63,15 @@ export interface Facts {
   ranks?: string;
 }
 
+/** What a new pod has got back from the store. Copies are known by the numbers of their stops. */
+export interface Restored {
+  stop?: number;
+  /** Those that the store has of this host, the newest first. */
+  stops: number[];
+  /** They all say that the host had nothing at the path. */
+  hasNothing: boolean;
+}
+
 /** A host's one message. It is sent when something in it changes, and on each new link. */
 export interface Report {
   type: 'report';
@@ -80,6 +91,10 @@ export interface Report {
   /** Only if it knows more than the leader. */
   history?: History;
   facts?: Facts;
+  /** Only until the command has run with it. */
+  restored?: Restored;
+  /** Why the store does not have its results, if that may last. */
+  stuck?: string;
 }
 
 export type Upward =
@@ -119,5 +134,7 @@ export type Request =
   | Join
   /** From the preStop hook. The connection is closed once the ranks have ended. */
   | { type: 'stop' }
+  /** From /etc/jobssh/results. The first is answered by what the store lacks of the log. */
+  | { type: 'log-results' | 'release-results' }
   /** The answer says whether the job was held. */
   | { type: 'end-hold' };

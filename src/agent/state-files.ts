@@ -19,6 +19,8 @@ export const RUN_FILES = {
   signalled: `${RUN_DIR}/signalled`,
   /** While a host's file in it is not empty, a login to that host does not first look whether it answers. */
   up: `${RUN_DIR}/up`,
+  /** A `Handover`, for /etc/jobssh/results. */
+  handover: `${RUN_DIR}/handover`,
 };
 
 /** `serve` writes the pid and the start of an sshd of the image's that it could not end, and that serves in its place. */

@@ -1,6 +1,5 @@
 // A Job with an upload or a download has a store beside it, which `submit` makes with the user's rights.
 import * as z from 'zod/mini';
-import { parseJson } from '../kube/json.js';
 import type { JobObject, TaskSpec } from './kind.js';
 import { STORE_ANNOTATION } from './labels.js';
 
@@ -17,7 +16,11 @@ export function needsStore(tasks: TaskSpec[]): boolean {
 
 /** Undefined for a Job with no copies, and for one that 0.3.0 admitted. */
 export function storeImageOf({ metadata }: JobObject): StoreImage | undefined {
-  return storeImage.safeParse(parseJson(metadata?.annotations?.[STORE_ANNOTATION] ?? '')).data;
+  try {
+    return storeImage.parse(JSON.parse(metadata?.annotations?.[STORE_ANNOTATION] ?? ''));
+  } catch {
+    return undefined;
+  }
 }
 
 /** The name of the store's Job and of its claim. The UID keeps it apart from that of an earlier job of this name. */

@@ -24,7 +24,7 @@ function joined(name: string): string {
 export const AGENT_FILE = 'agent';
 export const AGENT_ENTRIES = { present: 'agent.js', absent: 'no-agent' };
 
-const AGENT_COMMANDS = ['run', 'each', 'spread', 'gather'];
+const AGENT_COMMANDS = ['run', 'each', 'spread', 'gather', 'results'];
 
 /** All that this release puts in a scripts' Secret, by the entries' names. `npm run build` makes the agent's bundles. */
 export const SCRIPTS: Record<string, string> = {

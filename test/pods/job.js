@@ -53,8 +53,8 @@ async function layFiles(root, files) {
 }
 
 /**
- * `options` are annotations. `manifest` stands in for the Indexed Job `j`, `files` are more files of the image, and
- * `live` are more files in /etc/jobssh.
+ * `options` are annotations. `manifest` stands in for the Indexed Job `j`, `files` are more files of the image, `live`
+ * are more files in /etc/jobssh, and `volumes` has variables for start-pod.
  */
 export async function newJob(command, { options, replicas = 2, shell = 'dash', grace = 10, ...more } = {}) {
   const directory = mkdtempSync(join(home, 'job-'));
@@ -88,7 +88,7 @@ export async function newJob(command, { options, replicas = 2, shell = 'dash', g
   writeFileSync(`${directory}/hosts`, '');
 
   /** A new pod, or with `earlier` a new container in that one's pod. */
-  function startPod(name, { command: words = [RUN, ...command], env, earlier } = {}) {
+  function startPod(name, { command: words = [RUN, ...command], env, earlier, volumes } = {}) {
     if (typeof name === 'number') name = `j-${name}`;
     const port = `pod${pods.length}`;
     const { number = pods.length + 2, uid = randomUUID(), own = `${directory}/${port}` } = earlier ?? {};
@@ -114,7 +114,7 @@ export async function newJob(command, { options, replicas = 2, shell = 'dash', g
     publish();
     const namespaces = ['--net', '--mount', '--uts', '--ipc', '--pid', '--fork', '--kill-child'];
     const child = start('unshare', [...namespaces, resolve('test/pods/start-pod'), own, ...words], {
-      env: { ...process.env, ...settings, NAME: name, NUMBER: number, PORT: port },
+      env: { ...process.env, ...settings, ...(volumes ?? more.volumes), NAME: name, NUMBER: number, PORT: port },
       stdio: ['ignore', 'pipe', 'pipe'],
       detached: true,
     });
@@ -125,6 +125,8 @@ export async function newJob(command, { options, replicas = 2, shell = 'dash', g
   }
 
   return {
+    directory,
+    files,
     pods,
     start: startPod,
     startAll: () => range(replicas).map((index) => startPod(index)),

@@ -12,6 +12,7 @@ const SETTINGS = {
   holdMs: 0,
   timeLimitMs: 0,
   graceMs: 30_000,
+  copyMs: 0,
 };
 const PLAN = {
   hosts: 2,

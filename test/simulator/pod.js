@@ -38,7 +38,7 @@ export class Pod {
     if (this.servesOnly) return;
     const identity = { host: name, leader: job.leaderName, instance: this.instance, epochMs };
     const host = newHost(identity, job.settings, this.#place(), history);
-    const command = { program: 'mpirun', hidesLosses: plan.launcher === 'hiding', hasCopies: false };
+    const command = { program: 'mpirun', hidesLosses: plan.launcher === 'hiding' };
     const [state, effects] = this.isLeader
       ? startLeader(host, command, this.layout, this.now())
       : startWorker(host, this.now());
@@ -185,7 +185,7 @@ export class Pod {
         return this.#join();
       case 'start':
         job.onStart(this);
-        if (effect.task.watched) this.watchedSince = this.now();
+        if (effect.watched) this.watchedSince = this.now();
         return this.launchers.push(new Launcher(this, effect.child, this.state.roster.layout.hosts, this.attempt));
       case 'exit':
         return this.#exit(effect);

@@ -1,7 +1,7 @@
 // Turns a tree into the pieces of an archive, and back.
 import { Failure } from '../command-line.js';
 import { close, closeWritten, readSome, writeAll } from '../system/descriptors.js';
-import { ifPossible } from '../system/engine.js';
+import { ERRNO, hasErrno, ifPossible, type SystemError } from '../system/engine.js';
 import {
   chmod,
   isType,
@@ -27,35 +27,40 @@ export type Directories = Map<string, Attributes>;
 /** The start of the name of a hidden directory in which a copy arrives. */
 export const DRAFT = '.jobssh-copy.';
 
-/** A draft's directories do not have their own attributes yet, so those come from `directories`. */
-export function* pack(top: string, directories?: Directories): Generator<Piece, void> {
+export interface PackOptions {
+  /** A draft's directories do not have their own attributes yet. */
+  directories?: Directories;
+  /** The path from which an entry is read, which may be another than its own. Undefined leaves it out. */
+  sourceOf?(name: string, file: FileStatus): string | undefined;
+  /** What cannot be opened is named in the archive, and what has just gone is passed over. */
+  isLenient?: boolean;
+}
+
+export function* pack(top: string, options: PackOptions = {}): Generator<Piece, void> {
   const firstNames = new Map<string, string>();
   function* entry(name: string, file: FileStatus): Generator<Piece, boolean> {
-    const { mode, uid, gid, seconds, nanoseconds } = directories?.get(name) ?? file;
+    const { mode, uid, gid, seconds, nanoseconds } = options.directories?.get(name) ?? file;
     const sameAs = firstNames.get(file.id);
     if (file.links > 1 && !isType('directory', file) && sameAs === undefined) firstNames.set(file.id, name);
     const target = isType('link', file) ? readLink(top + name) : undefined;
-    yield {
-      type: 'entry',
-      name,
-      mode,
-      uid,
-      gid,
-      seconds,
-      nanoseconds,
-      device: file.device || undefined,
-      target,
-      sameAs,
-    };
+    const device = file.device || undefined;
+    yield { type: 'entry', name, mode, uid, gid, seconds, nanoseconds, device, target, sameAs };
     return sameAs === undefined;
   }
   function* tree(name: string): Generator<Piece, void> {
-    const path = top + name;
-    const file = lstat(path);
-    if (isType('file', file)) return yield* regularFile(path, (opened) => entry(name, opened));
-    if (!isType('socket', file)) yield* entry(name, file);
-    if (!isType('directory', file)) return;
-    for (const child of namesIn(path)) if (!child.startsWith(DRAFT)) yield* tree(`${name}/${child}`);
+    try {
+      const own = lstat(top + name);
+      const path = options.sourceOf ? options.sourceOf(name, own) : top + name;
+      if (path === undefined) return;
+      const file = path === top + name ? own : lstat(path);
+      if (isType('file', file)) return yield* regularFile(path, (opened) => entry(name, opened));
+      if (!isType('socket', file)) yield* entry(name, file);
+      if (!isType('directory', file)) return;
+      for (const child of namesIn(path)) if (!child.startsWith(DRAFT)) yield* tree(`${name}/${child}`);
+    } catch (error) {
+      if (!options.isLenient || !hasErrno(error, ERRNO.ENOENT, ERRNO.EACCES, ERRNO.ENAMETOOLONG)) throw error;
+      if (!hasErrno(error, ERRNO.ENOENT)) yield { type: 'unread', name, why: (error as SystemError).reason };
+    }
   }
   yield* tree('');
   yield { type: 'whole' };

@@ -3,7 +3,7 @@ import { Failure, causeOf } from '../command-line.js';
 import { currentDirectory } from '../pod.js';
 import { findSsh, mendSsh, outputOf } from '../ssh.js';
 import { ERRNO, hasErrno, ifPossible } from '../system/engine.js';
-import { lstat, realDirectory } from '../system/files.js';
+import { lstat, realPath } from '../system/files.js';
 import { SIGNALS, now, onSignal } from '../system/loop.js';
 import { environment, print } from '../system/self.js';
 import type { Reader, Writer } from '../system/streams.js';
@@ -26,7 +26,7 @@ export function absolute(given: string): string {
   const path = (given.startsWith('/') ? given : `${currentDirectory() ?? '.'}/${given}`)
     .replace(/\/+/g, '/')
     .replace(/\/$/, '');
-  return /\/\.\.?$/.test(path) ? realDirectory(path) : path;
+  return /\/\.\.?$/.test(path) ? realPath(path) : path;
 }
 
 export function sourcePath(given: string): string {
@@ -60,7 +60,7 @@ export async function dialerFor(host: string, waitSeconds: number, isCaller: boo
 
 /** Stops early if nobody reads any more. Throws if the source cannot be read. */
 export async function sendCopy(output: Writer, path: string, directories?: Directories): Promise<void> {
-  for (const piece of pack(path, directories)) {
+  for (const piece of pack(path, { directories })) {
     if (output.isBroken) return;
     send(output, piece);
     await output.room();

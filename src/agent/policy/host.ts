@@ -1,6 +1,7 @@
 // What every pod's `run` does with the leader's orders, the leader's own too.
 import type { AttemptSize, Directive, Facts, Grace, Report } from '../protocol.js';
 import { mergeHistories, type History } from '../records.js';
+import { isCopying, noteOrder, type Results } from './results.js';
 import type { Goal } from './shutdown.js';
 import { SHORT_GRACE_MS, type CommonEvent, type Identity, type Place, type Settings, type Step } from './step.js';
 
@@ -16,13 +17,17 @@ export interface Host {
   /** Its serial, once the order is carried out. */
   carriedOut: number;
   /** What the order still waits for. */
-  awaits?: 'work' | 'description';
+  awaits?: 'work' | 'description' | 'copy';
   /** The shutdown that is under way. */
   goal?: Goal;
   memoryKillAt?: number;
   failedLogin?: { status: number; at: number };
   description?: string;
   mayHideLoss: boolean;
+  /** Only in a job with a download. */
+  results?: Results;
+  /** A worker that has been told to stop. It makes its copy as it leaves. */
+  isStopping?: boolean;
   /** The leader has yet to get a report with all of this. */
   hasNews: boolean;
 }
@@ -39,6 +44,7 @@ export function newHost(identity: Identity, settings: Settings, place: Place, hi
 export function setHistory(host: Host, history: History, step: Step): void {
   const { saved, settings } = host;
   host.history = history;
+  if (host.results) host.results.stop = Math.max(host.results.stop, history.starts);
   const hasAged = settings.timeLimitMs > 0 && history.usedMs - saved.usedMs >= SAVE_TIME_EVERY_MS;
   const isSame = history.starts === saved.starts && JSON.stringify(history.records) === JSON.stringify(saved.records);
   if (isSame && !hasAged) return;
@@ -52,20 +58,27 @@ export function obey(host: Host, directive: Directive, mayEndWork: boolean, step
   host.directive = directive;
   if ('size' in order) step.emit({ type: 'set-variables', variables: variablesFor(host, order.size) });
   if (order.verb === 'work') Object.assign(host, NO_FACTS);
+  if (host.results) noteOrder(host.results, order, step);
   if (mayEndWork) endWorkFor(host, directive, step);
   host.awaits = mayEndWork && host.goal ? 'work' : undefined;
   if (order.verb === 'survey' && order.describeRanks) {
     host.awaits = 'description';
     step.emit({ type: 'describe-ranks' });
   }
-  if (!host.awaits) answer(host);
+  if (!host.awaits) copyOrAnswer(host, step);
+}
+
+function copyOrAnswer(host: Host, step: Step): void {
+  const { results, directive, isStopping } = host;
+  if (results && directive && !isStopping && isCopying(results, directive.order, step)) host.awaits = 'copy';
+  else answer(host);
 }
 
 function endWorkFor(host: Host, { order, isNew }: Directive, step: Step): void {
   // A deadline that has been set holds, so ranks get no more time for a leader that repeats itself.
   if (host.goal === 'clear') return;
   // What a new leader finds is another's work, whose launcher may still be listening.
-  if ('grace' in order)
+  if ('grace' in order && order.grace)
     pursue(host, { goal: 'clear', deadline: step.now + graceMs(host, order.grace), withhold: isNew }, step);
   else if (order.verb === 'warn' || order.verb === 'release') pursue(host, { goal: order.verb }, step);
 }
@@ -76,7 +89,12 @@ export function pursue(host: Host, wish: { goal: Goal; deadline?: number; withho
 }
 
 export function graceMs({ settings }: Host, grace: Grace): number {
-  return { pod: Math.max(settings.graceMs, SHORT_GRACE_MS), short: SHORT_GRACE_MS, none: 0 }[grace];
+  return { pod: Math.max(settings.graceMs - settings.copyMs, SHORT_GRACE_MS), short: SHORT_GRACE_MS, none: 0 }[grace];
+}
+
+/** Until when the ranks of a pod that has been told to stop may run. The kubelet sees to that, unless a copy follows. */
+export function ranksDeadline({ settings }: Host, killAt: number): number {
+  return settings.copyMs > 0 ? killAt - settings.copyMs : Infinity;
 }
 
 export function answer(host: Host): void {
@@ -97,14 +115,24 @@ function variablesFor({ identity, place }: Host, { attempt, hosts, ranks }: Atte
 }
 
 /** The events that mean the same to the leader's pod and to a worker's. */
-export function onHostEvent(host: Host, event: CommonEvent, now: number): void {
+export function onHostEvent(host: Host, event: CommonEvent, step: Step): void {
+  const { now } = step;
   switch (event.type) {
     case 'settings':
       [host.settings, host.place] = [event.settings, event.place];
       break;
     case 'work-ended':
       host.goal = undefined;
-      if (host.awaits === 'work') answer(host);
+      if (host.awaits === 'work') copyOrAnswer(host, step);
+      break;
+    case 'restored':
+    case 'handed-over':
+      if (host.results)
+        [host.results.state, host.results.stuck] = [event.type === 'restored' ? 'older' : 'saved', undefined];
+      if (host.awaits === 'copy') copyOrAnswer(host, step);
+      break;
+    case 'stuck':
+      if (host.results) [host.results.stuck, host.hasNews] = [event.why, true];
       break;
     case 'ranks-described':
       host.description = event.text;
@@ -141,6 +169,7 @@ export function takeReport(host: Host, now: number): Report | undefined {
     serial: host.carriedOut,
     ...(host.mayHideLoss && { mayHideLoss: true }),
     ...(directive && verb === 'prepare' && knowsMore(history, directive.history) && { history }),
+    ...(host.results && { restored: host.results.restored, stuck: host.results.stuck }),
     ...(verb === 'survey' && !host.awaits && { facts: factsOf(host, now) }),
   };
 }

@@ -1,9 +1,11 @@
 // The leader's phases from the wait for the hosts to the verdict on one start of the command.
 import type { AttemptSize, Grace } from '../protocol.js';
+import { planResumption } from './copies.js';
 import { graceMs, setHistory } from './host.js';
-import { conclude, endAtTimeLimit, fail } from './leader-ending.js';
-import { enter, haveLinkedAnswered, remind, startChild, stopCounting } from './leader-phases.js';
-import { followLayout, giveOrder, lose, writeRecord, type Leader } from './leader-state.js';
+import { conclude, endAtTimeLimit } from './leader-ending.js';
+import { resumeHandover } from './leader-handover.js';
+import { enter, haveLinkedAnswered, remind, stopCounting } from './leader-phases.js';
+import { followLayout, giveOrder, lose, writeRecord, type Leader, type Phase } from './leader-state.js';
 import { isAnySaving, isLinked, missingSince, pendingNames } from './roster.js';
 import { SHORT_GRACE_MS, seconds, someOf, type CommonEvent, type Step } from './step.js';
 import { TIMED_OUT, findCause, hasSucceeded, newAttempt, type Attempt } from './verdict.js';
@@ -16,8 +18,7 @@ type Tick = CommonEvent & { type: 'tick' };
 /** Takes the next step, and gives false if the phase is none of this file's. `tick` is set if time has passed. */
 export function advanceAttempt(leader: Leader, tick: Tick | undefined, step: Step): boolean {
   const { phase, attempt } = leader;
-  if (phase.is === 'gather') awaitHosts(leader, phase.grace, tick !== undefined, step);
-  else if (attempt && phase.is === 'upload') awaitUpload(leader, attempt, step);
+  if (phase.is === 'gather') awaitHosts(leader, phase, tick !== undefined, step);
   else if (attempt && phase.is === 'run') awaitCommand(leader, attempt, tick, step);
   else if (attempt && phase.is === 'survey') awaitFacts(leader, attempt, tick !== undefined, step);
   else return false;
@@ -39,15 +40,27 @@ export function gather(leader: Leader, grace: Grace, step: Step): void {
   giveOrder(leader, { verb: 'prepare', size: sizeOf(leader, host.history.starts), grace }, step);
 }
 
-function awaitHosts(leader: Leader, grace: Grace, isTick: boolean, step: Step): void {
-  const { roster, host, order } = leader;
+function awaitHosts(leader: Leader, phase: Phase & { is: 'gather' }, isTick: boolean, step: Step): void {
+  const { roster, host, order, command } = leader;
+  if (resumeHandover(leader, step)) return;
+  const prepare = (): void => {
+    const size = sizeOf(leader, host.history.starts);
+    giveOrder(leader, { verb: 'prepare', size, grace: phase.grace, stop: phase.resumption?.stop }, step);
+  };
+  const isReady = (): boolean =>
+    roster.pending.size === 0 && leader.hasReachedSelf && !roster.wanted && !isAnySaving(roster, step.now);
   // The launcher will read the hostfile as it is now, and a host may know of more starts than a new leader does.
   const hasScaled = roster.wanted !== undefined && (isTick || roster.pending.size === 0) && followLayout(leader, step);
-  if (hasScaled || (order?.verb === 'prepare' && order.size.attempt !== host.history.starts))
-    giveOrder(leader, { verb: 'prepare', size: sizeOf(leader, host.history.starts), grace }, step);
+  if (hasScaled || (order?.verb === 'prepare' && order.size.attempt !== host.history.starts)) prepare();
   if (isTimeUp(leader)) return endAtTimeLimit(leader, step);
-  if (roster.pending.size === 0 && leader.hasReachedSelf && !roster.wanted && !isAnySaving(roster, step.now))
-    return beginAttempt(leader, step);
+  if (command.download && !phase.resumption && isReady()) {
+    const hosts = [...roster.members.values()].filter(({ isHost }) => isHost);
+    phase.resumption = planResumption(hosts, host.history.starts, command.download);
+    const { stop, text } = phase.resumption;
+    if (text) step.say(text);
+    if (stop !== undefined && hosts.some(({ restored }) => restored?.stop !== stop)) prepare();
+  }
+  if (isReady()) return beginAttempt(leader, step);
   if (!isTick) return;
   const { waitMs } = host.settings;
   const self = leader.hasReachedSelf ? [] : [host.identity.host];
@@ -77,9 +90,9 @@ function timeOut(leader: Leader, self: string[], step: Step): void {
     step.say(
       "pods that have succeeded are never made again. If this job's have, an earlier leader was lost at its very end.",
     );
-  writeRecord(leader, undefined, { cause: 'unready', host: names[0], next: 'exit' }, step);
   const text = `after ${seconds(host.settings.waitMs)} (jobssh.dev/wait-timeout), ${names.length} host(s) are not ready: ${someOf(names)}`;
-  fail(leader, { status: 1, text, diagnose: names[0] }, 'short', step);
+  leader.judged = undefined;
+  conclude(leader, { cause: 'unready', host: names[0], text }, step);
 }
 
 function isTimeUp({ host: { settings, history } }: Leader): boolean {
@@ -88,29 +101,16 @@ function isTimeUp({ host: { settings, history } }: Leader): boolean {
 
 function beginAttempt(leader: Leader, step: Step): void {
   const { host, command } = leader;
-  const attempt = newAttempt(host.history.starts, 'the upload', command.hidesLosses, step.now);
-  [leader.attempt, leader.isNew] = [attempt, false];
-  if (!command.hasCopies) return startCommand(leader, attempt, step);
-  enter(leader, { is: 'upload' }, step);
-  startChild(leader, { is: 'upload' }, step);
-}
-
-function awaitUpload(leader: Leader, attempt: Attempt, step: Step): void {
-  const { status } = leader.child;
-  if (status === 0) startCommand(leader, attempt, step);
-  else if (status !== undefined) survey(leader, attempt, status, step);
-}
-
-function startCommand(leader: Leader, attempt: Attempt, step: Step): void {
-  const { host, command } = leader;
+  const attempt = newAttempt(host.history.starts, command.program, command.hidesLosses, step.now);
   const { number, beganAt } = attempt;
-  attempt.program = command.program;
+  [leader.attempt, leader.isNew] = [attempt, false];
   setHistory(host, { ...host.history, starts: number + 1 }, step);
   enter(leader, { is: 'run' }, step);
   giveOrder(leader, { verb: 'work', size: sizeOf(leader, number), began: beganAt + host.identity.epochMs }, step);
   step.say(`all hosts accept a login; starting ${command.program}${number > 0 ? ` (attempt ${number})` : ''}`);
   leader.countedUntil = step.now;
-  startChild(leader, { is: 'command', watched: host.settings.stallMs > 0 }, step);
+  leader.child = { id: leader.child.id + 1 };
+  step.emit({ type: 'start', child: leader.child.id, watched: host.settings.stallMs > 0 });
 }
 
 /** Until the command ends, stalls or runs out of time. A loss does not end it. */
@@ -156,7 +156,7 @@ function awaitFacts(leader: Leader, attempt: Attempt, isTick: boolean, step: Ste
 
 /** The only place that decides between success, another start and failure. */
 function judge(leader: Leader, attempt: Attempt, step: Step): void {
-  const { roster, host, command } = leader;
+  const { roster, host } = leader;
   const { retries } = host.settings;
   [leader.attempt, leader.judged] = [undefined, attempt];
   if (hasSucceeded(attempt)) {
@@ -170,10 +170,6 @@ function judge(leader: Leader, attempt: Attempt, step: Step): void {
     gather(leader, grace, step);
   };
   if (attempt.losses.size > 0) return startAgain('again', 'pod', 'starting again once all hosts are back');
-  if (attempt.program !== command.program) {
-    writeRecord(leader, attempt, { cause: 'upload', next: 'exit' }, step);
-    return fail(leader, { status: attempt.status || 1, text: 'the upload did not reach every host' }, 'short', step);
-  }
   if (leader.retried >= retries) return conclude(leader, verdict, step);
   leader.retried++;
   startAgain('retry', 'short', `retry ${leader.retried} of ${retries} (jobssh.dev/retries)`);

@@ -2,8 +2,9 @@
 import { LIVE_DIR } from '../../ssh/paths.js';
 import type { Grace } from '../protocol.js';
 import { emptyHistory } from '../records.js';
-import { graceMs, pursue, setHistory } from './host.js';
-import { enter, haveLinkedAnswered, remind, startChild, stopCounting } from './leader-phases.js';
+import { graceMs, pursue, ranksDeadline, setHistory } from './host.js';
+import { beginHandover, hasHandoverEnded, isHeld } from './leader-handover.js';
+import { enter, haveLinkedAnswered, remind, stopCounting } from './leader-phases.js';
 import {
   followLayout,
   giveOrder,
@@ -14,7 +15,7 @@ import {
   type Stop,
 } from './leader-state.js';
 import { isLinked, pendingNames } from './roster.js';
-import { SHORT_GRACE_MS, seconds, someOf, type Step } from './step.js';
+import { SHORT_GRACE_MS, seconds, someOf, timeInWords, type Step } from './step.js';
 import { TIMED_OUT, type Verdict } from './verdict.js';
 
 type Shutdown = Phase & { is: 'warn' | 'release' | 'clear' };
@@ -23,10 +24,10 @@ type Shutdown = Phase & { is: 'warn' | 'release' | 'clear' };
 const FAREWELL_MS = 2000;
 
 export function advanceEnding(leader: Leader, isTick: boolean, step: Step): void {
-  const { phase, child, host } = leader;
+  const { phase, host } = leader;
   switch (phase.is) {
-    case 'download':
-      if (child.status !== undefined) afterDownload(leader, phase.verdict, child.status, step);
+    case 'handover':
+      if (hasHandoverEnded(leader, phase, isTick, step)) finish(leader, phase.verdict, step);
       break;
     case 'hold':
       if (leader.stop || step.now >= phase.until || host.settings.holdMs === 0) failWith(leader, phase.verdict, step);
@@ -44,23 +45,17 @@ export function advanceEnding(leader: Leader, isTick: boolean, step: Step): void
 
 /** No attempt follows. `verdict` is unset after a success. */
 export function conclude(leader: Leader, verdict: Verdict | undefined, step: Step): void {
-  if (!leader.command.hasCopies) return afterDownload(leader, verdict, 0, step);
-  enter(leader, { is: 'download', verdict }, step);
-  startChild(leader, { is: 'download', status: verdict ? statusOf(leader, verdict) : 0 }, step);
+  if (leader.command.download && leader.host.history.starts > 0) beginHandover(leader, verdict, step);
+  else finish(leader, verdict, step);
 }
 
 function statusOf({ judged }: Leader, { cause }: Verdict): number {
   return cause === 'time-limit' ? TIMED_OUT : judged?.status || 1;
 }
 
-function afterDownload(leader: Leader, verdict: Verdict | undefined, status: number, step: Step): void {
+function finish(leader: Leader, verdict: Verdict | undefined, step: Step): void {
   const { host, judged } = leader;
-  if (verdict && verdict.cause !== 'time-limit' && host.settings.holdMs > 0) return hold(leader, verdict, step);
-  if (verdict) return failWith(leader, verdict, step);
-  if (status !== 0) {
-    if (judged) judged.status = status;
-    return failWith(leader, { cause: 'upload', text: 'nobody fetched the results' }, step);
-  }
+  if (verdict) return (isHeld(leader, verdict) ? hold : failWith)(leader, verdict, step);
   // A job that has only ever succeeded needs no record.
   if (host.history.records.length > 0) writeRecord(leader, judged, { cause: 'done', next: 'exit' }, step);
   enter(leader, { is: 'dismiss' }, step);
@@ -79,10 +74,9 @@ function hold(leader: Leader, verdict: Verdict, step: Step): void {
   );
   enter(leader, { is: 'hold', verdict, until }, step);
   giveOrder(leader, { verb: 'hold' }, step);
-  const time = new Date(until + identity.epochMs).toISOString().slice(0, 19).replace('T', ' ');
   const where = leader.roster.members.size > 1 ? 'any of its pods' : 'its pod';
   step.say(
-    `${verdict.text}. The job is held until ${time} UTC (jobssh.dev/hold). ` +
+    `${verdict.text}. The job is held until ${timeInWords(until + identity.epochMs)} (jobssh.dev/hold). ` +
       `To end the hold, run this in ${where}: ${LIVE_DIR}/run --end-hold`,
   );
 }
@@ -109,6 +103,7 @@ function awaitDismissal(leader: Leader, isTick: boolean, step: Step): void {
 function failWith(leader: Leader, verdict: Verdict, step: Step): void {
   const { cause, host, text } = verdict;
   writeRecord(leader, leader.judged, { cause, host, next: 'exit' }, step);
+  if (cause === 'unready') return fail(leader, { status: 1, text, diagnose: host }, 'short', step);
   const { members, self } = leader.roster;
   const othersWait = [...members.values()].some((each) => each.name !== self && isLinked(each) && !each.servesOnly);
   const sequel = othersWait && cause !== 'time-limit' ? '; the other pods wait in case the job is retried' : '';
@@ -116,7 +111,7 @@ function failWith(leader: Leader, verdict: Verdict, step: Step): void {
 }
 
 /** Tells the hosts that this leader has failed, and waits until they have ended their work. */
-export function fail(leader: Leader, ending: Ending, grace: Grace, step: Step, isTimeUp = false): void {
+function fail(leader: Leader, ending: Ending, grace: Grace, step: Step, isTimeUp = false): void {
   const deadline = step.now + graceMs(leader.host, 'pod') + SHORT_GRACE_MS;
   enter(leader, { is: 'fail', ending, deadline }, step);
   giveOrder(leader, { verb: 'failed', grace, verdict: ending.text, isTimeUp }, step);
@@ -131,11 +126,9 @@ function exit(leader: Leader, { status, text, sequel = '', diagnose }: Ending, s
 export function beginStop(leader: Leader, step: Step): boolean {
   const { stop, phase, attempt, child, roster } = leader;
   const isAtTimeLimit = 'reason' in phase && phase.reason === 'time-limit';
-  if (!stop || !(isAtTimeLimit || ['gather', 'upload', 'run', 'survey', 'download'].includes(phase.is))) return false;
+  if (!stop || !(isAtTimeLimit || ['gather', 'run', 'survey', 'handover'].includes(phase.is))) return false;
   // The command may have ended by itself, as when the loss of a host fails the whole job.
   if (attempt && phase.is === 'run') attempt.status = child.status;
-  // The results are gone with this pod, so the attempt counts as stopped.
-  if (phase.is === 'download') leader.attempt = leader.judged;
   const silent = [...roster.members.values()].filter(
     (member) => member.isHost && !isLinked(member) && !member.stopping,
   );
@@ -157,8 +150,8 @@ function timeLimitInWords({ command, host }: Leader): string {
 
 function warn(leader: Leader, reason: Shutdown['reason'], step: Step): void {
   stopCounting(leader, step);
-  // A pod that is told to stop is killed in the end, so it needs no limit of its own.
-  const deadline = leader.stop?.killAt === undefined ? step.now + graceMs(leader.host, 'pod') : Infinity;
+  const { host, stop } = leader;
+  const deadline = stop?.killAt === undefined ? step.now + graceMs(host, 'pod') : ranksDeadline(host, stop.killAt);
   enter(leader, { is: 'warn', reason, deadline }, step);
   giveOrder(leader, { verb: 'warn', reason }, step);
 }
@@ -179,10 +172,7 @@ function advanceShutdown(leader: Leader, { is, reason, deadline }: Shutdown, isT
   } else {
     if (leader.attempt) [leader.attempt.status, leader.attempt.endedAt] = [TIMED_OUT, step.now];
     [leader.judged, leader.attempt] = [leader.attempt, undefined];
-    const verdict: Verdict = { cause: 'time-limit', text: timeLimitInWords(leader) };
-    // A leader that comes after the limit has nothing new to hand over.
-    if (leader.isNew) failWith(leader, verdict, step);
-    else conclude(leader, verdict, step);
+    conclude(leader, { cause: 'time-limit', text: timeLimitInWords(leader) }, step);
   }
 }
 

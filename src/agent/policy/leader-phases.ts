@@ -1,7 +1,7 @@
 // What the leader's phases have in common.
 import { countTime, type Leader, type Phase } from './leader-state.js';
 import { isLinked, type Member } from './roster.js';
-import type { Step, Task } from './step.js';
+import type { Step } from './step.js';
 
 const REMIND_EVERY_MS = 30_000;
 /** The hosts behind one that has just ended have a new link by then. */
@@ -25,11 +25,6 @@ export function haveLinkedAnswered({ roster }: Leader, isTick: boolean, step: St
   const mayAnswer = (member: Member): boolean =>
     isLinked(member) || (step.now < lastDownAt + RELINK_MS && !hasLeft(member));
   return pending.size === 0 || (isTick && ![...pending].some(mayAnswer));
-}
-
-export function startChild(leader: Leader, task: Task, step: Step): void {
-  leader.child = { id: leader.child.id + 1 };
-  step.emit({ type: 'start', child: leader.child.id, task });
 }
 
 export function stopCounting(leader: Leader, step: Step): void {

@@ -1,6 +1,7 @@
 // The leader's state, and what it does in every phase: give orders, hear the hosts, and notice losses.
 import type { Directive, Grace, Order, Report, Upward } from '../protocol.js';
 import { mergeHistories, withRecord, type AttemptRecord } from '../records.js';
+import type { Resumption } from './copies.js';
 import { obey, setHistory, takeReport, type Host } from './host.js';
 import { applyLayout, isLinked, markDown, markLost, markUp, recentLosses, type Member, type Roster } from './roster.js';
 import { HEARTBEAT_MS, type Step } from './step.js';
@@ -17,10 +18,10 @@ export interface Ending {
 
 /** docs/agent.md has their table. */
 export type Phase =
-  | { is: 'gather'; grace: Grace }
-  | { is: 'upload' | 'run' | 'survey' | 'dismiss' | 'exited' }
-  /** `verdict` is unset after a success. */
-  | { is: 'download'; verdict?: Verdict }
+  | { is: 'gather'; grace: Grace; resumption?: Resumption }
+  | { is: 'run' | 'survey' | 'dismiss' | 'exited' }
+  /** `verdict` is unset after a success. `stuck` says why the first host that cannot hand its results over cannot. */
+  | { is: 'handover'; verdict?: Verdict; stuck?: string; hasSaid?: boolean }
   | { is: 'hold'; verdict: Verdict; until: number }
   | { is: 'warn' | 'release' | 'clear'; reason: 'stop' | 'time-limit'; deadline: number }
   | { is: 'fail'; ending: Ending; deadline: number };
@@ -43,8 +44,8 @@ export interface Command {
   program: string;
   /** Intel MPI's launcher exits with 0 when it loses a host whose ranks the others do not wait for. */
   hidesLosses: boolean;
-  /** It is a job of `jobssh submit`, with an upload or a download. */
-  hasCopies: boolean;
+  /** What `jobssh submit` downloads, for messages. */
+  download?: string;
 }
 
 export interface Leader {
@@ -152,9 +153,10 @@ function onReport(leader: Leader, report: Report, step: Step): void {
 
   const isOurs = report.leaderId === host.identity.instance;
   // It is the replacement of a pod that is stopping that must be ready, or know of the success.
-  const isVoid = report.stopping && (order?.verb === 'prepare' || order?.verb === 'done');
+  const isVoid = report.stopping && ['prepare', 'hand over', 'done'].includes(order?.verb ?? '');
   const hasAnswered = isOurs && report.serial === leader.serial;
   member.followsAnother = !isOurs;
+  if (report.stuck && leader.phase.is === 'handover') leader.phase.stuck ??= `${member.name}: ${report.stuck}`;
   if ((hasAnswered && !isVoid) || !mustAnswer(leader, member)) roster.pending.delete(member);
   else roster.pending.add(member);
   if (attempt && hasAnswered && order?.verb === 'survey' && !attempt.facts.has(member.name)) {

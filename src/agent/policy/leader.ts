@@ -104,6 +104,6 @@ function onEvent(leader: Leader, event: LeaderEvent, step: Step): void {
       leader.stop ??= { status: 1, why: "this pod's sshd has ended", verdict: SERVER_ENDED };
       return;
     default:
-      onHostEvent(host, event, step.now);
+      onHostEvent(host, event, step);
   }
 }

@@ -1,5 +1,5 @@
 // What the leader knows of the job's pods, its own among them. News of one costs the same however many there are.
-import type { Join, LostHost, Report } from '../protocol.js';
+import type { Join, LostHost, Report, Restored } from '../protocol.js';
 import type { Layout, Step } from './step.js';
 
 export interface Member {
@@ -11,6 +11,7 @@ export interface Member {
   address?: string;
   servesOnly?: boolean;
   followsAnother?: boolean;
+  restored?: Restored;
   /** Unset while it has a link. */
   downSince?: number;
   /** It has been told to stop. Its pod is there until `goneAt` at most, and at least that long if it `lingers`. */
@@ -86,10 +87,10 @@ export function join(roster: Roster, { host, instance, hosts }: Join): void {
 }
 
 export function markUp(roster: Roster, member: Member, report: Report, step: Step): void {
-  const { instance, address, servesOnly, stopping } = report;
+  const { instance, address, servesOnly, stopping, restored } = report;
   if (!isLinked(member) && member.isHost) step.emit({ type: 'mark-up', host: member.name, isUp: true });
   const goneAt = step.now + (stopping?.graceMs ?? 0);
-  Object.assign(member, { instance, address, servesOnly, downSince: undefined });
+  Object.assign(member, { instance, address, servesOnly, restored, downSince: undefined });
   member.stopping = stopping && { goneAt, lingers: stopping.lingers };
   if (stopping && !stopping.ranksHaveEnded) roster.saving.set(instance, goneAt);
   else roster.saving.delete(instance);

@@ -15,6 +15,8 @@ export interface Settings {
   timeLimitMs: number;
   /** This pod's grace period. */
   graceMs: number;
+  /** The end of that, which the ranks do not get, since it is for the copy to the store. */
+  copyMs: number;
 }
 
 /** This pod's place in the hostfile. `index` and `slots` are unset in a launcher that is not listed. */
@@ -56,6 +58,8 @@ export type CommonEvent =
   | { type: 'memory-kill' }
   | { type: 'ranks-described'; text: string }
   | { type: 'end-hold' }
+  | { type: 'restored' | 'handed-over' }
+  | { type: 'stuck'; why: string }
   | Post;
 
 export type WorkerEvent =
@@ -71,9 +75,6 @@ export type LeaderEvent =
   | { type: 'reached-self' }
   | { type: 'child-ended'; child: number; status: number };
 
-/** The leader's children: the author's command, and the steps before and after it in a job of `jobssh submit`. */
-export type Task = { is: 'command'; watched: boolean } | { is: 'upload' } | { is: 'download'; status: number };
-
 export type Effect =
   | { type: 'say'; text: string }
   | { type: 'set-variables'; variables: Record<string, string> }
@@ -81,6 +82,11 @@ export type Effect =
   /** Takes the place of an earlier one, and is answered by `work-ended`. `withhold` keeps a signalled rank's 0 back. */
   | { type: 'end-work'; goal: Goal; deadline?: number; withhold?: boolean }
   | { type: 'describe-ranks' }
+  /** In place of what the pod has got back, it gets this stop's copy, or none. Answered by `restored`. */
+  | { type: 'restore'; stop?: number }
+  /** Answered by `handed-over`, and meanwhile by `stuck`. `resume-work` calls it off. */
+  | { type: 'hand-over'; stop: number; isPartial: boolean }
+  | { type: 'resume-work' }
   | { type: 'end-logins'; lost: LostHost[] }
   /** `diagnose` names a host whose login is tried once more, to say why it fails. */
   | { type: 'exit'; status: number; cause?: string; diagnose?: string; history: History }
@@ -91,7 +97,9 @@ export type Effect =
   | { type: 'link-to'; hosts: string[] }
   | { type: 'send-down'; directive: Directive }
   | { type: 'mark-up'; host: string; isUp: boolean }
-  | { type: 'start'; child: number; task: Task };
+  /** Says why some pod's results wait, or that none do. */
+  | { type: 'note-waiting'; why?: string }
+  | { type: 'start'; child: number; watched: boolean };
 
 /** One call of a reducer. */
 export class Step {
@@ -114,6 +122,8 @@ export const SHORT_GRACE_MS = 10_000;
 export const SERVER_ENDED = "this pod's sshd has ended; its log says why.";
 
 export const seconds = (ms: number): string => `${Math.round(ms / 1000)}s`;
+
+export const timeInWords = (ms: number): string => `${new Date(ms).toISOString().slice(0, 19).replace('T', ' ')} UTC`;
 
 const MAX_NAMES_SHOWN = 20;
 

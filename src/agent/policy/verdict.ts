@@ -14,7 +14,6 @@ export interface Attempt {
   number: number;
   beganAt: number;
   endedAt?: number;
-  /** What ran last. */
   program: string;
   status?: number;
   /** The stall-timeout that it ran into. */

@@ -1,6 +1,6 @@
 // How a worker ends without its leader's success, and the record that it leaves if the leader has left none.
 import { withRecord, type AttemptRecord } from '../records.js';
-import { answer, graceMs, pursue, setHistory } from './host.js';
+import { answer, graceMs, pursue, ranksDeadline, setHistory } from './host.js';
 import { SHORT_GRACE_MS, seconds, type Step } from './step.js';
 import { isLed, waitFor, type Phase, type Worker } from './worker-state.js';
 
@@ -17,8 +17,10 @@ export function advanceStop(
   if (phase.reached === 'drain') return { status: phase.status, cause: 'stopped' };
   // If the leader is stopping too, the shells wait for the ranks of all hosts: a launcher takes a shell's death for a
   // reason to kill those.
-  if (phase.reached === 'release') pursue(host, { goal: 'drain' }, step);
-  else if (verb !== 'warn' || !isLed(worker, step.now)) pursue(host, { goal: 'release' }, step);
+  const deadline = ranksDeadline(host, phase.killAt);
+  if (phase.reached === 'release') pursue(host, { goal: 'drain', deadline }, step);
+  else if (verb !== 'warn' || !isLed(worker, step.now) || step.now >= deadline)
+    pursue(host, { goal: 'release', deadline }, step);
   return undefined;
 }
 

@@ -6,7 +6,7 @@ import { HEARTBEAT_MS } from './step.js';
 
 export type Phase =
   | { is: 'following' }
-  /** The pod has been told to stop. The kubelet kills it at `killAt`, so nothing here sets a limit. */
+  /** The pod has been told to stop. The kubelet kills it at `killAt`, so only a copy to the store sets a limit here. */
   | { is: 'stopping'; status: number; killAt: number; lingers: boolean; reached?: Goal }
   | { is: 'giving up'; cause: string; deadline: number }
   /** The container's end would cut the links through it, so it waits for the leader to close them. */

@@ -1,7 +1,7 @@
 // `run` in every pod but the leader's: it follows a leader over its links, and outlives it.
 import type { Directive, Order } from '../protocol.js';
 import { emptyHistory } from '../records.js';
-import { learnHistory, obey, onHostEvent, pursue, setHistory, takeReport, type Host } from './host.js';
+import { learnHistory, obey, onHostEvent, pursue, ranksDeadline, setHistory, takeReport, type Host } from './host.js';
 import { HEARTBEAT_MS, SERVER_ENDED, Step, seconds, type Effect, type WorkerEvent } from './step.js';
 import { judgeChallenger } from './succession.js';
 import { advanceStop, giveUp, witness } from './worker-ending.js';
@@ -56,18 +56,13 @@ function onEvent(worker: Worker, event: WorkerEvent, step: Step): void {
     step.emit({ type: 'send-up', message: { type: 'end-hold' } });
   } else if (event.type === 'stop' && (phase.is === 'following' || phase.is === 'giving up')) {
     step.say('told to stop; waiting for the ranks to end');
-    worker.phase = {
-      is: 'stopping',
-      status: event.status,
-      killAt: step.now + host.settings.graceMs,
-      lingers: event.lingers,
-    };
-    host.hasNews = true;
-    host.awaits = undefined;
-    pursue(host, { goal: 'warn', withhold: true }, step);
+    const killAt = step.now + host.settings.graceMs;
+    worker.phase = { is: 'stopping', status: event.status, killAt, lingers: event.lingers };
+    [host.hasNews, host.isStopping, host.awaits] = [true, true, undefined];
+    pursue(host, { goal: 'warn', withhold: true, deadline: ranksDeadline(host, killAt) }, step);
   } else {
     if (event.type === 'work-ended' && phase.is === 'stopping') [phase.reached, host.hasNews] = [host.goal, true];
-    onHostEvent(host, event, step.now);
+    onHostEvent(host, event, step);
   }
 }
 
@@ -184,6 +179,7 @@ function nextWake(worker: Worker, now: number): number {
   const { phase } = worker;
   if (phase.is === 'giving up') return phase.deadline;
   const silentAt = isLed(worker, now) ? worker.heardAt + SILENT_MS : Infinity;
-  if (phase.is !== 'following') return silentAt;
+  const deadline = phase.is === 'stopping' ? ranksDeadline(worker.host, phase.killAt) : Infinity;
+  if (phase.is !== 'following') return Math.min(silentAt, deadline > now ? deadline : Infinity);
   return Math.min(silentAt, giveUpAt(worker), wantsToJoin(worker) ? worker.joinAt : Infinity);
 }

@@ -1,8 +1,6 @@
-// Starts the leader's children: the author's command, and the steps before and after it.
-import { LIVE_DIR } from '../../ssh/paths.js';
+// Starts the author's command.
 import { findOnPath } from '../pod.js';
 import type { Command } from '../policy/leader-state.js';
-import type { Task } from '../policy/step.js';
 import { sendSignal, spawnKept, statusOfFailedStart, type Launch } from '../system/children.js';
 import { close, pipe } from '../system/descriptors.js';
 import { SystemError } from '../system/engine.js';
@@ -21,11 +19,10 @@ export function describeCommand([first = '']: string[], path: string): Command {
   const plain = first.replace(/[^\w./+=@:, -][^]*/, '').slice(0, 100);
   // A whole command line that was given as one word may hold a secret, and the name goes into the pod's status.
   const program = (findOnPath(first, path) ? plain : plain.replace(/[ =].*/, '')) || 'the command';
-  const isSet = (name: string): boolean => Boolean(environment.get(name));
   return {
     program,
-    hidesLosses: isSet('I_MPI_HYDRA_HOST_FILE'),
-    hasCopies: isSet('JOBSSH_UPLOAD') || isSet('JOBSSH_DOWNLOAD'),
+    hidesLosses: Boolean(environment.get('I_MPI_HYDRA_HOST_FILE')),
+    download: environment.get('JOBSSH_DOWNLOAD') || undefined,
   };
 }
 
@@ -38,6 +35,8 @@ export class Children {
   constructor(
     private readonly container: Container,
     private readonly words: string[],
+    /** Gets all that the command prints. */
+    private readonly addToLog?: (bytes: Uint8Array) => void,
   ) {
     for (const signal of ['HUP', 'USR1', 'USR2'] as const)
       onSignal(signal, () => this.commandPid && sendSignal(this.commandPid, signal));
@@ -49,15 +48,8 @@ export class Children {
   }
 
   /** Gives its status. */
-  async run(task: Task): Promise<number> {
-    const { container } = this;
-    const stage = `${LIVE_DIR}/stage`;
-    const words =
-      task.is === 'command'
-        ? this.words
-        : task.is === 'upload'
-          ? [stage, 'before']
-          : [stage, 'after', `${task.status}`];
+  async run(isWatched: boolean): Promise<number> {
+    const { container, words } = this;
     const launch: Launch = {
       words,
       environment: withOwnBinding(container.environmentWith(container.variables)),
@@ -66,11 +58,13 @@ export class Children {
     };
     this.lastPrint = undefined;
     try {
-      const relays = task.is === 'command' && task.watched ? [this.relay(launch, 1), this.relay(launch, 2)] : [];
+      // In one pipe, the lines of both outputs keep their order.
+      const outputs: (1 | 2)[][] = this.addToLog ? [[1, 2]] : isWatched ? [[1], [2]] : [];
+      const relays = outputs.map((fds) => this.relay(launch, fds));
       const child = await spawnKept(launch, (keeper) => container.work.addKeeper(keeper)).finally(() => {
-        for (const fd of launch.stdio) if (fd !== null && fd > 2) close(fd);
+        for (const fd of new Set(launch.stdio)) if (fd !== null && fd > 2) close(fd);
       });
-      if (task.is === 'command') this.commandPid = child.pid;
+      this.commandPid = child.pid;
       const status = await child.status;
       if (this.commandPid === child.pid) this.commandPid = undefined;
       if (relays.length > 0) await this.finish(relays);
@@ -88,14 +82,15 @@ export class Children {
     await within(10 * LAST_OUTPUT_MS, this.output.flushed());
   }
 
-  /** For stall-timeout, the output passes through a pipe. */
-  private async relay(launch: Launch, fd: 1 | 2): Promise<void> {
+  /** For stall-timeout and for the store, the output passes through a pipe. */
+  private async relay(launch: Launch, fds: (1 | 2)[]): Promise<void> {
     const [reading, writing] = pipe();
-    launch.stdio[fd] = writing;
+    for (const fd of fds) launch.stdio[fd] = writing;
     this.lastPrint = now();
     const reader = new Reader(reading);
     for (let bytes; !this.output.isBroken && (bytes = await reader.chunk());) {
-      this.output.write(bytes, fd);
+      this.output.write(bytes, fds[0]);
+      this.addToLog?.(bytes);
       this.waitingRelays++;
       await this.output.room();
       this.waitingRelays--;

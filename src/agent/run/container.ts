@@ -2,10 +2,13 @@
 // leader and the worker have in common.
 import { LIVE_DIR, STATE_DIR } from '../../ssh/paths.js';
 import { Failure, causeOf, say } from '../command-line.js';
-import { instanceOf, ownHost, readRoles, readSettingsFile } from '../pod.js';
+import { downloadPath, instanceOf, ownHost, readRoles, readSettingsFile } from '../pod.js';
 import { newHost, type Host } from '../policy/host.js';
+import { newResults } from '../policy/results.js';
 import type { CommonEvent, Effect, Layout } from '../policy/step.js';
 import type { Post, Request } from '../protocol.js';
+import { emptyHistory, mergeHistories } from '../records.js';
+import type { Fetched } from '../results/protocol.js';
 import type { Ssh } from '../ssh.js';
 import { spawn } from '../system/children.js';
 import { isTerminal } from '../system/descriptors.js';
@@ -17,15 +20,17 @@ import { disconnect, type Duplex } from '../system/sockets.js';
 import type { Reader } from '../system/streams.js';
 import { parse, receive, send } from '../wire.js';
 import { readJobFiles, versionOfJobFiles, type JobFiles } from './job-files.js';
+import { Saver } from './saver.js';
 import type { Signals } from './signals.js';
 import { loadHistory, openStateDirectory, saveHistory, saveVariables } from './state-directory.js';
+import { fetchFiles } from './store-task.js';
 import { Work, countMemoryKills } from './work.js';
 import { StopHook, isWrapped } from './wrapper.js';
 
 /** The leader's or the worker's part. */
 export interface Role {
   tell(event: CommonEvent): void;
-  onRequest(request: Request & { type: 'attach' | 'join' }, connection: Duplex): Promise<void> | void;
+  onRequest(request: Request, connection: Duplex): Promise<void> | void;
   onLayout?(layout: Layout): void;
 }
 
@@ -33,6 +38,7 @@ export class Container {
   readonly host: Host;
   readonly isLeader: boolean;
   readonly work: Work;
+  readonly saver: Saver;
   readonly hook = new StopHook();
   /** An init such as dumb-init or `tini -g` signals its whole process group, which must not reach sshd or the command. */
   readonly needsOwnSessions = ownPid() !== 1 && !isTerminal(0);
@@ -45,6 +51,7 @@ export class Container {
   constructor(
     readonly ssh: Ssh,
     private readonly signals: Signals,
+    fetched: Fetched | undefined,
   ) {
     const identity = {
       host: ownHost(),
@@ -54,7 +61,11 @@ export class Container {
     };
     const { name, settings, place } = readJobFiles(identity.host);
     this.jobName = name;
-    this.host = newHost(identity, settings, place, loadHistory());
+    const history = mergeHistories(loadHistory(), fetched?.history ?? emptyHistory());
+    this.host = newHost(identity, settings, place, history);
+    if (fetched && downloadPath()) this.host.results = newResults(history.starts, fetched.restored, fetched.isCurrent);
+    if (fetched) saveHistory(history);
+    this.saver = new Saver(ssh, this.host, (event) => this.role?.tell(event));
     this.isLeader = identity.host === identity.leader;
     this.work = new Work(identity.instance, (event) => this.role?.tell(event));
   }
@@ -70,7 +81,10 @@ export class Container {
     inBackground(this.readPosts(posts));
     becomeSubreaper();
     this.startServer();
-    this.signals.onStop((status) => role.tell({ type: 'stop', status, lingers: this.hook.mustLinger }));
+    this.signals.onStop((status) => {
+      this.saver.killAt = now() + this.host.settings.graceMs;
+      role.tell({ type: 'stop', status, lingers: this.hook.mustLinger });
+    });
   }
 
   /** What the container's command and its sshd get. */
@@ -99,11 +113,19 @@ export class Container {
     else if (effect.type === 'end-logins') this.work.endLogins(effect.lost);
     else if (effect.type === 'describe-ranks') this.role?.tell({ type: 'ranks-described', text: this.work.describe() });
     else if (effect.type === 'set-variables') this.setVariables(effect.variables);
+    else if (effect.type === 'hand-over') this.saver.handOver(effect);
+    else if (effect.type === 'resume-work') this.saver.resumeWork();
+    else if (effect.type === 'restore') inBackground(this.restore(effect.stop));
   }
 
   /** The end of process 1 does that by itself. */
   killRest(): void {
     if (ownPid() !== 1) killDescendants(ownPid());
+  }
+
+  private async restore(stop: number | undefined): Promise<void> {
+    await fetchFiles(this.ssh, { type: 'fetch', hasFiles: false, instead: { stop } });
+    this.role?.tell({ type: 'restored' });
   }
 
   private setVariables(variables: Record<string, string>): void {
@@ -160,7 +182,9 @@ export class Container {
     if (request?.type === 'end-hold' && this.host.directive?.order.verb === 'hold') {
       send(connection.writer, { type: 'held' });
       this.role?.tell({ type: 'end-hold' });
-    } else if (request?.type === 'attach' || request?.type === 'join') {
+    } else if (request?.type === 'release-results') {
+      this.saver.release();
+    } else if (request) {
       await this.role?.onRequest(request, connection);
     }
     disconnect(connection);

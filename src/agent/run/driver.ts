@@ -2,7 +2,7 @@
 import { LIVE_DIR } from '../../ssh/paths.js';
 import { say } from '../command-line.js';
 import type { Effect } from '../policy/step.js';
-import { spawn } from '../system/children.js';
+import { startPiped } from '../ssh.js';
 import { ifPossible } from '../system/engine.js';
 import { Alarm, now, sleep, within } from '../system/loop.js';
 import { print } from '../system/self.js';
@@ -63,19 +63,27 @@ export class Driver<Event> {
   }
 }
 
-/** The cause is the last line of the log, and of the container's termination message. */
-export async function leave(container: Container, { status, cause, diagnose, history }: Exit): Promise<number> {
-  if (diagnose) {
-    const words = [`${LIVE_DIR}/check`, diagnose];
-    const check = ifPossible(() => spawn({ words, environment: container.environmentWith({}), stdio: [null, 2, 2] }));
-    if (check) await within(DIAGNOSIS_MS, check.status);
-  }
+async function diagnose(container: Container, host: string): Promise<void> {
+  const launch = { words: [`${LIVE_DIR}/check`, host], environment: container.environmentWith({}) };
+  const show = (line: string): void => print(2, `${line}\n`);
+  const check = ifPossible(() => startPiped(launch, show));
+  check?.input.close();
+  for (let line; (line = await check?.output.line()) !== undefined;) show(line);
+  await check?.status;
+}
+
+/** The cause is the last line of the log, and of the container's termination message. `lastly` comes after that line. */
+export async function leave(container: Container, exit: Exit, lastly?: () => Promise<void>): Promise<number> {
+  const { status, cause, history } = exit;
+  if (exit.diagnose) await within(DIAGNOSIS_MS, diagnose(container, exit.diagnose));
+  await container.saver.saveLast(status === 0);
   if (status !== 0) await sleep(LAST_WORDS_MS);
   container.killRest();
   const isWritten = writeTerminationMessage(history.records, cause);
   // The end of the log is then all that outlives the container.
   if (!isWritten && container.isLeader) print(2, recordLines(history.records));
   if (cause) say(cause);
+  await lastly?.();
   if (status === 0 || !container.hook.mustLinger) return (noteReturn(), status);
   say(
     'staying until the container is killed, so that the script around run does not go on. To end sooner, start run with exec.',

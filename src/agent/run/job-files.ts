@@ -37,6 +37,7 @@ export function readJobFiles(ownHost: string): JobFiles {
       holdMs: ms('HOLD_SECONDS'),
       timeLimitMs: ms('TIME_LIMIT_SECONDS'),
       graceMs: graceSeconds() * 1000,
+      copyMs: environment.get('JOBSSH_DOWNLOAD') ? graceSeconds() * 500 : 0,
     },
     place: {
       ...(index >= 0 && { index, slots: hosts[index]?.slots }),

@@ -1,7 +1,7 @@
 // The leader's `run`: its links and its children, around the reducer in policy/leader.ts.
 import { LIVE_DIR } from '../../ssh/paths.js';
 import { Branches } from '../link/branches.js';
-import { fanOut } from '../pod.js';
+import { fanOut, uploadDirectory } from '../pod.js';
 import { startLeader, stepLeader } from '../policy/leader.js';
 import type { Leader } from '../policy/leader-state.js';
 import type { Effect, Layout, LeaderEvent } from '../policy/step.js';
@@ -9,12 +9,15 @@ import type { Request } from '../protocol.js';
 import { logIn } from '../ssh.js';
 import { ifPossible } from '../system/engine.js';
 import { inBackground, now, sleep, within } from '../system/loop.js';
+import { onPrint } from '../system/self.js';
+import type { Duplex } from '../system/sockets.js';
 import { receive } from '../wire.js';
 import { Children, describeCommand } from './children.js';
 import type { Container } from './container.js';
 import { Driver, leave } from './driver.js';
 import { readJobFiles } from './job-files.js';
 import { markHost } from './state-directory.js';
+import { StoreLink } from './store-link.js';
 
 const TRIAL_MS = 60_000;
 
@@ -22,7 +25,8 @@ export async function lead(container: Container, words: string[]): Promise<numbe
   const { host, ssh } = container;
   let { layout } = readJobFiles(host.identity.host);
   const [leader, effects] = startLeader(host, describeCommand(words, ssh.path), layout, now());
-  const children = new Children(container, words);
+  const link = linkToStore(container);
+  const children = new Children(container, words, host.results && link?.addToLog.bind(link));
   const tell = (event: LeaderEvent): void => driver.tell(event);
   // What the event leads to, such as a start or a verdict, must rest on the job and the container as they are now.
   const lookAndTell = (event: LeaderEvent): void => {
@@ -34,13 +38,17 @@ export async function lead(container: Container, words: string[]): Promise<numbe
   );
 
   const perform = (effect: Effect): void => {
+    if (effect.type === 'save-history') link?.setHistory(effect.history);
     if (effect.type === 'link-to') branches.linkTo(effect.hosts);
     else if (effect.type === 'send-down') branches.sendDown(effect.directive);
     else if (effect.type === 'mark-up') markHost(effect.host, effect.isUp);
+    else if (effect.type === 'note-waiting') container.saver.noteWaiting(effect.why);
     else if (effect.type !== 'start') container.perform(effect);
     else
       inBackground(
-        children.run(effect.task).then((status) => lookAndTell({ type: 'child-ended', child: effect.child, status })),
+        children
+          .run(effect.watched)
+          .then((status) => lookAndTell({ type: 'child-ended', child: effect.child, status })),
       );
   };
   const onTick = (): void => lookAndTell({ type: 'tick', printedAt: children.printedAt });
@@ -49,14 +57,28 @@ export async function lead(container: Container, words: string[]): Promise<numbe
   const onLayout = (current: Layout): void => {
     if (JSON.stringify(current) !== JSON.stringify(layout)) tell({ type: 'layout', layout: (layout = current) });
   };
-  const onRequest = (request: Request): void => void (request.type === 'join' && tell(request));
+  const onRequest = async (request: Request, { writer }: Duplex): Promise<void> => {
+    if (request.type === 'join') tell(request);
+    if (request.type === 'log-results') await link?.sendRest(writer);
+  };
   driver.start(() => container.open({ tell, onLayout, onRequest }), effects);
   if (!leader.hasReachedSelf)
     inBackground(reachSelf(container, leader).then(() => lookAndTell({ type: 'reached-self' })));
   const exit = await driver.exit;
   branches.linkTo([]);
   await children.flush();
-  return leave(container, exit);
+  link?.setHistory(exit.history);
+  return leave(container, exit, async () =>
+    link?.close(leader.stop && exit.status !== 0 ? undefined : exit.status === 0),
+  );
+}
+
+function linkToStore({ ssh, host, saver }: Container): StoreLink | undefined {
+  if (!host.results && !uploadDirectory()) return undefined;
+  const link = new StoreLink(ssh, host.identity.instance);
+  if (host.results) onPrint((bytes) => link.addToLog(bytes));
+  saver.flushLog = (onTrouble) => link.flush(onTrouble);
+  return link;
 }
 
 /** The other hosts will log in here too, by this pod's name in DNS. */

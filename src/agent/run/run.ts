@@ -9,6 +9,7 @@ import { connect, disconnect } from '../system/sockets.js';
 import { receive, send } from '../wire.js';
 import { Container } from './container.js';
 import { Signals } from './signals.js';
+import { fetchFirstFiles } from './store-task.js';
 import { writeTerminationMessage } from './termination.js';
 
 const USAGE = `run COMMAND [ARG...]: the command of every pod of a job. Each pod serves logins, the leader runs COMMAND once every
@@ -41,7 +42,11 @@ async function supervise(words: string[], part: Part): Promise<number> {
   // Bad settings are named before anything starts.
   for (const check of [waitSeconds, fanOut, readHosts]) check();
   warnOfSmallShm();
-  const container = new Container(await mendSsh(), signals);
+  const ssh = await mendSsh();
+  // The sshd starts only after this, so no login finds a host without its files.
+  const fetched = await Promise.race([fetchFirstFiles(ssh), new Promise<number>((stop) => signals.onStop(stop))]);
+  if (typeof fetched === 'number') throw new Failure('stopped', fetched);
+  const container = new Container(ssh, signals, fetched);
   try {
     return await part(container, words);
   } finally {

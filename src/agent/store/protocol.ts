@@ -26,6 +26,8 @@ export interface Copy {
   isAbsent: boolean;
   /** An earlier pod of this host took part in the last start, and left no copy. */
   isPartial: boolean;
+  /** Where the path led, if that was through a link. */
+  realPath?: string;
 }
 
 /** What the store has of one host's results. A host that has handed nothing over has none of these. */

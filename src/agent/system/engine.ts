@@ -51,7 +51,18 @@ interface Engine {
 export const engine = (globalThis as unknown as { engine: Engine }).engine;
 export const ENGINE_VERSION = 1;
 
-export const ERRNO = { ENOENT: 2, EINTR: 4, EAGAIN: 11, EEXIST: 17, EXDEV: 18, ENOSPC: 28, EPIPE: 32, EDQUOT: 122 };
+export const ERRNO = {
+  ENOENT: 2,
+  EINTR: 4,
+  EAGAIN: 11,
+  EACCES: 13,
+  EEXIST: 17,
+  EXDEV: 18,
+  ENOSPC: 28,
+  EPIPE: 32,
+  ENAMETOOLONG: 36,
+  EDQUOT: 122,
+};
 
 export class SystemError extends Error {
   constructor(
@@ -59,6 +70,10 @@ export class SystemError extends Error {
     subject: string,
   ) {
     super(`${subject}: ${engine.strerror(errno)}`);
+  }
+
+  get reason(): string {
+    return engine.strerror(this.errno);
   }
 }
 

@@ -7,11 +7,14 @@ export { FILE_TYPES, isType, type FileStatus };
 const HERE = -100;
 const [AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR] = [0x100, 0x200];
 const [O_WRONLY, O_RDWR, O_CREAT, O_EXCL, O_NOCTTY, O_TRUNC] = [1, 2, 0o100, 0o200, 0o400, 0o1000];
+const O_PATH = 0o10000000;
 
 const OPEN_FLAGS = {
   read: 0,
   /** Of a file that may be missing. */
   overwrite: O_WRONLY | O_CREAT | O_TRUNC,
+  /** Likewise, but what it holds stays, and can be read. */
+  update: O_RDWR | O_CREAT,
   /** Of a file that must be missing. */
   create: O_WRONLY | O_CREAT | O_EXCL,
   /** A named pipe that is open both ways never blocks for lack of a reader, and never ends. */
@@ -19,6 +22,7 @@ const OPEN_FLAGS = {
   writeToPipe: O_WRONLY | O_NONBLOCK | O_NOCTTY,
   write: O_WRONLY,
   list: engine.flags.O_DIRECTORY,
+  locate: O_PATH,
 };
 
 export function open(path: string, purpose: keyof typeof OPEN_FLAGS, mode = 0o644): number {
@@ -101,9 +105,9 @@ export function workingDirectory(): string {
   return decode(buffer.subarray(0, call('the working directory', 'getcwd', buffer, buffer.length) - 1));
 }
 
-/** A directory's path with no links and no dots. */
-export function realDirectory(path: string): string {
-  return withFile(open(path, 'list'), (fd) => readLink(`/proc/self/fd/${fd}`));
+/** The path with no links and no dots. */
+export function realPath(path: string): string {
+  return withFile(open(path, 'locate'), (fd) => readLink(`/proc/self/fd/${fd}`));
 }
 
 export function makeDirectory(path: string, mode = 0o777): void {

@@ -22,6 +22,14 @@ export function becomeSubreaper(): void {
   tryCall('prctl', PR_SET_CHILD_SUBREAPER, 1);
 }
 
+let printListener: ((bytes: Uint8Array) => void) | undefined;
+
+export function onPrint(listener: (bytes: Uint8Array) => void): void {
+  printListener = listener;
+}
+
 export function print(fd: 1 | 2, text: string): void {
-  ifPossible(() => writeAll(fd, encode(text)));
+  const bytes = encode(text);
+  ifPossible(() => writeAll(fd, bytes));
+  printListener?.(bytes);
 }

@@ -1,0 +1,60 @@
+// Which of the hosts' copies count: those that the store keeps, and those from which a job goes on.
+import type { Restored } from '../protocol.js';
+import type { Copy } from '../store/protocol.js';
+import { someOf } from './step.js';
+
+/**
+ * Whether a host's newest copy has all that its pods have made. `holder` is the last `run` that took up the host's name,
+ * and `starts` how often the command has been started.
+ */
+export function isCurrent(newest: Copy | undefined, holder: string | undefined, starts: number): boolean {
+  return newest?.stop === starts && !newest.isPartial && (newest.isFinal || newest.instance === holder);
+}
+
+/** A host keeps its newest copy, and that of the last stop from which every host has one. `stops` has their names. */
+export function surplusCopies(stops: Map<number, string[]>, hostCount: number): [stop: number, host: string][] {
+  const seen = new Set<string>();
+  const newestFirst = [...stops].sort(([a], [b]) => b - a);
+  const [lastWhole] = newestFirst.find(([, hosts]) => hosts.length >= hostCount) ?? [];
+  return newestFirst.flatMap(([stop, hosts]) => {
+    const superseded = hosts.filter((host) => seen.has(host) && stop !== lastWhole);
+    for (const host of hosts) seen.add(host);
+    return superseded.map((host): [number, string] => [stop, host]);
+  });
+}
+
+export interface Resumption {
+  /** The stop whose copies every host is to have, and no others. Unset if the hosts keep what they have. */
+  stop?: number;
+  /** For the log. */
+  text?: string;
+}
+
+/** A host has `restored` if its pod is new. Where all are, no two may go on from different stops. */
+export function planResumption(
+  hosts: { name: string; restored?: Restored }[],
+  starts: number,
+  path: string,
+): Resumption {
+  const fresh = hosts.flatMap(({ name, restored }) => (restored ? { name, ...restored } : []));
+  if (starts === 0 || fresh.length === 0) return {};
+  const without = (stop: number): string[] => fresh.flatMap(({ name, stops }) => (stops.includes(stop) ? [] : name));
+  const missing = `the copy of ${path} from the last stop is missing for ${someOf(without(starts))}`;
+  if (fresh.length < hosts.length) {
+    if (without(starts).length === 0) return { text: `${path} is back on ${someOf(fresh.map(({ name }) => name))}` };
+    const earlier = fresh.flatMap(({ name, stops: [newest = starts] }) => (newest < starts ? name : []));
+    return { text: earlier.length > 0 ? `${missing}; an earlier one is back on ${someOf(earlier)}` : missing };
+  }
+  // A host that has never had anything at the path does not hold the others back.
+  const writers = fresh.filter(({ hasNothing }) => !hasNothing);
+  const known = [...new Set(fresh.flatMap(({ stops }) => stops))].sort((a, b) => b - a);
+  const stop = known.find((each) => writers.every(({ stops }) => stops.includes(each))) ?? known[0];
+  if (stop === undefined) return { text: `${missing}, so the command starts with none` };
+  const text = `${missing}, so the hosts go on from the stop of attempt ${stop - 1}`;
+  if (stop < starts)
+    return { stop, text: without(stop).length > 0 ? `${text}, and ${someOf(without(stop))} with none` : text };
+  return {
+    stop,
+    text: without(stop).length > 0 ? `${missing}; the others' are back` : `${path} is back on every host`,
+  };
+}

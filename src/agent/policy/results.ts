@@ -1,0 +1,56 @@
+// What a pod of a job with a download knows of its own results, and when they go to the store.
+import type { Order, Restored } from '../protocol.js';
+import type { Step } from './step.js';
+
+export interface Results {
+  /** How often the command has been started, which a copy takes for its number. */
+  stop: number;
+  /** Unset once the command has run with this pod. */
+  restored?: Restored;
+  /** An earlier pod of this host may have made results that this one lacks. */
+  isPartial: boolean;
+  /** `older`: the pod has been set back behind its host's newest copy, which must then stay as it is. */
+  state: 'restored' | 'restoring' | 'older' | 'changed' | 'saving' | 'saved';
+  stuck?: string;
+  /** The attempt for which this pod has last been prepared. */
+  preparedFor?: number;
+}
+
+export function newResults(stop: number, restored: Restored | undefined, isCurrent: boolean): Results {
+  return { stop, restored, isPartial: !isCurrent, state: 'restored' };
+}
+
+/** Call it with each order. */
+export function noteOrder(results: Results, order: Order, step: Step): void {
+  if (order.verb === 'prepare') results.preparedFor = order.size.attempt;
+  if (order.verb !== 'work' && order.verb !== 'survey') return;
+  // The command has started anew with this pod, so it makes what is missing again.
+  if (results.preparedFor === results.stop - 1) results.isPartial = false;
+  if (results.state === 'saving' || results.state === 'saved') step.emit({ type: 'resume-work' });
+  [results.state, results.restored, results.stuck] = ['changed', undefined, undefined];
+}
+
+/** Starts the copy that the order asks for, if it has not begun. Gives true while one is under way. */
+export function isCopying(results: Results, order: Order, step: Step): boolean {
+  const { state, restored, stop, isPartial } = results;
+  if (state === 'restoring') return true;
+  if (order.verb === 'prepare' && order.stop !== undefined && restored) {
+    const wanted = restored.stops.includes(order.stop) ? order.stop : undefined;
+    if (wanted === restored.stop) return false;
+    [results.state, restored.stop] = ['restoring', wanted];
+    step.emit({ type: 'restore', stop: wanted });
+    return true;
+  }
+  if (order.verb !== 'hand over' || state === 'older' || state === 'saved') return false;
+  if (state !== 'saving') step.emit({ type: 'hand-over', stop, isPartial });
+  results.state = 'saving';
+  return true;
+}
+
+/**
+ * Whether a pod that is leaving must give the store a copy. One with which the command has not run keeps its host's
+ * last. After a success that may be a stop's, and the store must learn that nothing was added to it.
+ */
+export function needsLastCopy({ state }: Results, hasSucceeded: boolean): boolean {
+  return state === 'changed' || state === 'saving' || (state === 'restored' && hasSucceeded);
+}

@@ -1,0 +1,58 @@
+// A pod's login to its job's store.
+import { LIVE_DIR } from '../../ssh/paths.js';
+import { Failure } from '../command-line.js';
+import { logIn, type Piped, type Ssh } from '../ssh.js';
+import { STORE_HOST, STORE_PORT, STORE_USER, type Answer, type HostRequest, type Refused } from '../store/protocol.js';
+import { within } from '../system/loop.js';
+import { receive, send } from '../wire.js';
+
+export class StoreTrouble extends Failure {
+  constructor(
+    readonly reason: Refused['reason'] | 'unreachable',
+    text: string,
+  ) {
+    super(text);
+  }
+}
+
+/** The job's config alone has the store's name and the keys, and none of the image's habits. */
+const OPTIONS = [
+  ...[`-F${LIVE_DIR}/config`, `-p${STORE_PORT}`, `-l${STORE_USER}`],
+  ...['ConnectTimeout=5', 'ServerAliveInterval=5', 'ServerAliveCountMax=6'].map((option) => `-o${option}`),
+];
+
+export class Connection {
+  readonly login: Piped;
+  private lastError = 'the connection was closed';
+
+  constructor(ssh: Ssh) {
+    this.login = logIn(ssh, { host: STORE_HOST, command: 'store', options: OPTIONS }, (line) => {
+      if (line.trim()) this.lastError = line.replace(/^ssh: |[^ -~]/g, '');
+    });
+  }
+
+  send(request: HostRequest): void {
+    send(this.login.input, request);
+  }
+
+  /** Throws a StoreTrouble for any other answer, and for none. */
+  async expect<Type extends Answer['type']>(type: Type): Promise<Answer & { type: Type }> {
+    const answer = await receive<Answer>(this.login.output);
+    if (answer?.type === type) return answer as Answer & { type: Type };
+    throw answer?.type === 'refused' ? new StoreTrouble(answer.reason, answer.text) : await this.whyBroken();
+  }
+
+  async whyBroken(): Promise<StoreTrouble> {
+    await within(1000, this.login.status);
+    return new StoreTrouble('unreachable', `the store is out of reach (${this.lastError})`);
+  }
+
+  close(): void {
+    this.login.kill();
+  }
+}
+
+/** Short at first, since a store starts together with its job. Hosts that were turned away do not all come back at once. */
+export function pauseMs(troubledMs: number): number {
+  return Math.min(100 + troubledMs / 5, 5000) * (0.5 + Math.random());
+}

@@ -1,0 +1,40 @@
+// `run` moves files through a child, /etc/jobssh/results, so that a copy neither holds up its loop nor takes its memory.
+import type { History } from '../records.js';
+import type { Restored } from '../protocol.js';
+import type { Copy, Offer, Waiting } from '../store/protocol.js';
+
+export interface FetchTask {
+  type: 'fetch';
+  /** The pod has its files from an earlier `run`. */
+  hasFiles: boolean;
+  /** In place of what it has fetched before, it is to have this stop's copy, or none. */
+  instead?: { stop?: number };
+}
+
+export interface SaveTask extends Pick<Copy, 'stop' | 'isFinal' | 'isPartial'> {
+  type: 'save';
+}
+
+export interface Fetched {
+  type: 'fetched';
+  history: History;
+  /** Unset if the download's path has outlived the last pod, or there is no download. */
+  restored?: Restored;
+  isCurrent: boolean;
+}
+
+/** The child tries again until it is killed, unless the trouble `isFinal`. */
+export interface Trouble {
+  type: 'trouble';
+  text: string;
+  lacksRoom?: boolean;
+  isFinal?: boolean;
+}
+
+export type News = Fetched | Trouble | { type: 'stored' };
+
+/** In `run`'s state directory, from the command's end on. */
+export interface Handover extends Omit<Offer, 'type' | 'isAbsent'> {
+  path: string;
+  waiting?: Waiting;
+}

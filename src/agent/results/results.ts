@@ -1,0 +1,71 @@
+// /etc/jobssh/results: the command line's way to results that wait in this pod, and `run`'s child for the store.
+import { Failure, asksForHelp, causeOf, showUsage } from '../command-line.js';
+import { leavingNoDrafts } from '../copy/transfer.js';
+import type { Request } from '../protocol.js';
+import { findSsh } from '../ssh.js';
+import { RUN_FILES } from '../state-files.js';
+import type { Offer } from '../store/protocol.js';
+import { readFileIfAny } from '../system/files.js';
+import { now, sleep } from '../system/loop.js';
+import { connect } from '../system/sockets.js';
+import { Reader, Writer } from '../system/streams.js';
+import { parse, receive, send } from '../wire.js';
+import { fetchFiles } from './fetch.js';
+import type { FetchTask, Handover, News, SaveTask } from './protocol.js';
+import { saveResults, sendBatches } from './save.js';
+import { findResults } from './tree.js';
+
+const USAGE = `results wait SECONDS | send | log | release: jobssh submit --attach runs these, for results that a pod could not
+hand to the job's store. To let this pod end without them, run: results release`;
+
+export async function results(args: string[]): Promise<number> {
+  const [verb, seconds] = args;
+  const output = new Writer(1);
+  if (verb === 'task') return leavingNoDrafts(() => serveTask(output));
+  if (verb === 'wait') await awaitWaiting(output, Number(seconds) || 0);
+  else if (verb === 'send') await sendResults(output);
+  else if (verb === 'log' || verb === 'release') await askRun(output, { type: `${verb}-results` });
+  else return showUsage(USAGE, asksForHelp(args));
+  await output.flushed();
+  return 0;
+}
+
+const readHandover = (): Handover | undefined => parse<Handover>(readFileIfAny(RUN_FILES.handover) ?? '');
+
+async function awaitWaiting(output: Writer, seconds: number): Promise<void> {
+  for (const until = now() + seconds * 1000; ; await sleep(1000)) {
+    const waiting = readHandover()?.waiting;
+    if (waiting) return send(output, waiting);
+    if (now() >= until) return;
+  }
+}
+
+async function sendResults(output: Writer): Promise<void> {
+  const handover = readHandover();
+  if (!handover) return;
+  const { path, stop, isPartial } = handover;
+  const found = findResults(path, true);
+  send<Offer>(output, { type: 'offer', stop, isPartial, isAbsent: !found.top });
+  await sendBatches(output, found.pieces(), (bytes) => output.write(bytes));
+}
+
+/** Prints the answer. */
+async function askRun(output: Writer, request: Request): Promise<void> {
+  const run = connect(RUN_FILES.socket);
+  if (!run) throw new Failure('this container has no run.');
+  send(run.writer, request);
+  for (let bytes; (bytes = await run.reader.chunk()); await output.room()) output.write(bytes);
+}
+
+async function serveTask(output: Writer): Promise<number> {
+  const tell = (news: News): void => send(output, news);
+  const task = await receive<FetchTask | SaveTask>(new Reader(0));
+  try {
+    if (task?.type === 'fetch') await fetchFiles(findSsh(), task, tell);
+    if (task?.type === 'save') await saveResults(findSsh(), task, tell);
+  } catch (error) {
+    tell({ type: 'trouble', text: causeOf(error) ?? `internal error: ${String(error)}`, isFinal: true });
+  }
+  await output.flushed();
+  return 0;
+}

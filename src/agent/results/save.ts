@@ -1,0 +1,94 @@
+// Hands what this pod has at the download's path to the store.
+import { LIVE_DIR } from '../../ssh/paths.js';
+import { causeOf } from '../command-line.js';
+import type { Piece } from '../copy/pieces.js';
+import { downloadPath, ownHost, readHosts } from '../pod.js';
+import { outputOf, type Ssh } from '../ssh.js';
+import { STORE_HOST, type Transfer } from '../store/protocol.js';
+import { readFile } from '../system/files.js';
+import { now, sleep } from '../system/loop.js';
+import { environment } from '../system/self.js';
+import type { Writer } from '../system/streams.js';
+import { frameOf, send } from '../wire.js';
+import { Connection, StoreTrouble, pauseMs } from './connection.js';
+import type { News, SaveTask } from './protocol.js';
+import { findResults } from './tree.js';
+
+const BATCH_BYTES = 256 << 10;
+const NO_ROOM_PAUSE_MS = 30_000;
+
+export async function saveResults(ssh: Ssh, task: SaveTask, tell: (news: News) => void): Promise<void> {
+  for (const since = now(); ;) {
+    const connection = new Connection(ssh);
+    try {
+      await put(connection, task);
+      return tell({ type: 'stored' });
+    } catch (error) {
+      const text = causeOf(error);
+      if (text === undefined) throw error;
+      const reason = error instanceof StoreTrouble ? error.reason : 'failed';
+      connection.close();
+      if (reason === 'unreachable' && !task.isFinal && (await isJobDeleted(ssh)))
+        return tell({ type: 'trouble', text: 'the job has been deleted', isFinal: true });
+      const [lacksRoom, isFinal] = [reason === 'no room', reason === 'superseded'];
+      if (reason !== 'busy') tell({ type: 'trouble', text, lacksRoom, isFinal });
+      if (isFinal) return;
+      await sleep(lacksRoom ? NO_ROOM_PAUSE_MS : pauseMs(now() - since));
+    } finally {
+      connection.close();
+    }
+  }
+}
+
+async function put(connection: Connection, { stop, isFinal, isPartial }: SaveTask): Promise<void> {
+  const path = downloadPath() ?? '';
+  const results = findResults(path, isFinal);
+  const { top } = results;
+  const instance = environment.get('JOBSSH_RUN') ?? '';
+  const copy = { stop, instance, isFinal, isPartial, isAbsent: !top, realPath: top === path ? undefined : top };
+  connection.send({ type: 'put-copy', host: ownHost(), copy, size: results.size(), hosts: readHosts().length });
+  await connection.expect('ready');
+  const { input } = connection.login;
+  // The store can refuse in the midst of it.
+  const stored = connection.expect('stored');
+  stored.catch(() => input.close());
+  await sendBatches(input, results.pieces(), (payload) => send<Transfer>(input, { type: 'bytes', payload }));
+  send<Transfer>(input, { type: 'end' });
+  await stored;
+}
+
+/** Many small files then cost few writes. It stops early if nobody reads any more. */
+export async function sendBatches(
+  output: Writer,
+  pieces: Iterable<Piece>,
+  write: (bytes: Uint8Array) => void,
+): Promise<void> {
+  const batch = new Uint8Array(BATCH_BYTES);
+  let size = 0;
+  for (const piece of pieces) {
+    const frame = frameOf(piece);
+    if (size + frame.length > BATCH_BYTES) {
+      write(batch.slice(0, size));
+      size = 0;
+      await output.room();
+      if (output.isBroken) return;
+    }
+    batch.set(frame, size);
+    size += frame.length;
+  }
+  if (size > 0) write(batch.slice(0, size));
+}
+
+/**
+ * The pods of a job that is deleted must not spend their grace period on a store that has gone too. The job's Service
+ * has this pod's address for as long as it exists.
+ */
+async function isJobDeleted({ program }: Ssh): Promise<boolean> {
+  const service = new RegExp(`HostName ${STORE_HOST}\\.(\\S+)`).exec(readFile(`${LIVE_DIR}/config`))?.[1];
+  // ssh looks a name up before it fails to bind to one that cannot exist, so it connects to nothing.
+  const resolves = async (name: string): Promise<boolean> => {
+    const { errors } = await outputOf([program, '-F/dev/null', '-b..', name]);
+    return !errors.some((line) => line.includes('Could not resolve'));
+  };
+  return service !== undefined && !(await resolves(service)) && (await resolves('kubernetes.default'));
+}

@@ -1,0 +1,91 @@
+// What this pod has at the download's path, and which of it would outlive the pod.
+import { Failure } from '../command-line.js';
+import { pack, type PackOptions } from '../copy/archive.js';
+import { staysInside, type Piece } from '../copy/pieces.js';
+import { ifPossible } from '../system/engine.js';
+import {
+  chmod,
+  isType,
+  listDirectory,
+  lstat,
+  readFile,
+  readLink,
+  realPath,
+  remove,
+  stat,
+  type FileStatus,
+} from '../system/files.js';
+import { environment } from '../system/self.js';
+
+/** What an entry takes in an archive beside its name and content, roughly. */
+const ENTRY_BYTES = 150;
+
+export const isWithin = (path: string, top: string): boolean => `${path}/`.startsWith(top === '/' ? top : `${top}/`);
+
+/** Each mount point, and whether what is in it goes with the pod: the container's own disk, and an emptyDir. */
+function readMounts(): Map<string, boolean> {
+  const lines = readFile('/proc/self/mountinfo').split('\n').filter(Boolean);
+  return new Map(
+    lines.map((line) => {
+      const [, , , root = '', point = ''] = line.split(' ');
+      const isEmptyDir = root.includes('/kubernetes.io~empty-dir/') || (root === '/' && line.includes(' - tmpfs '));
+      const path = point.replace(/\\(\d{3})/g, (_, octal: string) => String.fromCharCode(parseInt(octal, 8)));
+      return [path, path === '/' || isEmptyDir];
+    }),
+  );
+}
+
+/** Whether a new pod finds there what an earlier one has left on a volume. That is newer than any copy. */
+export function isKept(path: string): boolean {
+  const real = ifPossible(() => realPath(path));
+  if (real === undefined) return false;
+  const [, goesWithPod] = [...readMounts()].findLast(([point]) => isWithin(real, point)) ?? [];
+  const names = isType('directory', stat(real)) ? ifPossible(() => listDirectory(real)) : undefined;
+  return !goesWithPod && (names?.some((name) => name !== 'lost+found') ?? true);
+}
+
+/** Removes what is at the path, except for the volumes in it. The working directory stays, since `run` is in it. */
+export function clear(top: string): void {
+  const kept = [...readMounts().keys(), realPath('.')];
+  const visit = (path: string): void => {
+    if (!kept.some((point) => isWithin(point, path))) return remove(path);
+    if (path !== top && kept.slice(0, -1).includes(path)) return;
+    for (const name of listDirectory(path)) visit(`${path}/${name}`);
+  };
+  ifPossible(() => chmod(top, (stat(top)?.mode ?? 0) | 0o700));
+  visit(top);
+}
+
+export interface Results {
+  /** Undefined if there is nothing at the path. */
+  top?: string;
+  size(): number;
+  pieces(): Iterable<Piece>;
+}
+
+/** A volume inside the path is among the final results. It is no part of a copy that a new pod gets back. */
+export function findResults(path: string, isFinal: boolean): Results {
+  const top = stat(path) && realPath(path);
+  if (top === undefined) return { size: () => 0, pieces: () => [] };
+  if (top === '/') throw new Failure('the download is the whole container; name a directory');
+  const mounts = isFinal ? undefined : readMounts();
+  const upload = ifPossible(() => realPath(environment.get('JOBSSH_UPLOAD') ?? ''));
+  const sourceOf: PackOptions['sourceOf'] = (name, file) => {
+    const own = top + name;
+    if (name !== '' && mounts?.has(own)) return undefined;
+    if (!upload || !isType('link', file) || staysInside(name.slice(1), readLink(own))) return own;
+    const target = ifPossible(() => realPath(own));
+    return target && isWithin(target, upload) && isType('file', stat(target)) ? target : own;
+  };
+  const sizeOf = (name: string, file: FileStatus): number => {
+    if (sourceOf(name, file) === undefined) return 0;
+    const children = isType('directory', file) ? listDirectory(top + name).map((child) => `${name}/${child}`) : [];
+    const own = ENTRY_BYTES + name.length + (isType('file', file) ? file.size / file.links : 0);
+    return children.reduce((sum, child) => sum + (ifPossible(() => sizeOf(child, lstat(top + child))) ?? 0), own);
+  };
+  return {
+    top,
+    size: () => Math.ceil(ifPossible(() => sizeOf('', lstat(top))) ?? 0),
+    pieces: () => pack(top, { sourceOf, isLenient: true }),
+  };
+}

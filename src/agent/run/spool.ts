@@ -1,0 +1,83 @@
+// The part of the log that the store does not have yet. The command never waits for the store, so this can grow: first
+// in memory, then in a file with no name. Offsets count from the start of this leader's log.
+import { sentence } from '../command-line.js';
+import { uploadDirectory } from '../pod.js';
+import { close, readSome, writeAll } from '../system/descriptors.js';
+import { seek } from '../system/disk.js';
+import { encode, ifPossible } from '../system/engine.js';
+import { open, unlink } from '../system/files.js';
+
+const BLOCK_BYTES = 64 << 10;
+const BLOCKS_IN_MEMORY = 32;
+/** With a full disk. Past that, lines are left out, and the log says so. */
+const MOST_BLOCKS_IN_MEMORY = 256;
+
+export class Spool {
+  size = 0;
+  /** Whole blocks, from number `first` on: their bytes, or where they are in the file. The last is being filled. */
+  private readonly blocks: (Uint8Array | number)[] = [new Uint8Array(BLOCK_BYTES)];
+  private first = 0;
+  private inMemory = 1;
+  private file?: { fd: number; size: number };
+  private leftOut = 0;
+
+  append(bytes: Uint8Array): void {
+    if (this.inMemory > MOST_BLOCKS_IN_MEMORY) return void (this.leftOut += bytes.length);
+    this.noteGap();
+    for (let rest = bytes; rest.length > 0;) {
+      const at = this.size % BLOCK_BYTES;
+      const part = rest.subarray(0, BLOCK_BYTES - at);
+      const block = this.blocks.at(-1) as Uint8Array;
+      block.set(part, at);
+      [this.size, rest] = [this.size + part.length, rest.subarray(part.length)];
+      if (at + part.length < BLOCK_BYTES) return;
+      const place = this.inMemory > BLOCKS_IN_MEMORY ? ifPossible(() => this.spill(block)) : undefined;
+      if (place === undefined) this.inMemory++;
+      this.blocks.splice(-1, 1, place ?? block, new Uint8Array(BLOCK_BYTES));
+    }
+  }
+
+  noteGap(): void {
+    const { leftOut } = this;
+    if (leftOut === 0) return;
+    const [inMemory, text] = [
+      this.inMemory,
+      `${leftOut} bytes of the log are missing here: neither the store nor the pod had room`,
+    ];
+    [this.leftOut, this.inMemory] = [0, 0];
+    this.append(encode(`\n${sentence(text)}`));
+    this.inMemory += inMemory;
+  }
+
+  /** Some of the bytes from that offset on. */
+  read(offset: number): Uint8Array {
+    const block = this.blocks[Math.floor(offset / BLOCK_BYTES) - this.first] ?? 0;
+    const [at, most] = [offset % BLOCK_BYTES, Math.min(BLOCK_BYTES - (offset % BLOCK_BYTES), this.size - offset)];
+    if (typeof block !== 'number') return block.slice(at, at + most);
+    seek(this.file?.fd ?? -1, block + at);
+    return readSome(this.file?.fd ?? -1, 'the log', most) ?? new Uint8Array(0);
+  }
+
+  dropUpTo(offset: number): void {
+    const dropped = this.blocks.splice(0, Math.floor(offset / BLOCK_BYTES) - this.first);
+    this.first += dropped.length;
+    this.inMemory -= dropped.filter((block) => typeof block !== 'number').length;
+    if (!this.file || this.inMemory < this.blocks.length) return;
+    close(this.file.fd);
+    this.file = undefined;
+  }
+
+  private spill(block: Uint8Array): number | undefined {
+    for (const directory of [uploadDirectory() ?? '/tmp', '/tmp', '.'])
+      this.file ??= ifPossible(() => {
+        const path = `${directory}/.jobssh-log.${Math.random().toString(36).slice(2)}`;
+        const fd = open(path, 'update', 0o600);
+        return (unlink(path), { fd, size: 0 });
+      });
+    if (!this.file) return undefined;
+    seek(this.file.fd, this.file.size);
+    writeAll(this.file.fd, block);
+    this.file.size += BLOCK_BYTES;
+    return this.file.size - BLOCK_BYTES;
+  }
+}

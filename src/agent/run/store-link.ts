@@ -1,0 +1,160 @@
+// The leader's standing login to the store, which gets the history and, in a job with a download, the log.
+import { causeOf, say } from '../command-line.js';
+import type { History } from '../records.js';
+import { Connection, StoreTrouble, pauseMs } from '../results/connection.js';
+import type { Trouble } from '../results/protocol.js';
+import type { Ssh } from '../ssh.js';
+import type { Answer } from '../store/protocol.js';
+import { inBackground, now, sleep, within } from '../system/loop.js';
+import type { Writer } from '../system/streams.js';
+import { send } from '../wire.js';
+import { Spool } from './spool.js';
+
+/** So many pieces are sent before their answers are read. */
+const WINDOW = 16;
+const NO_ROOM_PAUSE_MS = 30_000;
+const FAREWELL_MS = 10_000;
+
+export class StoreLink {
+  private readonly spool = new Spool();
+  /** The store has the log from `base` to `stored`, as the part of this number. */
+  private part = { number: 0, base: 0 };
+  private stored = 0;
+  private history?: History;
+  private storedHistory?: History;
+  private trouble?: Trouble;
+  private connection?: Connection;
+  /** The command line has the rest of the log, and would get it twice. */
+  private isPaused = false;
+  private wake?: () => void;
+  private readonly listeners = new Set<() => void>();
+
+  constructor(
+    private readonly ssh: Ssh,
+    private readonly instance: string,
+  ) {
+    inBackground(this.keepConnected());
+  }
+
+  addToLog(bytes: Uint8Array): void {
+    this.spool.append(bytes);
+    this.wake?.();
+  }
+
+  /** After a success `run` forgets the history, which the store must not. */
+  setHistory(history: History): void {
+    if (history.starts > 0 || history.records.length > 0) this.history = history;
+    this.wake?.();
+  }
+
+  /** Returns once the store has what there is now. */
+  flush(onTrouble: (trouble: Trouble) => void): Promise<void> {
+    this.spool.noteGap();
+    const { size } = this.spool;
+    return new Promise((resolve) => {
+      const look = (): void => {
+        if (this.stored < size || this.storedHistory !== this.history) return this.trouble && onTrouble(this.trouble);
+        this.listeners.delete(look);
+        resolve();
+      };
+      this.listeners.add(look);
+      this.isPaused = false;
+      this.wake?.();
+      look();
+    });
+  }
+
+  /** Gives the command line what the store lacks of the log. */
+  async sendRest(output: Writer): Promise<void> {
+    this.isPaused = true;
+    this.spool.noteGap();
+    await this.settled();
+    const { size } = this.spool;
+    send<Answer>(output, { type: 'stream', size: size - this.stored });
+    for (let at = this.stored; at < size && !output.isBroken; await output.room()) {
+      const bytes = this.spool.read(at).subarray(0, size - at);
+      output.write(bytes);
+      at += bytes.length;
+    }
+    await output.flushed();
+  }
+
+  /** `hasSucceeded` is unset for a leader that has been told to stop. */
+  async close(hasSucceeded: boolean | undefined): Promise<void> {
+    await within(FAREWELL_MS, new Promise((end) => inBackground(this.flush(end).then(end))));
+    const { connection } = this;
+    if (!connection || hasSucceeded === undefined) return;
+    connection.send({ type: 'left', hasSucceeded });
+    await within(1000, connection.login.input.flushed());
+    connection.login.input.close();
+    await within(2000, connection.login.status);
+  }
+
+  /** Until no piece is on its way. */
+  private async settled(): Promise<void> {
+    while (this.connection && !this.wake) await sleep(50);
+  }
+
+  private async keepConnected(): Promise<void> {
+    for (let since = now(); ;) {
+      try {
+        await this.feed((this.connection = new Connection(this.ssh)));
+      } catch (error) {
+        const text = causeOf(error);
+        if (text === undefined) throw error;
+        if (!this.trouble) since = now();
+        this.trouble = {
+          type: 'trouble',
+          text,
+          lacksRoom: error instanceof StoreTrouble && error.reason === 'no room',
+        };
+      }
+      this.connection?.close();
+      this.connection = undefined;
+      for (const listener of this.listeners) listener();
+      await sleep(this.trouble?.lacksRoom ? NO_ROOM_PAUSE_MS : pauseMs(now() - since));
+    }
+  }
+
+  private async feed(connection: Connection): Promise<never> {
+    await this.openPart(connection);
+    this.storedHistory = undefined;
+    let hasEnded = false;
+    inBackground(connection.login.status.then(() => ((hasEnded = true), this.wake?.())));
+    for (;;) {
+      const { history, spool } = this;
+      if (hasEnded) throw await connection.whyBroken();
+      if (history === this.storedHistory && (this.isPaused || this.stored === spool.size)) {
+        this.trouble = undefined;
+        await new Promise<void>((resolve) => (this.wake = resolve));
+        this.wake = undefined;
+        continue;
+      }
+      if (history && history !== this.storedHistory) connection.send({ type: 'history', history });
+      // A piece with no bytes still has an answer, which shows that the history has arrived.
+      let count = 0;
+      for (let at = this.stored; count === 0 || (count < WINDOW && at < spool.size && !this.isPaused); count++) {
+        const payload = this.isPaused ? new Uint8Array(0) : spool.read(at);
+        connection.send({ type: 'log', offset: at - this.part.base, payload });
+        at += payload.length;
+      }
+      while (count-- > 0) this.noteStored((await connection.expect('logged')).size);
+      this.storedHistory = history;
+      for (const listener of this.listeners) listener();
+    }
+  }
+
+  private async openPart(connection: Connection): Promise<void> {
+    connection.send({ type: 'open-log', part: `${this.instance}-${this.part.number}` });
+    const { size } = await connection.expect('logged');
+    if (this.part.base + size >= this.stored) return this.noteStored(size);
+    say(`the store has lost ${this.stored - this.part.base - size} bytes of this log, from before this line`);
+    this.part = { number: this.part.number + 1, base: this.stored };
+    return this.openPart(connection);
+  }
+
+  private noteStored(size: number): void {
+    this.stored = this.part.base + size;
+    this.spool.dropUpTo(this.stored);
+  }
+}

@@ -1,0 +1,50 @@
+// Starts /etc/jobssh/results for one task, and gives a new pod its files.
+import { LIVE_DIR, STATE_DIR } from '../../ssh/paths.js';
+import { Failure, say } from '../command-line.js';
+import { instanceOf, uploadDirectory } from '../pod.js';
+import { emptyHistory } from '../records.js';
+import type { FetchTask, Fetched, News, SaveTask } from '../results/protocol.js';
+import { startPiped, type Ssh } from '../ssh.js';
+import { ifPossible } from '../system/engine.js';
+import { readFileIfAny, writeFile } from '../system/files.js';
+import { environment, ownPid, print } from '../system/self.js';
+import { receive, send } from '../wire.js';
+
+/** Names the container in which this pod got its files. */
+const FETCHED = `${STATE_DIR}/fetched`;
+
+export interface StoreTask {
+  /** Undefined once the child has ended. */
+  next(): Promise<News | undefined>;
+  kill(): void;
+}
+
+export function startTask(ssh: Ssh, task: FetchTask | SaveTask): StoreTask {
+  const variables = new Map(environment).set('PATH', ssh.path).set('JOBSSH_RUN', instanceOf(ownPid()));
+  const launch = { words: [`${LIVE_DIR}/results`, 'task'], environment: variables, newSession: true, diesWithUs: true };
+  const child = startPiped(launch, (line) => print(2, `${line}\n`));
+  send(child.input, task);
+  return { next: () => receive<News>(child.output), kill: () => child.kill() };
+}
+
+export async function fetchFiles(ssh: Ssh, task: FetchTask): Promise<Fetched> {
+  const child = startTask(ssh, task);
+  for (let news; (news = await child.next());) {
+    if (news.type === 'fetched') return news;
+    if (news.type === 'trouble' && news.isFinal) throw new Failure(news.text);
+    if (news.type === 'trouble') say(news.text);
+  }
+  throw new Failure("the copy from the job's store was killed.");
+}
+
+/** Undefined in a job with no store. The upload's volume outlives a container, and nothing else does. */
+export async function fetchFirstFiles(ssh: Ssh): Promise<Fetched | undefined> {
+  const [hasDownload, earlier] = [Boolean(environment.get('JOBSSH_DOWNLOAD')), readFileIfAny(FETCHED)];
+  const isSameContainer = earlier === instanceOf(1);
+  const hasFiles = isSameContainer || (earlier !== undefined && uploadDirectory() !== undefined);
+  if (!hasDownload && (hasFiles || !uploadDirectory())) return undefined;
+  const fetched = await fetchFiles(ssh, { type: 'fetch', hasFiles });
+  ifPossible(() => writeFile(FETCHED, instanceOf(1)));
+  // A later `run` in this container starts from 0.
+  return isSameContainer ? { ...fetched, history: emptyHistory() } : fetched;
+}

@@ -1,0 +1,135 @@
+// The store's files. Each session is a process of its own, so they share nothing else. An archive is kept as it came,
+// after a header, and gets its name only when it is whole.
+//   upload              copies/STOP/HOST      holders/HOST
+//   history   left      logs/NUMBER.PART      drafts/NAME.RANDOM
+import { isCurrent, surplusCopies } from '../policy/copies.js';
+import { emptyHistory, type History } from '../records.js';
+import { close, readSome } from '../system/descriptors.js';
+import { freeBytes, withLock } from '../system/disk.js';
+import { decode, ifPossible } from '../system/engine.js';
+import {
+  isType,
+  listDirectory,
+  open,
+  readFileIfAny,
+  remove,
+  rename,
+  stat,
+  unlink,
+  writeFile,
+} from '../system/files.js';
+import { ownPid } from '../system/self.js';
+import { parse } from '../wire.js';
+import { STORE_PATHS, type Copy, type StoredResults } from './protocol.js';
+
+const ROOT = STORE_PATHS.data;
+export const FILES = {
+  upload: `${ROOT}/upload`,
+  history: `${ROOT}/history`,
+  /** The last leader has exited by its own decision, and this says whether with a success. */
+  left: `${ROOT}/left`,
+  /** The job's keys have been seen. */
+  hadKeys: `${ROOT}/had-keys`,
+};
+export const DIRECTORIES = {
+  copies: `${ROOT}/copies`,
+  holders: `${ROOT}/holders`,
+  logs: `${ROOT}/logs`,
+  drafts: `${ROOT}/drafts`,
+};
+/** In memory, so that locks work whatever the volume is. */
+export const RUN_DIR = '/etc/store';
+export const CAPACITY_FILE = `${RUN_DIR}/capacity`;
+
+export const HEADER_BYTES = 8192;
+/** The small files must always fit on the volume. */
+const SPARE_BYTES = 4 << 20;
+
+export const locked = <Result>(action: () => Result): Result => withLock(`${RUN_DIR}/lock`, action);
+export const sizeOf = (path: string): number => stat(path)?.size ?? 0;
+export const copyPath = (stop: number, host: string): string => `${DIRECTORIES.copies}/${stop}/${host}`;
+
+export function readNote<Note>(path: string): Note | undefined {
+  return parse<Note>(readFileIfAny(path) ?? '');
+}
+
+export function writeNote(path: string, note: unknown): void {
+  const draft = `${ROOT}/note.${ownPid()}`;
+  writeFile(draft, JSON.stringify(note));
+  rename(draft, path);
+}
+
+export function readHeader<Header>(path: string): Header | undefined {
+  const fd = ifPossible(() => open(path, 'read'));
+  if (fd === undefined) return undefined;
+  let text = '';
+  for (let bytes; !text.includes('\n') && (bytes = readSome(fd, path, 512))?.length;) text += decode(bytes);
+  close(fd);
+  return parse<Header>(text.slice(0, text.indexOf('\n')));
+}
+
+function bytesUnder(path: string): number {
+  const file = stat(path);
+  if (!isType('directory', file)) return file?.size ?? 0;
+  return listDirectory(path).reduce((sum, name) => sum + bytesUnder(`${path}/${name}`), 0);
+}
+
+/** Many volumes do not hold to their size. A draft has the size that it has been promised. */
+export function room(): { free: number; capacity: number } {
+  const capacity = Number(readFileIfAny(CAPACITY_FILE));
+  const { copies, logs, drafts } = DIRECTORIES;
+  const used = [FILES.upload, copies, logs, drafts].reduce((sum, path) => sum + bytesUnder(path), 0);
+  return { free: Math.min(capacity - used, freeBytes(ROOT) - SPARE_BYTES), capacity };
+}
+
+/** The newest first. */
+function listStops(): number[] {
+  return listDirectory(DIRECTORIES.copies)
+    .map(Number)
+    .sort((a, b) => b - a);
+}
+
+function hostsByStop(): Map<number, string[]> {
+  return new Map(listStops().map((stop) => [stop, listDirectory(`${DIRECTORIES.copies}/${stop}`)]));
+}
+
+export function copiesOf(host: string, stops = listStops()): Copy[] {
+  return stops.flatMap((stop) => readHeader<Copy>(copyPath(stop, host)) ?? []);
+}
+
+export function pruneCopies(hostCount: number): void {
+  for (const [stop, host] of surplusCopies(hostsByStop(), hostCount)) unlink(copyPath(stop, host));
+  for (const [stop, hosts] of hostsByStop()) if (hosts.length === 0) remove(`${DIRECTORIES.copies}/${stop}`);
+}
+
+/** A host's copy may know of a start that the leader could not tell of. */
+export function readHistory(): History {
+  const history = readNote<History>(FILES.history) ?? emptyHistory();
+  return { ...history, starts: Math.max(history.starts, listStops()[0] ?? 0) };
+}
+
+/** The last `run` that has taken up a host's name, and whether the host's copy was current then. */
+export interface Holder {
+  instance: string;
+  isCurrent: boolean;
+}
+
+export const holderPath = (host: string): string => `${DIRECTORIES.holders}/${host}`;
+
+export function listResults(starts: number): StoredResults[] {
+  const byStop = hostsByStop();
+  return [...new Set([...byStop.values()].flat())].flatMap((host) => {
+    const [newest] = copiesOf(host, [...byStop.keys()]);
+    if (!newest) return [];
+    const size = sizeOf(copyPath(newest.stop, host)) - HEADER_BYTES;
+    const isWhole = isCurrent(newest, readNote<Holder>(holderPath(host))?.instance, starts);
+    return { host, size, isAbsent: newest.isAbsent, isWhole };
+  });
+}
+
+/** In their order. */
+export function logParts(): string[] {
+  return listDirectory(DIRECTORIES.logs)
+    .sort()
+    .map((name) => `${DIRECTORIES.logs}/${name}`);
+}

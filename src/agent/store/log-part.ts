@@ -1,0 +1,44 @@
+import { writeAll } from '../system/descriptors.js';
+import { dropCache, seek, sync } from '../system/disk.js';
+import { open } from '../system/files.js';
+import { DIRECTORIES, locked, logParts, room, sizeOf } from './disk.js';
+import { Refusal, noRoom } from './transfers.js';
+
+/** The room is counted anew after this much. The log may take as much again, so that a full store still gets its end. */
+const STEP_BYTES = 1 << 20;
+
+/** What one leader has written. A session that was given up may still write too, so each write has its offset. */
+export class LogPart {
+  private readonly path: string;
+  private readonly fd: number;
+  private allowed = 0;
+
+  constructor(part: string) {
+    [this.path, this.fd] = locked(() => {
+      const parts = logParts();
+      const next = `${DIRECTORIES.logs}/${`${parts.length}`.padStart(6, '0')}.${part}`;
+      const path = parts.find((each) => each.endsWith(`.${part}`)) ?? next;
+      return [path, open(path, 'update')];
+    });
+  }
+
+  get size(): number {
+    return sizeOf(this.path);
+  }
+
+  write(offset: number, bytes: Uint8Array): void {
+    if (offset > this.size) throw new Refusal('failed', 'a piece of the log came out of turn');
+    if (bytes.length > this.allowed) {
+      this.allowed = Math.min(locked(room).free + STEP_BYTES, STEP_BYTES);
+      dropCache(this.fd);
+    }
+    if (bytes.length > this.allowed) throw noRoom('the log');
+    this.allowed -= bytes.length;
+    seek(this.fd, offset);
+    writeAll(this.fd, bytes, this.path);
+  }
+
+  sync(): void {
+    sync(this.fd, this.path);
+  }
+}

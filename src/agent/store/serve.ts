@@ -1,0 +1,105 @@
+// Process 1 of the store's pod. It keeps an sshd for the job's pods, and succeeds once nobody needs the store.
+import { HOST_KEY, TOOLKIT_DIR } from '../../ssh/paths.js';
+import { Failure, causeOf, say } from '../command-line.js';
+import { isRunning, sendSignal, spawn, type Child } from '../system/children.js';
+import { ifPossible } from '../system/engine.js';
+import {
+  listDirectory,
+  makeDirectories,
+  makeSymbolicLink,
+  readFileIfAny,
+  remove,
+  replaceFile,
+  stat,
+  writeFile,
+} from '../system/files.js';
+import { SIGNALS, now, onSignal, sleep } from '../system/loop.js';
+import { environment, ownUid } from '../system/self.js';
+import { CAPACITY_FILE, DIRECTORIES, FILES, RUN_DIR, readNote } from './disk.js';
+import { STORE_PATHS, STORE_PORT, STORE_PROGRAM, STORE_USER } from './protocol.js';
+
+const LOOK_EVERY_MS = 1000;
+/** The controller puts back a Secret that someone has deleted. */
+const KEYS_GONE_MS = 20_000;
+/** An empty store that gets no keys has most likely been made anew after its job's end. */
+const NO_KEYS_MS = 600_000;
+const KEY_FILE = `${STORE_PATHS.keys}/${HOST_KEY}`;
+
+const SSHD_CONFIG = `Port ${STORE_PORT}
+HostKey ${KEY_FILE}
+AuthorizedKeysFile ${STORE_PATHS.keys}/authorized_keys
+AuthenticationMethods publickey
+AllowUsers ${STORE_USER}
+ForceCommand exec ${STORE_PROGRAM.join(' ')} host
+DisableForwarding yes
+PermitTTY no
+PermitUserRC no
+StrictModes no
+PidFile none
+LogLevel ERROR
+PerSourcePenalties no
+MaxStartups 32
+ClientAliveInterval 15
+ClientAliveCountMax 4
+KexAlgorithms mlkem768x25519-sha256,curve25519-sha256,ecdh-sha2-nistp256
+Ciphers aes128-gcm@openssh.com,aes256-gcm@openssh.com
+`;
+
+export async function serve(): Promise<number> {
+  try {
+    prepareVolume();
+  } catch (error) {
+    const text = `uid ${ownUid()} cannot write to the store's volume (${causeOf(error)}). Give the template a runAsUser or an fsGroup that can.`;
+    ifPossible(() => writeFile('/dev/termination-log', text));
+    throw new Failure(text);
+  }
+  prepareEtc();
+  let isStopping = false;
+  onSignal('TERM', () => (isStopping = true));
+  const keeps = environment.get('JOBSSH_STORE_KEEPS') === 'yes';
+  let [server, key, keySeenAt]: [Child | undefined, string | undefined, number] = [undefined, undefined, now()];
+  for (; !isStopping; await sleep(LOOK_EVERY_MS)) {
+    // A job that has yet to start can get other keys, and one that has ended has none.
+    const current = readFileIfAny(KEY_FILE);
+    if (server && isRunning(server) && current !== key) sendSignal(server.pid, 'TERM');
+    else if (current && !(server && isRunning(server))) [server, key] = [startServer(), current];
+    if (current) keySeenAt = now();
+    if (!keeps && hasJobEnded(now() - keySeenAt, current !== undefined)) return (say('the job has ended'), 0);
+  }
+  // The pods on a node that is drained stop together with the store.
+  while (listDirectory(DIRECTORIES.drafts).length > 0) await sleep(100);
+  return 128 + SIGNALS.TERM;
+}
+
+/** A leader that has failed may be retried, and one that is killed says nothing. The job's keys go when it has ended. */
+function hasJobEnded(keylessMs: number, hasKeys: boolean): boolean {
+  const hasSucceeded = readNote<boolean>(FILES.left);
+  if (hasSucceeded || hasKeys) return hasSucceeded === true;
+  if (stat(FILES.hadKeys)) return hasSucceeded === false || keylessMs > KEYS_GONE_MS;
+  return !stat(FILES.upload) && keylessMs > NO_KEYS_MS;
+}
+
+function startServer(): Child {
+  ifPossible(() => writeFile(FILES.hadKeys, ''));
+  const words = [`${TOOLKIT_DIR}/bin/sshd`, '-D', '-e', '-f', `${RUN_DIR}/sshd_config`];
+  return spawn({ words, environment: new Map(), stdio: [null, 1, 2] });
+}
+
+function prepareVolume(): void {
+  remove(DIRECTORIES.drafts);
+  Object.values(DIRECTORIES).forEach(makeDirectories);
+}
+
+/** The pod has a volume at /etc. The capacity comes last, since a session of the command line's waits for that. */
+function prepareEtc(): void {
+  makeDirectories(RUN_DIR);
+  if (!stat(TOOLKIT_DIR)) makeSymbolicLink(TOOLKIT_DIR, '/toolkit');
+  writeFile('/etc/passwd', `${STORE_USER}:x:${ownUid()}:${ownUid()}::/:${TOOLKIT_DIR}/tools/sh\n`);
+  writeFile(`${RUN_DIR}/sshd_config`, SSHD_CONFIG);
+  replaceFile(CAPACITY_FILE, environment.get('JOBSSH_STORE_BYTES') ?? '');
+}
+
+/** An exec can come before process 1 has got far. */
+export async function untilPrepared(): Promise<void> {
+  while (!stat(CAPACITY_FILE)) await sleep(20);
+}
