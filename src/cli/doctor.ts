@@ -4,6 +4,7 @@ import { checkUp, type Checkup } from '../inspect/checkup.js';
 import { checkInstallation } from '../inspect/installation.js';
 import type { Round } from '../inspect/login-plans.js';
 import type { Problem } from '../inspect/problem.js';
+import { storeProblems } from '../inspect/results.js';
 import { servedJob } from '../inspect/served-job.js';
 import { smallShm } from '../inspect/shared-memory.js';
 import { UsageError } from './errors.js';
@@ -75,7 +76,7 @@ async function checkJob(session: Session, argument: string, { pod, parallel }: F
   const now = new Date();
   const trouble = holdOf(job, facts, attempts, now) ?? repeatedFailure(job, facts, attempts, now);
   const { findings, hosts } = await checkUp(session.executor, job, facts, { pod, parallel, progress }, now);
-  return { ...about, hosts, findings: trouble ? [...findings, trouble] : findings };
+  return { ...about, hosts, findings: [...findings, ...(trouble ? [trouble] : []), ...storeProblems(job, facts, now)] };
 }
 
 /** One line that is rewritten on a terminal; elsewhere a line for each tenth. */

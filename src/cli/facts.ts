@@ -1,7 +1,8 @@
 import { noSuchJob } from '../inspect/errors.js';
 import { findJob, type Found } from '../inspect/find.js';
-import { gather, type Facts } from '../inspect/gather.js';
-import { withHistory } from '../inspect/history.js';
+import { gather, gatherAll, type Facts } from '../inspect/gather.js';
+import { withStore } from '../inspect/gather-store.js';
+import { withHistory, withRecords } from '../inspect/history.js';
 import type { Problem } from '../inspect/problem.js';
 import { servedJob } from '../inspect/served-job.js';
 import { isAnnotated } from '../jobs/annotated.js';
@@ -9,13 +10,29 @@ import { nonJobProblem } from '../jobs/non-job-kinds.js';
 import { UsageError } from './errors.js';
 import type { Session } from './session.js';
 
+const JOBS_AT_ONCE = 8;
+
 /** The facts about the named job, or what is wrong with an annotated CronJob or the like of that name. */
 export async function factsAbout(session: Session, argument: string): Promise<Facts | Problem> {
   const found = await namedJob(session, argument);
   if ('problem' in found) return found;
   const facts = await gather(session.api, found, session.unseen);
   const job = servedJob(facts);
-  return 'problem' in job ? facts : withHistory(session, job, facts);
+  return 'problem' in job ? facts : withStore(session, job, await withHistory(session, job, facts));
+}
+
+/** For a table. With no namespace, the jobs may be in any. */
+export async function factsAboutAll(session: Session, namespace: string | undefined, jobs: Found[]): Promise<Facts[]> {
+  const all = await gatherAll(session.api, namespace, jobs, session.unseen);
+  const pending = all.entries();
+  const work = async (): Promise<void> => {
+    for (const [index, facts] of pending) {
+      const job = servedJob(facts);
+      if (!('problem' in job)) all[index] = await withStore(session, job, await withRecords(session, job, facts));
+    }
+  };
+  await Promise.all(Array.from({ length: JOBS_AT_ONCE }, work));
+  return all;
 }
 
 export async function namedJob({ api, namespace, unseen }: Session, argument: string): Promise<Found | Problem> {

@@ -7,11 +7,12 @@ import { attemptsOf } from '../inspect/attempts.js';
 import { Unavailable } from '../inspect/errors.js';
 import { historyIn, withHistory } from '../inspect/history.js';
 import { commandContainer, leaderPods } from '../inspect/leader.js';
-import { sourcesIn, type Source } from '../inspect/leader-log.js';
 import { LogRelay } from '../inspect/log-relay.js';
+import { sourcesIn, type Source } from '../inspect/log-source.js';
 import { lookAt, type Look } from '../inspect/look.js';
-import { outlookOf, type Outlook } from '../inspect/outlook.js';
+import { outlookOf, wasInterrupted, type Outlook } from '../inspect/outlook.js';
 import { isLive } from '../inspect/pods.js';
+import { TIME_LIMIT_STATUS } from '../inspect/progress.js';
 import { distinctRecords, recordsInMessages } from '../inspect/records.js';
 import { showsRun } from '../jobs/commands.js';
 import { ApiError, ConnectionError } from '../kube/errors.js';
@@ -26,11 +27,10 @@ const PASSING = ['leader-ended', 'pod-deleting', 'pod-failed'];
 /** A fault can hide for a moment, as while a container is tried again. */
 const RELAPSE_MS = 30_000;
 const MOST_RECORDS = 2000;
-const TIME_LIMIT_STATUS = 124;
 
 /** Looks at a job again and again, beside the relay that prints its leader's log. */
 export class Follower {
-  private readonly output = new LogsOutput((record) => this.keep([record]));
+  private readonly output: LogsOutput;
   private readonly end = new AbortController();
   private readonly signal: AbortSignal;
   private readonly relay: LogRelay;
@@ -42,6 +42,7 @@ export class Follower {
   private readonly started = new Set<string>();
   /** With a ttlSecondsAfterFinished of 0, a job can fail and be deleted between two looks. */
   private leaderStatus?: number;
+  private isResuming = false;
   /** From one look to the next. */
   private lapMs = 0;
   /** When each thing that it waits for was first and last seen. */
@@ -53,14 +54,18 @@ export class Follower {
     signal?: AbortSignal,
   ) {
     this.signal = AbortSignal.any([this.end.signal, ...(signal ? [signal] : [])]);
+    this.output = new LogsOutput(look.facts.object, (record) => this.keep([record]));
     this.relay = new LogRelay(session.api, this.output, this.signal);
   }
 
-  async toTheEnd(): Promise<number> {
+  async toTheEnd(tail?: number): Promise<number> {
     try {
+      if (tail !== undefined)
+        await this.relay.readOnce(sourcesIn(leaderPods(this.look.job, this.look.facts.pods ?? []), new Date()), tail);
       for (;;) {
         const { job, facts, deleted } = this.look;
-        const outlook = outlookOf(job, facts, new Date());
+        this.isResuming ||= this.started.size > 0 || wasInterrupted(job, facts);
+        const outlook = outlookOf(job, facts, new Date(), this.isResuming);
         const leaders = leaderPods(job, facts.pods ?? []);
         const sources = sourcesIn(leaders, new Date());
         this.remember(leaders);

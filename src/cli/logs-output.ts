@@ -2,30 +2,40 @@ import { once } from 'node:events';
 import { StringDecoder } from 'node:string_decoder';
 import { stripVTControlCharacters } from 'node:util';
 import type { AttemptRecord } from '../agent/records.js';
-import type { Source } from '../inspect/leader-log.js';
+import type { LogSink } from '../inspect/leader-log.js';
+import type { Source } from '../inspect/log-source.js';
 import { nameOfPod } from '../inspect/pods.js';
 import { NOT_TEXT } from '../inspect/problem.js';
 import { RecordFilter } from '../inspect/record-filter.js';
 import { markOf } from '../inspect/records.js';
+import { hasDownload } from '../inspect/store.js';
+import type { JobObject } from '../jobs/kind.js';
 import { printError } from './terminal.js';
 
 const NEWLINE = 10;
 
 /** The job's output goes to standard output, and whatever `logs` has to say itself to standard error. */
-export class LogsOutput {
+export class LogsOutput implements LogSink {
   private readonly decoder = new StringDecoder();
   private current?: { source: Source; filter: RecordFilter };
   private isInLine = false;
 
   /** A log has records only where the termination message was not `run`'s to write. They are not for people. */
-  constructor(private readonly onRecord: (record: AttemptRecord) => void = () => undefined) {}
+  constructor(
+    private readonly job: JobObject,
+    private readonly onRecord: (record: AttemptRecord) => void = () => undefined,
+  ) {}
 
   note(text: string): void {
     if (process.stdout.isTTY) this.endLine();
     printError(`jobssh logs: ${text}`);
   }
 
-  readonly write = async (bytes: Buffer, source: Source): Promise<void> => {
+  noteMissing(text: string): void {
+    this.note(hasDownload(this.job) ? `${text}. The whole log comes with the job's results.` : text);
+  }
+
+  async write(bytes: Buffer, source: Source): Promise<void> {
     const last = this.current?.source;
     if (last && last.id !== source.id) {
       this.flush();
@@ -36,7 +46,7 @@ export class LogsOutput {
     }
     this.current ??= { source, filter: new RecordFilter(markOf(source.pod), this.onRecord) };
     if (!this.print(this.current.filter.push(bytes))) await once(process.stdout, 'drain');
-  };
+  }
 
   /** Prints the end of a log that only looked like the start of a record. */
   flush(): void {

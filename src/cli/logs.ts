@@ -1,9 +1,9 @@
 import { Unavailable } from '../inspect/errors.js';
 import { leaderPods } from '../inspect/leader.js';
-import { LeaderLog, sourcesIn } from '../inspect/leader-log.js';
+import { LogRelay } from '../inspect/log-relay.js';
+import { sourcesIn } from '../inspect/log-source.js';
 import { lookAt, type Look } from '../inspect/look.js';
 import { outlookOf } from '../inspect/outlook.js';
-import { nameOfPod } from '../inspect/pods.js';
 import { hasCode } from '../kube/errors.js';
 import { UsageError } from './errors.js';
 import { namedJob } from './facts.js';
@@ -14,12 +14,17 @@ import { CLOSED_PIPE } from './signals.js';
 
 interface Flags extends SessionFlags {
   follow?: boolean;
+  /** -1 is all lines, as for kubectl. */
+  tail?: number;
 }
 
 export async function logs(argument: string | undefined, flags: Flags): Promise<number> {
   if (argument === undefined) throw new UsageError('name one job, as NAME or KIND/NAME');
+  const tail = flags.tail === -1 ? undefined : flags.tail;
   return withSession(flags, (session) =>
-    flags.follow ? followJob(session, argument) : withLook(session, argument, (look) => printLogs(session, look)),
+    flags.follow
+      ? followJob(session, argument, undefined, tail)
+      : withLook(session, argument, (look) => printLogs(session, look, tail)),
   );
 }
 
@@ -27,9 +32,9 @@ export async function logs(argument: string | undefined, flags: Flags): Promise<
  * Prints the leader's output until the job ends, and gives the command's status. Throws Unavailable for a job that
  * cannot start or is deleted, and the signal's reason once that fires.
  */
-export function followJob(session: Session, argument: string, signal?: AbortSignal): Promise<number> {
+export function followJob(session: Session, argument: string, signal?: AbortSignal, tail?: number): Promise<number> {
   process.exitCode = CLOSED_PIPE;
-  return withLook(session, argument, (look) => new Follower(session, look, signal).toTheEnd());
+  return withLook(session, argument, (look) => new Follower(session, look, signal).toTheEnd(tail));
 }
 
 async function withLook(session: Session, argument: string, run: (look: Look) => Promise<number>): Promise<number> {
@@ -43,7 +48,7 @@ async function withLook(session: Session, argument: string, run: (look: Look) =>
   }
 }
 
-async function printLogs({ api }: Session, { job, facts }: Look): Promise<number> {
+async function printLogs({ api }: Session, { job, facts }: Look, tail?: number): Promise<number> {
   const now = new Date();
   const sources = sourcesIn(leaderPods(job, facts.pods ?? []), now);
   if (sources.length === 0) {
@@ -51,14 +56,9 @@ async function printLogs({ api }: Session, { job, facts }: Look): Promise<number
     const why = outlook.is === 'waiting' ? `${outlook.what.problem}; -f waits for it` : "its leader's pods are gone";
     throw new Unavailable(`${job.kind.id}/${job.name} has no log: ${why}`);
   }
-  const output = new LogsOutput();
-  const log = new LeaderLog(api, output.write, new AbortController().signal);
-  let failure: string | undefined;
-  for (const source of sources) {
-    failure = await log.read(source);
-    if (failure) output.note(`cannot read a log of pod ${nameOfPod(source.pod)}: ${failure}`);
-  }
+  const output = new LogsOutput(facts.object);
+  const isRead = await new LogRelay(api, output, new AbortController().signal).readOnce(sources, tail);
   output.flush();
   // The logs of earlier attempts are expected to go in time.
-  return failure ? 1 : 0;
+  return isRead ? 0 : 1;
 }

@@ -11,8 +11,25 @@ function age(time: string | undefined, now: Date): string {
   return time ? formatDuration((now.getTime() - Date.parse(time)) / 1000) : '-';
 }
 
-function state({ state: word }: JobStatus): string {
-  return paint(['Problem', 'Held', 'Failed'].includes(word) ? 'red' : 'green', word);
+function state({ state: word }: JobStatus, text: string = word): string {
+  return paint(['Problem', 'Held', 'Failed'].includes(word) ? 'red' : 'green', text);
+}
+
+function runningTime({ runningSeconds }: JobStatus): string | undefined {
+  return runningSeconds === undefined ? undefined : formatDuration(runningSeconds);
+}
+
+function resultsInWords({ results }: JobStatus): string | undefined {
+  if (results?.state === 'in-store') return `wait in the store; fetch them with ${results.fetch}`;
+  if (results?.state === 'in-pods') return `wait in the pods until ${results.until}; fetch them with ${results.fetch}`;
+  return results?.state === 'fetched' ? `fetched at ${results.fetched}` : results?.state;
+}
+
+/** For under the table. */
+export function fetchHints(jobs: JobStatus[]): string[] {
+  return jobs.flatMap((job) =>
+    job.results?.fetch ? `The results of ${job.kind}/${job.name} ${resultsInWords(job)}` : [],
+  );
 }
 
 function endOfLife(expires: string | undefined, now: Date): string {
@@ -47,15 +64,18 @@ export function jobsTable(jobs: JobStatus[], options: { wide: boolean; namespace
   const columns: [title: string, shown: boolean, cell: (job: JobStatus) => string | number | undefined][] = [
     ['NAMESPACE', options.namespaces, (job) => job.namespace],
     ['NAME', true, (job) => `${job.kind}/${job.name}`],
-    ['SECRET', true, ({ secret }) => (secret?.exists === false ? undefined : secret?.name)],
-    ['KEY', true, (job) => job.secret?.keyType],
-    ['PORT', true, (job) => job.port],
     ['HOSTS', true, (job) => job.tasks.reduce((sum, task) => sum + task.replicas, 0)],
-    ['MOUNTED', true, ({ pods }) => pods && mounted(pods)],
     ['AGE', true, (job) => age(job.created, now)],
+    ['SECRET', options.wide, ({ secret }) => (secret?.exists === false ? undefined : secret?.name)],
+    ['KEY', options.wide, (job) => job.secret?.keyType],
+    ['PORT', options.wide, (job) => job.port],
+    ['MOUNTED', options.wide, ({ pods }) => pods && mounted(pods)],
     ['FINGERPRINT', options.wide, ({ keys }) => (keys.length > 1 ? `(${keys.length} keys)` : keys[0]?.fingerprint)],
     ['KEY-ENDS', options.wide, ({ keys }) => keys.map(({ expires }) => expires).sort()[0]],
-    ['STATE', true, state],
+    ['RESULTS', jobs.some(({ results }) => results), (job) => job.results?.state],
+    ['RUNTIME', true, runningTime],
+    ['EXIT', true, (job) => job.exitStatus],
+    ['STATE', true, (job) => state(job, job.state === 'Ready' ? job.activity : undefined)],
   ];
   const shown = columns.filter(([, wanted]) => wanted);
   return table([
@@ -71,11 +91,17 @@ export function jobDetails(job: JobStatus, wide: boolean, now: Date): string[] {
     const more = some.length < rows.length ? [`  and ${rows.length - some.length} more; -o wide lists all`] : [];
     return rows.length > 0 ? [`${title}:`, ...table(some, '  '), ...more] : [];
   };
-  const absence = job.state === 'Finished' || job.state === 'Failed' ? 'removed, as the job has ended' : 'not there';
+  const absence =
+    job.state === 'Finished' || job.state === 'Failed' || job.results?.state === 'lost'
+      ? 'removed, as the job has ended'
+      : 'not there';
   const presence = secret?.exists ? `${age(secret.created, now)} old` : secret?.exists === false ? absence : 'not seen';
   const facts = [
     ['Job:', `${job.kind}/${job.name} in ${job.namespace}, ${age(job.created, now)} old`],
-    ['State:', state(job)],
+    ['State:', state(job) + (job.activity && job.state !== 'Held' ? ` (${job.activity.toLowerCase()})` : '')],
+    ['Running time:', runningTime(job)],
+    ['Exit status:', job.exitStatus?.toString()],
+    ['Results:', resultsInWords(job)],
     ['Secret:', secret && `${secret.name}, ${presence}`],
     ['Key type:', secret?.keyType],
     ['Host key:', secret?.hostKeyFingerprint],

@@ -1,7 +1,5 @@
 import type { V1Secret } from '@kubernetes/client-node';
 import { listJobs } from '../inspect/find.js';
-import { gatherAll } from '../inspect/gather.js';
-import { withRecords } from '../inspect/history.js';
 import { withHostOutput } from '../inspect/host-output.js';
 import { statusOf, type JobStatus } from '../inspect/job-status.js';
 import { servedJob } from '../inspect/served-job.js';
@@ -11,9 +9,9 @@ import { KEY_FILES } from '../ssh/keys.js';
 import { HOST_KEY } from '../ssh/paths.js';
 import { UsageError } from './errors.js';
 import { printData, problemLine, unseenLines } from './report.js';
-import { factsAbout } from './facts.js';
+import { factsAbout, factsAboutAll } from './facts.js';
 import { withSession, type Session, type SessionFlags } from './session.js';
-import { jobDetails, jobsTable } from './status-text.js';
+import { fetchHints, jobDetails, jobsTable } from './status-text.js';
 import { print, printError } from './terminal.js';
 
 interface Flags extends SessionFlags {
@@ -68,13 +66,13 @@ async function showAll(session: Session, { allNamespaces = false, output }: Flag
   if (found.length === 0 && unseen.notes.size > 0)
     throw new UsageError(`cannot list the jobs in ${where}: ${[...unseen.notes].join('; ')}`);
   const now = new Date();
-  const all = await withRecords(session, await gatherAll(api, namespace, found, unseen));
+  const all = await factsAboutAll(session, namespace, found);
   const items = all.map((facts) => statusOf(facts, now));
   items.sort((a, b) => `${a.namespace} ${a.name}`.localeCompare(`${b.namespace} ${b.name}`, 'en', { numeric: true }));
   if (!printData(output, { items }, unseen)) {
     if (items.length > 0) print(...jobsTable(items, { wide: output === 'wide', namespaces: allNamespaces }, now));
     else printError(`No job in ${where} has a jobssh annotation.`);
-    printError(...unseenLines(unseen));
+    printError(...fetchHints(items), ...unseenLines(unseen));
   }
   return items.some(({ problems }) => problems.length > 0) ? 1 : 0;
 }

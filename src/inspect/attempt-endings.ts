@@ -29,7 +29,7 @@ function mayExplain(ending: Ending, account: Account): boolean {
 /** Whether the record is of the attempt with which that leader ended. */
 export function isLastOf(leader: Ending, { began, host, cause, next, witness }: AttemptRecord): boolean {
   const isLast =
-    ['exit', 'held'].includes(next) ||
+    ['exit', 'held', 'handover'].includes(next) ||
     witness !== undefined ||
     (host === leader.host && ['lost', 'stopped'].includes(cause));
   // A record's start and a container's are by the same node's clock. An Event's may not be.

@@ -29,7 +29,7 @@ const CAUSES: Record<Attempt['cause'], (host: string, attempt: Attempt) => strin
     return host ? `${host} stopped answering` : 'the leader lost contact with every other host';
   },
   unready: (host) => `${host} was not ready`,
-  upload: () => 'the upload or the download failed',
+  upload: (host) => `${host} could not get its files from the store`,
   'not-started': (host) => `${host} could not start`,
   unhealthy: (host) => `${host} was killed as unhealthy`,
   evicted: (host) => `${host} was evicted`,
@@ -65,7 +65,10 @@ export function causeLine(attempt: Attempt): string {
 }
 
 /** `sequel` is what has followed the last attempt, if anything has. */
-export function describeAttempts(attempts: Attempt[], sequel?: 'held' | 'started again'): AttemptStatus[] {
+export function describeAttempts(
+  attempts: Attempt[],
+  sequel?: 'held' | 'started again' | 'handing over the results',
+): AttemptStatus[] {
   return attempts.map((each, index) => {
     const { attempt, cause, host, status, memoryLimit } = each;
     const next = index < attempts.length - 1 ? 'started again' : sequel;

@@ -8,6 +8,7 @@ import type { Facts } from './gather.js';
 import { endingsOf } from './job-endings.js';
 import { leaderHost } from './leader.js';
 import { mergeRecords } from './records.js';
+import { hasDownload } from './store.js';
 
 export type Attempt = Account & { attempt: number };
 
@@ -24,6 +25,7 @@ export function attemptsOf(job: Job, facts: Facts): Attempt[] {
   const known = [...records, ...unrecorded.map((ending) => asAccount(ending, records))]
     .sort((a, b) => (a.ended ?? 0) - (b.ended ?? 0))
     .filter(hasStartedCommand)
+    .filter((each, index, all) => !(hasDownload(facts.object) && onlyHandedOver(each, all.slice(0, index))))
     .map((each, index, all) => ({ ...each, began: each.began && Math.max(each.began, all[index - 1]?.ended ?? 0) }));
   if (failure && known.length === 0) known.push({ cause: 'unknown', began: undefined });
 
@@ -68,6 +70,13 @@ function hasStartedCommand(account: Account, index: number, all: Account[]): boo
     return !earlier.some(({ cause }) => cause === 'time-limit');
   const [before, after] = [earlier.findLast(isRecorded)?.attempt, later.find(isRecorded)?.attempt];
   return isRecorded(account) || before === undefined || after !== before + 1;
+}
+
+/** With a download every start has a record, and a leader that comes after the command's last only finishes the handover. */
+function onlyHandedOver(account: Account, earlier: Account[]): boolean {
+  const before = earlier.findLast(isRecorded);
+  if (isRecorded(account) || !before) return false;
+  return before.next === 'handover' || before.cause === 'done' || account.cause !== 'stopped';
 }
 
 /** The leader's vain wait for a silent host is the same fault, and only one side's word on it. */

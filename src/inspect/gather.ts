@@ -10,6 +10,7 @@ import { isServed } from '../jobs/annotated.js';
 import { OWNED_TYPES } from '../plan/needs.js';
 import { Unseen, type Found } from './find.js';
 import { belongsTo, podsWhere, timeOfEvent } from './pods.js';
+import type { StoreFacts } from './store.js';
 import { listInstallations, namespaceLabels, type Installation } from './webhooks.js';
 
 /** What the cluster holds for one job. A list is unset if the user may not read it. */
@@ -28,6 +29,8 @@ export interface Facts extends Found {
   failedLogs?: Map<string, string>;
   /** The last lines of the host on which the last attempt failed. */
   hostOutput?: { pod: string; host: string; lines: string[] };
+  /** Set while a submitted Job needs its store. */
+  store?: StoreFacts;
   /** Its KeysLost Events. */
   losses?: Wire<CoreV1Event>[];
   /** Each Service's selector, under `NAMESPACE/NAME`. */

@@ -1,6 +1,7 @@
 import type { V1ContainerStateTerminated, V1ContainerStatus, V1Pod } from '@kubernetes/client-node';
 import { HISTORY_FILE, type History } from '../agent/records.js';
 import type { Job } from '../jobs/job.js';
+import { storeImageOf, storeNameOf } from '../jobs/store.js';
 import type { Api } from '../kube/api.js';
 import { ApiError, ConnectionError, hasCode } from '../kube/errors.js';
 import { ExecForbidden, type Executor } from '../kube/exec.js';
@@ -13,7 +14,6 @@ import { commandContainer, commandStatus, leaderPods } from './leader.js';
 import { COPYING_CONTAINERS } from './pod-fault.js';
 import { nameOfPod } from './pods.js';
 import { parseHistory, recordsInMessages, recordsSaidBy } from './records.js';
-import { servedJob } from './served-job.js';
 
 export interface Reader {
   api: Api;
@@ -21,7 +21,6 @@ export interface Reader {
   unseen: Unseen;
 }
 
-const JOBS_AT_ONCE = 8;
 const MOST_LEADERS = 5;
 const MOST_INIT_LOGS = 20;
 const TAIL_LINES = 1000;
@@ -79,22 +78,12 @@ async function withCopyErrors(reader: Reader, pods: V1Pod[]): Promise<V1Pod[]> {
   return pods.map((pod) => copies.get(pod) ?? pod);
 }
 
-/** For a table. A hold and a new start in place leave no trace in the leader's status, so such jobs' pods are asked. */
-export async function withRecords(reader: Reader, all: Facts[]): Promise<Facts[]> {
-  const results = [...all];
-  const pending = all.entries();
-  const work = async (): Promise<void> => {
-    for (const [index, facts] of pending) {
-      const job = servedJob(facts);
-      if ('problem' in job) continue;
-      const records = recordsInMessages(facts.pods ?? []);
-      const hasLost = facts.pods?.some((pod) => pod.status?.phase === 'Failed' || commandStatus(pod)?.restartCount);
-      const mayHide = job.phase === 'running' && (job.settings.retries > 0 || job.settings.hold || hasLost);
-      results[index] = mayHide ? await withHistory(reader, job, { ...facts, podEvents: [] }) : { ...facts, records };
-    }
-  };
-  await Promise.all(Array.from({ length: JOBS_AT_ONCE }, work));
-  return results;
+/** For a table. A hold, a handover and a new start in place leave no trace in the leader's status, so such jobs' pods are asked. */
+export async function withRecords(reader: Reader, job: Job, facts: Facts): Promise<Facts> {
+  const hasLost = facts.pods?.some((pod) => pod.status?.phase === 'Failed' || commandStatus(pod)?.restartCount);
+  const mayHide = job.settings.retries > 0 || job.settings.hold || hasLost || storeImageOf(facts.object);
+  if (job.phase === 'running' && mayHide) return withHistory(reader, job, { ...facts, podEvents: [] });
+  return { ...facts, records: recordsInMessages(facts.pods ?? []) };
 }
 
 /** The job's own Events, and those of its pods and child jobs. A pod's outlive it by an hour, as a rule. */
@@ -103,10 +92,12 @@ export async function eventsAbout(
   { namespace, name, uid }: Job,
 ): Promise<Pick<Facts, 'events' | 'podEvents'>> {
   const [events, podEvents]: [Event[], Event[]] = [[], []];
+  const isOfPart = ({ involvedObject: { name: part = '' } }: Event): boolean =>
+    part.startsWith(`${name}-`) && !part.startsWith(storeNameOf({ name, uid }));
   await new Unseen().attempt('', async () => {
     for await (const { items } of api.pages<Event>(pathOf(EVENTS, namespace), { query: { limit: 500 } })) {
       events.push(...items.filter(({ involvedObject }) => involvedObject.uid === uid));
-      podEvents.push(...items.filter(({ involvedObject }) => involvedObject.name?.startsWith(`${name}-`)));
+      podEvents.push(...items.filter(isOfPart));
     }
   });
   return { events, podEvents };
@@ -157,10 +148,14 @@ function hasState(pod: V1Pod): boolean {
   return (commandContainer(pod)?.volumeMounts ?? []).some(({ mountPath }) => mountPath.startsWith(STATE_DIR));
 }
 
+/** An exec into a lost node would wait far longer than this does. */
+export async function isAnswering(reader: Reader, pod: V1Pod): Promise<boolean> {
+  return (await tailOfLog({ ...reader, unseen: new Unseen() }, pod, 0, false)) !== undefined;
+}
+
 /** Empty for a pod that keeps none, and undefined if the pod cannot be asked. */
 export async function historyIn(reader: Reader, pod: V1Pod): Promise<KeptHistory | undefined> {
-  // An exec into a lost node would wait far longer than this does.
-  if ((await tailOfLog({ ...reader, unseen: new Unseen() }, pod, 0, false)) === undefined) return undefined;
+  if (!(await isAnswering(reader, pod))) return undefined;
   const target = {
     namespace: pod.metadata?.namespace ?? '',
     pod: nameOfPod(pod),

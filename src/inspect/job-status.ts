@@ -13,17 +13,22 @@ import { reachable } from './login-plans.js';
 import { reasonIn, unscheduled } from './pod-fault.js';
 import { containersIn, isLive, nameOfPod, statusesIn, timeOfEvent } from './pods.js';
 import { byName, type Problem } from './problem.js';
+import { progressOf, type Progress } from './progress.js';
+import { resultsOf, storeProblems, type ResultsStatus } from './results.js';
 import { rosterOf } from './roster.js';
 import { servedJob } from './served-job.js';
 import { setupProblems } from './setup-problems.js';
+import { hasDownload } from './store.js';
 
 /** The output of `status -o json`. */
-export interface JobStatus {
+export interface JobStatus extends Progress {
   kind: string;
   namespace: string;
   name: string;
   created?: string;
   state: 'Ready' | 'Held' | 'Finished' | 'Failed' | 'Problem';
+  /** Of a submitted Job with a download, once there are any. */
+  results?: ResultsStatus;
   secret?: JobKeys['secret'];
   keys: JobKeys['keys'];
   port?: number | 'auto';
@@ -51,10 +56,13 @@ export function statusOf(facts: Facts, now: Date): JobStatus {
   const ended = attemptsOf(job, facts);
   const { state, problems } = verdict(job, facts, jobKeys, ended, now);
   const isAgain = state !== 'Failed' && runsAgain(job, facts, ended.at(-1));
-  const attempts = describeAttempts(ended, state === 'Held' ? 'held' : isAgain ? 'started again' : undefined);
+  const progress = progressOf(job, facts, ended, now);
+  const sequel = progress.activity === 'Storing' ? 'handing over the results' : isAgain ? 'started again' : undefined;
+  const attempts = describeAttempts(ended, state === 'Held' ? 'held' : sequel);
   const lastOutput = problems.length > 0 ? lastOutputOf(job, facts) : undefined;
   const { secret, keys } = jobKeys;
-  return { ...base, state, secret, keys, port: job.settings.port, tasks, pods, events, attempts, lastOutput, problems };
+  const summary = { ...base, state, ...progress, results: resultsOf(job, facts) };
+  return { ...summary, secret, keys, port: job.settings.port, tasks, pods, events, attempts, lastOutput, problems };
 }
 
 function verdict(
@@ -65,11 +73,13 @@ function verdict(
   now: Date,
 ): Pick<JobStatus, 'state' | 'problems'> {
   const failure = jobFailure(job, facts, attempts);
-  if (failure) return { state: 'Failed', problems: [failure] };
-  if (job.phase === 'finished') return { state: 'Finished', problems: [] };
+  const ofStore = storeProblems(job, facts, now);
+  if (failure) return { state: 'Failed', problems: [failure, ...ofStore] };
+  if (job.phase === 'finished') return { state: ofStore.length > 0 ? 'Problem' : 'Finished', problems: ofStore };
   const members = facts.pods ? rosterOf(job, facts.pods) : [];
   const hold = holdOf(job, facts, attempts, now);
   const problems = [
+    ...ofStore,
     ...setupProblems(job, facts, keys, now),
     ...hostProblems(hostFaults(job, facts, members, now)),
     ...[hold ?? repeatedFailure(job, facts, attempts, now)].flatMap((problem) => problem ?? []),
@@ -83,6 +93,7 @@ function runsAgain(job: Job, facts: Facts, last: Attempt | undefined): boolean {
   if (!leader || !last || !rosterOf(job, facts.pods ?? []).every((each) => !each.inHostfile || reachable(job, each)))
     return false;
   if (last.next === 'again' || last.next === 'retry') return true;
+  if (last.cause === 'done' && hasDownload(facts.object)) return false;
   // A container's start has whole seconds.
   return last.cause !== 'time-limit' && startOf(leader) + 1000 > (last.ended ?? Infinity);
 }

@@ -15,7 +15,7 @@ export interface LastOutput {
   lines: string[];
 }
 
-const OWN_LINE = 'jobssh run: ';
+export const OWN_LINE = 'jobssh run: ';
 const MOST_LINES = 20;
 const MOST_CHARACTERS = 200;
 /** Enough of a line for that many characters, and for the mark of a record that follows them. */

@@ -5,6 +5,25 @@ const STAMP = /^\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-][\d:]+) /;
 /** A container's two streams are stamped apart, so a line can be a little older than the one before it. */
 const OVERLAP_MS = 1000;
 
+export function stampOf(line: string): string | undefined {
+  return STAMP.exec(line)?.[0];
+}
+
+export function timeOfStamp(stamp: string): number {
+  return Date.parse(stamp.trim());
+}
+
+const secondOf = (stamp: string): number => Math.floor(timeOfStamp(stamp) / 1000) * 1000;
+
+/** What the cursor knows of the answer that it is reading. */
+interface Pass {
+  /** How many bytes are still to be skipped under each stamp. */
+  known: Map<string, number>;
+  /** After a rewind, every line before this time has been passed on. */
+  floor: number;
+  lastStamp?: string;
+}
+
 /**
  * How far one pod's log has been read. The kubelet can only start again at a whole second, so the cursor remembers how
  * many bytes it has passed on under each time stamp of the last seconds, and skips those.
@@ -12,36 +31,73 @@ const OVERLAP_MS = 1000;
 export class LogCursor {
   private readonly seconds = new Map<number, Map<string, number>>();
   private latest = { prefix: '', second: 0 };
+  private start?: number;
+  /** The stamps of lines that are known to exist and have yet to come, with their times. */
+  private readonly expected = new Map<string, number>();
   /** The last text with no stamp. That is the kubelet's own, such as "unable to retrieve container logs". */
   complaint = '';
 
+  /** containerd stamps each line by itself, and CRI-O all the lines of one write alike. */
+  constructor(private readonly hasUniqueStamps = false) {}
+
   /** The `sinceTime` for the next request. */
   get since(): string | undefined {
-    return this.seconds.size > 0 ? new Date(this.latest.second - OVERLAP_MS).toISOString() : undefined;
+    const time = this.seconds.size > 0 ? this.latest.second - OVERLAP_MS : this.start;
+    return time === undefined ? undefined : new Date(time).toISOString();
   }
 
-  /** Takes an answer with time stamps, and yields what is new in it, without them. A line need not be whole. */
-  async *news(answer: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
-    const known = new Map([...this.seconds.values()].flatMap((stamps) => [...stamps]));
+  get isBehind(): boolean {
+    return this.expected.size > 0;
+  }
+
+  /** Has the first request begin shortly before this line, and no later request before that. */
+  startNear(stamp: string): void {
+    this.start = secondOf(stamp) - 2 * OVERLAP_MS;
+  }
+
+  /** Notes a line that another request has shown. If the log goes past it, lines were missed. */
+  expect(stamp: string): void {
+    const second = secondOf(stamp);
+    if (second >= this.latest.second - OVERLAP_MS && !this.seconds.get(second)?.has(stamp))
+      this.expected.set(stamp, second);
+  }
+
+  /** The time of the first expected line that will not come, once for each gap. At the log's end none will. */
+  takeMissed(isAtEnd = false): number | undefined {
+    const [first] = this.expected.values();
+    if (first === undefined || (!isAtEnd && first >= this.latest.second - OVERLAP_MS)) return undefined;
+    for (const [stamp, second] of this.expected)
+      if (isAtEnd || second <= this.latest.second) this.expected.delete(stamp);
+    return first;
+  }
+
+  /**
+   * Takes an answer with time stamps, and yields what is new in it, without them. A line need not be whole. For a reader
+   * that has lagged, the kubelet rewinds to the start of its newest file once for each rotation that it has yet to see.
+   */
+  async *news(answer: AsyncIterable<Buffer>, hasLagged = (): boolean => false): AsyncGenerator<Buffer> {
+    const pass: Pass = { known: this.passedOn(), floor: 0 };
     let rest: Buffer = Buffer.alloc(0);
     /** The stamp of the line that is being read: empty if it has none, and unset between lines. */
     let stamp: string | undefined;
     this.complaint = '';
     for await (const chunk of answer) {
       const parts: Buffer[] = [];
+      const mayRewind = hasLagged();
       rest = Buffer.concat([rest, chunk]);
       while (rest.length > 0) {
         const end = rest.indexOf(NEWLINE) + 1;
         let part = rest.subarray(0, end || rest.length);
         if (stamp === undefined) {
-          stamp = STAMP.exec(part.toString('latin1', 0, LONGEST_STAMP))?.[0];
+          stamp = stampOf(part.toString('latin1', 0, LONGEST_STAMP));
           if (stamp === undefined && !end && part.length < LONGEST_STAMP) break;
+          if (stamp) this.beginLine(stamp, pass, mayRewind);
           stamp ??= '';
           part = part.subarray(stamp.length);
         }
         rest = rest.subarray(end || rest.length);
-        if (stamp) parts.push(this.unseen(stamp, part, known));
-        else if (known.size === 0 || !end) this.complaint = part.toString('utf8', 0, 400);
+        if (stamp) parts.push(this.unseen(stamp, part, pass));
+        else if (pass.known.size === 0 || !end) this.complaint = part.toString('utf8', 0, 400);
         if (end) stamp = undefined;
       }
       const text = Buffer.concat(parts);
@@ -49,9 +105,28 @@ export class LogCursor {
     }
   }
 
-  private unseen(stamp: string, part: Buffer, known: Map<string, number>): Buffer {
-    const skip = known.get(stamp) ?? 0;
-    if (skip > 0) known.set(stamp, Math.max(0, skip - part.length));
+  private passedOn(): Map<string, number> {
+    return new Map([...this.seconds.values()].flatMap((stamps) => [...stamps]));
+  }
+
+  private beginLine(stamp: string, pass: Pass, mayRewind: boolean): void {
+    this.expected.delete(stamp);
+    if (mayRewind && this.isRewind(stamp, pass))
+      [pass.known, pass.floor] = [this.passedOn(), this.latest.second - OVERLAP_MS];
+    pass.lastStamp = stamp;
+  }
+
+  private isRewind(stamp: string, { known, floor, lastStamp }: Pass): boolean {
+    const second = secondOf(stamp);
+    if (lastStamp === undefined) return false;
+    if (second < this.latest.second - OVERLAP_MS) return second >= floor || secondOf(lastStamp) >= floor;
+    if (known.get(stamp) || !this.seconds.get(second)?.has(stamp)) return false;
+    return stamp !== lastStamp || this.hasUniqueStamps;
+  }
+
+  private unseen(stamp: string, part: Buffer, { known, floor }: Pass): Buffer {
+    const skip = floor > 0 && secondOf(stamp) < floor ? Infinity : (known.get(stamp) ?? 0);
+    if (skip > 0 && skip < Infinity) known.set(stamp, Math.max(0, skip - part.length));
     const fresh = part.subarray(skip);
     if (fresh.length === 0) return fresh;
     const stamps = this.stampsOfSecond(stamp);
@@ -62,7 +137,7 @@ export class LogCursor {
   private stampsOfSecond(stamp: string): Map<string, number> {
     const prefix = stamp.slice(0, 19);
     if (prefix !== this.latest.prefix) {
-      this.latest = { prefix, second: Math.floor(Date.parse(stamp.trim()) / 1000) * 1000 };
+      this.latest = { prefix, second: secondOf(stamp) };
       // The next line may be of the second before, and `since` then moves back with it.
       for (const second of this.seconds.keys())
         if (second < this.latest.second - 2 * OVERLAP_MS) this.seconds.delete(second);

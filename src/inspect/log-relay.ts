@@ -1,12 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Api } from '../kube/api.js';
-import { LeaderLog, type Source } from './leader-log.js';
+import { LeaderLog, type LogSink } from './leader-log.js';
+import type { Source } from './log-source.js';
+import { LogTail } from './log-tail.js';
 import { nameOfPod } from './pods.js';
-
-export interface LogSink {
-  write: (bytes: Buffer, source: Source) => Promise<void>;
-  note: (text: string) => void;
-}
 
 /** After so many failures in a row the reader is told, and a log that has ended is passed over. */
 const TRIES = 3;
@@ -26,7 +23,21 @@ export class LogRelay {
     private readonly sink: LogSink,
     private readonly signal: AbortSignal,
   ) {
-    this.log = new LeaderLog(api, sink.write, signal);
+    this.log = new LeaderLog(api, signal);
+  }
+
+  /** Passes on what the sources have now, or the last lines of that. False if the newest could not be read. */
+  async readOnce(sources: Source[], lines?: number): Promise<boolean> {
+    const tail = lines === undefined ? undefined : new LogTail(lines, this.sink);
+    const wanted = lines === undefined ? sources : await this.log.skipToLast(lines, sources);
+    let failure: string | undefined;
+    for (const source of wanted) {
+      failure = await this.log.read(source, tail ?? this.sink);
+      if (failure) this.noteFailure(source, failure);
+    }
+    await tail?.flush();
+    for (const { id, ended } of sources) if (ended) this.finished.add(id);
+    return !failure;
   }
 
   /** Takes the sources that there are now, and gives the one that it follows. */
@@ -38,6 +49,8 @@ export class LogRelay {
       stream.hurry.abort();
       await stream.end;
       this.stream = undefined;
+      const isGone = !sources.some(({ pod }) => pod.metadata?.uid === stream.source.pod.metadata?.uid);
+      this.log.noteMissed(stream.source, this.sink, isGone);
     }
     this.isBehind = false;
     for (const source of sources.filter(({ id }) => !this.finished.has(id))) {
@@ -70,9 +83,12 @@ export class LogRelay {
   }
 
   private async read(source: Source, hurry?: AbortSignal): Promise<void> {
-    const failure = await this.log.read(source, hurry);
+    const failure = await this.log.read(source, this.sink, hurry);
     this.failures = failure ? this.failures + 1 : 0;
-    if (this.failures === TRIES && !this.signal.aborted)
-      this.sink.note(`cannot read a log of pod ${nameOfPod(source.pod)}: ${failure}`);
+    if (this.failures === TRIES && !this.signal.aborted) this.noteFailure(source, failure);
+  }
+
+  private noteFailure(source: Source, failure: string | undefined): void {
+    this.sink.note(`cannot read a log of pod ${nameOfPod(source.pod)}: ${failure}`);
   }
 }

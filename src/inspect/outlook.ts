@@ -4,9 +4,10 @@ import type { Job, Task } from '../jobs/job.js';
 import { leadingTask } from '../plan/roles.js';
 import type { Facts } from './gather.js';
 import { hostFaults, problemWith } from './host-problems.js';
+import { endingsOf } from './job-endings.js';
 import { areEnding, lateFault, unsettledWorkers } from './late-pods.js';
 import { commandStatus, leaderPods } from './leader.js';
-import { isLive, timeOf } from './pods.js';
+import { disruptionOf, isLive, timeOf } from './pods.js';
 import type { Problem } from './problem.js';
 import { rosterOf } from './roster.js';
 
@@ -28,10 +29,17 @@ const SLOW_SECONDS = 1800;
 /** The Job controller's longest back-off, and a minute. */
 const REPLACEMENT_SECONDS = 660;
 
+/** What a job waits for while others have its place. */
+const ROOM = /^(unschedulable|quota-full|no-pod|pod-deleting|pod-failed)$/;
+const INTERRUPTIONS = ['evicted', 'preempted', 'node-lost', 'deleted', 'removed'];
+/** An operator makes a job's first pods in this time. */
+const FIRST_PODS_MS = 120_000;
+
 const SUCCESS: Outlook = { is: 'over', succeeded: true, status: 0 };
 const YET_TO_END = 'the leader has succeeded, and the job has yet to end';
 
-export function outlookOf(job: Job, facts: Facts, now: Date): Outlook {
+/** `isResuming` says that the job has run or been suspended, so that its pods may have to queue for room again. */
+export function outlookOf(job: Job, facts: Facts, now: Date, isResuming = false): Outlook {
   const pods = facts.pods ?? [];
   const leader = leaderPods(job, pods).at(-1);
   const { state, lastState } = (leader && commandStatus(leader)) ?? {};
@@ -49,7 +57,7 @@ export function outlookOf(job: Job, facts: Facts, now: Date): Outlook {
   if (suspended) return waiting('suspended', 'the job is suspended', Infinity);
   if (leader && end && status) {
     const waited = (now.getTime() - (timeOf(end.finishedAt) ?? now.getTime())) / 1000;
-    if (waited > REPLACEMENT_SECONDS) return { is: 'over', succeeded: false, status };
+    if (waited > REPLACEMENT_SECONDS && !disruptionOf(leader)) return { is: 'over', succeeded: false, status };
     const what = `the leader has ended with ${status}, and its operator has yet to start it again or fail the job`;
     return { ...waiting('leader-ended', what, Infinity), status };
   }
@@ -57,6 +65,7 @@ export function outlookOf(job: Job, facts: Facts, now: Date): Outlook {
   const members = rosterOf(job, pods).filter(({ inHostfile, leads, numbers }) => inHostfile || leads || !numbers);
   const patienceWith = (code: string): number => {
     if (STUCK.test(code)) return STUCK_SECONDS;
+    if (isResuming && ROOM.test(code)) return Infinity;
     // A leader that runs has its own time-out, and its command may do without that host.
     if (IN_HAND.test(code) || (state?.running && leader && isLive(leader))) return Infinity;
     if (!SLOW.test(code)) return Math.max(job.settings.waitTimeout, STUCK_SECONDS);
@@ -74,6 +83,17 @@ export function outlookOf(job: Job, facts: Facts, now: Date): Outlook {
   return isStarting || !state?.running
     ? waiting('not-started', 'the pods are starting', patienceWith('not-started'))
     : { is: 'running' };
+}
+
+/** Whether the job is suspended or has lost pods. Events last an hour, and after that only its pods' age tells. */
+export function wasInterrupted(job: Job, facts: Facts): boolean {
+  const made = ({ metadata }: V1Pod | Facts['object']): number => timeOf(metadata?.creationTimestamp) ?? 0;
+  const pods = facts.pods ?? [];
+  return (
+    job.kind.outcome(facts.object).suspended === true ||
+    endingsOf(job, facts).some(({ cause }) => INTERRUPTIONS.includes(cause)) ||
+    (pods.length > 0 && pods.every((pod) => made(pod) - made(facts.object) > FIRST_PODS_MS))
+  );
 }
 
 /** The job's success is certain only once no worker can fail it. A long-lived job has no outcome of its own. */

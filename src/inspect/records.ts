@@ -72,9 +72,10 @@ export function distinctRecords(records: AttemptRecord[]): AttemptRecord[] {
 /** One for each attempt, in order. A leader's own record counts for more than a witness's. */
 export function mergeRecords(records: AttemptRecord[]): MergedRecord[] {
   const merged: MergedRecord[] = [];
-  // A hold ends with a record that differs only in what comes next.
+  // A handover and a hold each end with a record that differs only in what comes next.
+  const rank = ({ next }: AttemptRecord): number => ['held', 'handover'].indexOf(next);
   const inOrder = distinctRecords(records).sort(
-    (a, b) => a.ended - b.ended || a.attempt - b.attempt || Number(b.next === 'held') - Number(a.next === 'held'),
+    (a, b) => a.ended - b.ended || a.attempt - b.attempt || rank(b) - rank(a),
   );
   for (const record of inOrder) {
     const index = merged.findIndex((known) => isSameAttempt(known, record));

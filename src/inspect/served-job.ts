@@ -1,7 +1,7 @@
 import { isAnnotated, isChild, isServed } from '../jobs/annotated.js';
 import { readJob, readJobOfAnySize, type Job } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
-import { SIZE_ANNOTATION } from '../jobs/labels.js';
+import { SIZE_ANNOTATION, STORE_LABEL } from '../jobs/labels.js';
 import { nonJobKindOf, nonJobProblem } from '../jobs/non-job-kinds.js';
 import { Refusal } from '../jobs/refusal.js';
 import { isEnabled } from '../jobs/settings.js';
@@ -31,10 +31,11 @@ export function servedJob(facts: Facts): ServedJob | Problem {
   const { kind, object, parent, secrets } = facts;
   try {
     const [owner] = object.metadata?.ownerReferences ?? [];
-    if (isChild(kind, object))
+    const isStore = object.metadata?.labels?.[STORE_LABEL] !== undefined;
+    if (isStore || isChild(kind, object))
       return {
         code: 'child-job',
-        problem: `it is a part of ${owner?.kind} ${owner?.name}`,
+        problem: `it is ${isStore ? 'the store' : 'a part'} of ${owner?.kind} ${owner?.name}`,
         fix: 'ask about the job that it belongs to',
       };
     if (!isEnabled(object.metadata?.annotations)) {

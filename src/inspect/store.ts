@@ -4,8 +4,9 @@ import * as z from 'zod/mini';
 import { MARK } from '../agent/frames.js';
 import { RESULTS_PROGRAM, type Waiting } from '../agent/store/protocol.js';
 import { batchJob } from '../jobs/batch-job.js';
+import type { JobObject } from '../jobs/kind.js';
 import { STORE_LABEL } from '../jobs/labels.js';
-import { storeNameOf } from '../jobs/store.js';
+import { COPY_VARIABLES, storeImageOf, storeNameOf } from '../jobs/store.js';
 import type { Api } from '../kube/api.js';
 import { ApiError, ConnectionError } from '../kube/errors.js';
 import type { Executor } from '../kube/exec.js';
@@ -27,6 +28,15 @@ const fetchedSchema = z.object({
 });
 export type Fetched = z.infer<typeof fetchedSchema>;
 
+/** A field is unset if the user may not read it. */
+export interface StoreFacts {
+  exists?: boolean;
+  pods?: V1Pod[];
+  /** Why the store has no pod. */
+  refusal?: string;
+  waiting?: Waiting;
+}
+
 const waitingSchema = z.object({
   type: z.literal('waiting'),
   until: z.number().check(z.minimum(0), z.maximum(1e14)),
@@ -35,6 +45,14 @@ const waitingSchema = z.object({
 
 /** For the answer of `results wait`, beyond the time that it is told to wait. */
 const ANSWER_MS = 10_000;
+
+/** Whether the Job's results and its whole log go to a store. */
+export function hasDownload(object: JobObject): boolean {
+  const containers = storeImageOf(object) && (object as V1Job).spec?.template?.spec?.containers;
+  return (containers ?? []).some(({ env }) =>
+    env?.some(({ name, value }) => name === COPY_VARIABLES.download && value),
+  );
+}
 
 /** The store's Job, unless it is gone or being deleted. */
 export async function findStore(

@@ -13,6 +13,7 @@ export interface Options {
   query?: Query;
   body?: unknown;
   contentType?: string;
+  accept?: string;
   /** Ask for metadata alone: of a list's items, or of the object that a POST made. */
   metadataOnly?: boolean;
   timeoutMs?: number;
@@ -147,7 +148,7 @@ export class Api {
 
   /** Yields an answer's bytes as they come, such as a log's, until it ends or the signal fires. */
   async *stream(path: string, query: Query, signal: AbortSignal): AsyncGenerator<Buffer> {
-    const response = await this.open('GET', path, { query }, signal);
+    const response = await this.open('GET', path, { query, accept: 'application/json, */*' }, signal);
     try {
       yield* response as AsyncIterable<Buffer>;
     } catch (error) {
@@ -196,7 +197,9 @@ export class Api {
     ).toString();
     const body = options.body === undefined ? undefined : JSON.stringify(options.body);
     const headers = {
-      Accept: options.metadataOnly ? `${METADATA}${method === 'GET' ? 'List' : ''}` : 'application/json',
+      Accept: options.metadataOnly
+        ? `${METADATA}${method === 'GET' ? 'List' : ''}`
+        : (options.accept ?? 'application/json'),
       ...(body && {
         'Content-Type': options.contentType ?? 'application/json',
         'Content-Length': `${Buffer.byteLength(body)}`,

@@ -1,7 +1,9 @@
 // Each way in which a job under run ends badly, as status and logs tell it.
+import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import net from 'node:net';
+import { text } from 'node:stream/consumers';
 import { SLEEP, indexedJob, statefulSet, template } from '../support/jobs.js';
 import {
   SERVER,
@@ -16,7 +18,7 @@ import {
   request,
 } from '../support/kube.js';
 import { logShows, running, sh } from '../support/pods.js';
-import { eventually, jobssh, must, scratch } from '../support/shell.js';
+import { eventually, jobssh, must, range, scratch } from '../support/shell.js';
 import { useInstalledJobssh } from './installed.js';
 
 useInstalledJobssh();
@@ -281,4 +283,39 @@ test.concurrent('logs -f says what it waits for, and gives up on a job that cann
       /^jobssh logs: waiting: [^]*\nerror: the job cannot start: pod a-0-\w+ cannot pull the image test.local\/absent:1/,
     ),
   });
+});
+
+test.concurrent('logs says what the kubelet has rotated away, and repeats no line', async () => {
+  // Each step prints 11 MB in three seconds. The kubelet rotates a file at 10 MiB.
+  const after = (name) => `until [ -e /tmp/${name} ]; do sleep 0.2; done`;
+  const print = (from) =>
+    `seq -f %0999g ${from} ${from + 8999}; sleep 3; seq -f %0999g ${from + 9000} ${from + 10_999}`;
+  const steps = [1, 11_001];
+  const script = ['echo HEAD', ...steps.flatMap((from) => [after(from), print(from)]), after('end'), 'echo END'];
+  const { namespace, cli } = await start(script.join('; '), {}, { replicas: 1 });
+  const [pod] = await running(namespace, 'a', 1);
+  await logShows(pod, 'HEAD');
+  const [fast, slow] = [0, 1].map(() =>
+    spawn(process.execPath, ['dist/jobssh.js', 'logs', 'a', '-f', '-n', namespace]),
+  );
+  await Promise.all([fast, slow].map(({ stdout }) => once(stdout, 'readable')));
+  const outputOf = ({ stdout, stderr }) => Promise.all([stdout, stderr].map(text));
+  const followed = outputOf(fast);
+  expect(await cli('logs', 'a', '--tail', '1')).toEqual({ code: 0, stdout: 'HEAD\n', stderr: '' });
+
+  const head = () => kubectl(namespace, 'logs', pod.metadata.name, '--timestamps', '--limit-bytes=30');
+  for (const from of steps) {
+    await sh(pod, `touch /tmp/${from}`);
+    const first = await eventually(async () => (await head()) || false);
+    await eventually(async () => (await head()) !== first);
+  }
+  await sh(pod, 'touch /tmp/end');
+
+  const numbersIn = (output) => output.match(/^\d{999}$/gm).map(Number);
+  const [[whole, quiet], [part, said]] = await Promise.all([followed, outputOf(slow)]);
+  expect([numbersIn(whole), quiet]).toEqual([range(22_000).map((index) => index + 1), '']);
+  expect(numbersIn(part).filter((number, index, all) => number <= all[index - 1])).toEqual([]);
+  expect([part.match(/END/g), said]).toEqual([['END'], expect.stringMatching(/lines of pod a-0-\w+ .* missing/)]);
+  expect((await cli('logs', 'a')).stderr).toMatch(/the start of pod a-0-\w+'s log is missing/);
+  expect(await cli('logs', 'a', '-f', '--tail', '0')).toEqual({ code: 0, stdout: '', stderr: '' });
 });

@@ -3,6 +3,7 @@ import { recordMark } from '../../src/agent/records.js';
 import { describeAttempts } from '../../src/inspect/attempt-lines.js';
 import { jobFailure, repeatedFailure } from '../../src/inspect/attempt-problems.js';
 import { attemptsOf } from '../../src/inspect/attempts.js';
+import { progressOf } from '../../src/inspect/progress.js';
 import { recordsInMessages } from '../../src/inspect/records.js';
 import { batchJob as kind } from '../../src/jobs/batch-job.js';
 import { readJob } from '../../src/jobs/job.js';
@@ -224,3 +225,22 @@ test.each([[[]], [[record(0, 50, 50, 'silent', { host: 'a-0', witness: 'a-2' })]
     expect(problem.problem).toMatch(/the command had succeeded, but a-2 missed its end/);
   },
 );
+
+describe('a handover', () => {
+  const container = { command: RUN, env: [{ name: 'JOBSSH_DOWNLOAD', value: 'out' }] };
+  const object = indexedJob('a', {}, { replicas: 1, pod: { container } });
+  object.metadata.annotations['applied.jobssh.dev/store'] = '{"image":"jobssh"}';
+  const { job } = readJob(kind, object);
+  const earlier = record(0, 5, 25, 'stopped', { host: 'a-0' });
+  const ended = (next) => record(1, 100, 130, 'failed', { status: 3, next });
+
+  test.each([
+    ['that goes on is no running time', running(95), ['handover'], { activity: 'Storing', exitStatus: 3 }],
+    ['that a new leader has finished is no attempt', exit(500, 510, 3), ['exit', 'handover'], { activity: 'Starting' }],
+  ])('%s', (_, state, sequels, expected) => {
+    const facts = { kind, object, pods: [pod(0, state)], records: [earlier, ...sequels.map(ended)] };
+    const attempts = attemptsOf(job, facts);
+    expect(attempts).toMatchObject([{ cause: 'stopped' }, { cause: 'failed', next: sequels[0] }]);
+    expect(progressOf(job, facts, attempts, new Date(ms(9000)))).toEqual({ runningSeconds: 50, ...expected });
+  });
+});

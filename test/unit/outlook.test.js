@@ -1,6 +1,6 @@
 import { repeatedFailure } from '../../src/inspect/attempt-problems.js';
 import { attemptsOf } from '../../src/inspect/attempts.js';
-import { outlookOf } from '../../src/inspect/outlook.js';
+import { outlookOf, wasInterrupted } from '../../src/inspect/outlook.js';
 import { batchJob as kind } from '../../src/jobs/batch-job.js';
 import { readJob } from '../../src/jobs/job.js';
 import { indexedJob, leaderWorkerSet } from '../support/jobs.js';
@@ -107,4 +107,26 @@ test('a LeaderWorkerSet whose group is made anew again and again keeps failing, 
     undefined,
     'keeps-failing',
   ]);
+});
+
+describe('a job whose pods find no node', () => {
+  const made = '2026-01-01T00:00:00Z';
+  const unscheduled = (index, creationTimestamp = made) => {
+    const pod = podOf(index, 'Pending', { waiting: {} });
+    const conditions = [{ type: 'PodScheduled', status: 'False', reason: 'Unschedulable' }];
+    return { ...pod, metadata: { ...pod.metadata, creationTimestamp }, status: { phase: 'Pending', conditions } };
+  };
+  const preempted = { involvedObject: { name: 'a-0-xxxxx', uid: 'gone' }, reason: 'Preempted', lastTimestamp: made };
+
+  test.each([
+    ['is given up at its first start', false, {}],
+    ['is waited for after a preemption', true, { podEvents: [{ metadata: {}, ...preempted }] }],
+    ['is waited for once the Events of that are gone', true, { pods: [unscheduled(0, '2026-01-01T05:00:00Z')] }],
+  ])('%s', (_, isEndless, more) => {
+    const object = indexedJob('a', {}, { pod: { container: { command: RUN } } });
+    Object.assign(object.metadata, { uid: 'u', creationTimestamp: made });
+    const [{ job }, facts] = [readJob(kind, object), { kind, object, pods: [unscheduled(0), unscheduled(1)], ...more }];
+    const { is, patience } = outlookOf(job, facts, new Date(), wasInterrupted(job, facts));
+    expect([is, patience === Infinity]).toEqual(['waiting', isEndless]);
+  });
 });
