@@ -101,10 +101,16 @@ test('status lists the annotated jobs of a namespace, or of all', async () => {
       .split('\n')
       .map((line) => line.split(/ +/));
   expect(cells(await status())).toEqual([
-    ['NAME', 'SECRET', 'KEY', 'PORT', 'HOSTS', 'MOUNTED', 'AGE', 'STATE'],
-    ['job/ring', 'ring-ssh', 'rsa', '22', '2', '2/2', expect.any(String), 'Ready'],
-    ['job/twin', 'twin-ssh', 'ecdsa', '22', '2', '0/0', expect.any(String), 'Ready'],
-    ['statefulset/twin', 'twin-keys', 'ed25519', '22', '2', '2/2', expect.any(String), 'Ready'],
+    ['NAME', 'HOSTS', 'AGE', 'RUNTIME', 'EXIT', 'STATE'],
+    ['job/ring', '2', expect.any(String), '-', '-', 'Starting'],
+    ['job/twin', '2', expect.any(String), '-', '-', 'Suspended'],
+    ['statefulset/twin', '2', expect.any(String), '-', '-', 'Starting'],
+  ]);
+  expect(cells(await status('-o', 'wide')).map((row) => row.slice(3, 7))).toEqual([
+    ['SECRET', 'KEY', 'PORT', 'MOUNTED'],
+    ['ring-ssh', 'rsa', '22', '2/2'],
+    ['twin-ssh', 'ecdsa', '22', '0/0'],
+    ['twin-keys', 'ed25519', '22', '2/2'],
   ]);
   expect(cells(await status('-A', '-o', 'wide'))).toContainEqual(
     expect.arrayContaining([namespace, 'job/ring', expect.stringMatching(/^SHA256:/)]),

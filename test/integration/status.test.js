@@ -1,8 +1,22 @@
 // There is no kubelet here, so the tests write what one would into the pods' statuses.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { recordMark } from '../../src/agent/records.js';
+import { STORE_LABEL } from '../../src/jobs/labels.js';
+import { storeNameOf } from '../../src/jobs/store.js';
 import { indexedJob, statefulSet } from '../support/jobs.js';
-import { appears, create, eventOn, get, kubectl, list, newNamespace, patch, pathTo, request } from '../support/kube.js';
+import {
+  appears,
+  create,
+  eventOn,
+  get,
+  kubectl,
+  list,
+  newNamespace,
+  patch,
+  pathTo,
+  remove,
+  request,
+} from '../support/kube.js';
 import { useJobssh } from '../support/replica.js';
 import { eventually, jobssh } from '../support/shell.js';
 
@@ -68,7 +82,7 @@ test.concurrent('a container that the kernel killed whole is named, and output c
     memoryLimit: '64Gi',
     status: 137,
   });
-  expect((await cli('status')).stdout).toMatch(/ 0\/0 .* Failed\n$/);
+  expect((await cli('status')).stdout).toMatch(/ 2m +137 +Failed\n$/);
 });
 
 test.concurrent.each([
@@ -164,6 +178,7 @@ test.concurrent('logs -f and status name the time limit, and the status is 124',
   const words = 'attempt 0: the command reached its time limit (jobssh.dev/time-limit) after 2m';
   expect(await cli('logs', 'a', '-f')).toMatchObject({ code: 124, stderr: expect.stringContaining(words) });
   expect((await cli('status', 'a')).stdout).toContain(words);
+  expect((await cli('status')).stdout).toMatch(/ 2m +124 +Failed\n$/);
 });
 
 test.concurrent(
@@ -267,4 +282,52 @@ test.concurrent('a job that is scaled past a limit keeps its hosts', async () =>
     expect(await status()).toMatchObject({ tasks: [{ hosts: ['a-0'] }], problems: [{ code: 'past-limit' }] }),
   );
   expect((await cli('ssh', 'a')).stderr).toContain('host a-0 is pending');
+});
+
+test.concurrent('status follows the results of a submitted Job, and never takes its store for a job', async () => {
+  const env = [{ name: 'JOBSSH_DOWNLOAD', value: 'out' }];
+  const pod = { container: { ...RUNS.pod.container, env } };
+  const { namespace, pods, cli, status } = await start(indexedJob('a', {}, { pod, replicas: 1 }), 1);
+  const attach = `kubectl jobssh submit a --attach -n ${namespace}`;
+  expect((await status()).problems).toMatchObject([{ code: 'store-missing', fix: expect.stringContaining(attach) }]);
+
+  const { uid } = (await get('jobs', namespace, 'a')).metadata;
+  const [name, labels] = [storeNameOf({ name: 'a', uid }), { [STORE_LABEL]: uid }];
+  const store = indexedJob(name, {}, { replicas: 1 });
+  store.metadata = { name, labels, ownerReferences: [{ apiVersion: 'batch/v1', kind: 'Job', name: 'a', uid }] };
+  store.spec.template.metadata = { labels: { ...labels, 'jobssh.dev/job-id': uid } };
+  await create(namespace, store);
+  const its = await eventually(async () =>
+    (await list('pods', namespace)).find((each) => each.metadata.labels[STORE_LABEL]),
+  );
+  await report(its, { conditions: [{ type: 'PodScheduled', status: 'False', message: 'its claim is unbound' }] });
+  expect(await status()).toMatchObject({
+    pods: [{ name: pods[0].metadata.name }],
+    problems: [{ code: 'store-down', problem: expect.stringContaining('its claim is unbound') }],
+  });
+  for (const command of ['status', 'doctor', 'ssh'])
+    expect(Object.values(await cli(command, name)).join()).toMatch(/^1,[^]*it is the store of Job a/);
+
+  await report(its, { phase: 'Running', conditions: [] });
+  const message = ['exit', 'handover'].map((next) => record(pods[0], { cause: 'done', status: 0, next })).join('');
+  await report(pods[0], { phase: 'Succeeded', containerStatuses: [container('main', exit(0, 5, { message }))] });
+  await kubectl(namespace, 'wait', '--for=condition=Complete', 'job/a');
+  expect(await cli('status')).toEqual({
+    code: 0,
+    stdout: expect.stringMatching(/^NAME.*\njob\/a +1 +\w+ +in-store +2m +0 +Finished\n$/),
+    stderr: `The results of job/a wait in the store; fetch them with ${attach}\n`,
+  });
+  expect((await cli('status', 'a')).stdout).toMatch(`wait in the store; fetch them with ${attach}\n`);
+
+  await remove('jobs', namespace, name);
+  const markFetched = (uid) => {
+    const fetched = JSON.stringify({ uid, at: ago(0), starts: 1, status: 0, lacks: [] });
+    return patch('jobs', namespace, 'a', { metadata: { annotations: { 'submit.jobssh.dev/fetched': fetched } } });
+  };
+  await markFetched('that of an earlier Job');
+  expect(await status()).toMatchObject({ results: { state: 'lost' }, problems: [{ code: 'results-lost' }] });
+  await markFetched(uid);
+  await kubectl(namespace, 'delete', 'pod', pods[0].metadata.name);
+  const known = { state: 'Finished', exitStatus: 0, runningSeconds: expect.any(Number) };
+  expect(await status()).toMatchObject({ ...known, results: { state: 'fetched' }, problems: [] });
 });
