@@ -1,13 +1,14 @@
-import type { CoreV1Event, V1ContainerStateTerminated, V1Pod } from '@kubernetes/client-node';
+import type { CoreV1Event, V1Container, V1ContainerStateTerminated, V1Pod } from '@kubernetes/client-node';
 import type { AttemptRecord } from '../agent/records.js';
 import { showsRun } from '../jobs/commands.js';
 import type { Job } from '../jobs/job.js';
+import { COPY_VARIABLES } from '../jobs/store.js';
 import type { Wire } from '../kube/resources.js';
 import { commandContainer, commandStatus, hostOf, leaderHost } from './leader.js';
 import { faultOf, wasKilledForMemory } from './pod-fault.js';
 import { disruptionOf, isLive, timeOf, timeOfEvent } from './pods.js';
 import { inline } from './problem.js';
-import { recordsSaidBy } from './records.js';
+import { OWN_LINE, recordsSaidBy } from './records.js';
 
 export type Event = Wire<CoreV1Event>;
 
@@ -90,6 +91,8 @@ function exitOf(
   const ending = { host, began, at, status, isUnderRun: records.length > 0 || (container && showsRun(container)) };
   if (status === 0) return { ...ending, cause: 'done' };
   if (hasGivenUp(job, ending, records.at(-1))) return { ...ending, cause: 'failed', gaveUp: true };
+  const why = status === 1 && records.length === 0 ? failureToFetch(container, end.message) : undefined;
+  if (why) return { ...ending, cause: 'not-started', detail: why };
   const probe = events.findLast((event) => {
     const isInRun = timeOfEvent(event) >= (began ?? 0) && timeOfEvent(event) <= at;
     return isInRun && event.reason === 'Killing' && /failed \w+ probe/.test(event.message ?? '');
@@ -101,6 +104,13 @@ function exitOf(
   // With no `run` to judge whether the kill mattered, the reader must.
   if (end.reason === 'OOMKilled' && !ending.isUnderRun) return { ...ending, cause: 'failed', detail: SOME_KILL };
   return { ...ending, cause: 'failed' };
+}
+
+/** A pod that gets no files from the store exits before any attempt, and `run`'s last word says why. */
+function failureToFetch(container: V1Container | undefined, message = ''): string | undefined {
+  const hasStore = container?.env?.some(({ name }) => Object.values(COPY_VARIABLES).includes(name));
+  const line = message.trimEnd().split('\n').at(-1);
+  return hasStore && line?.startsWith(OWN_LINE) ? inline(line.slice(OWN_LINE.length)) : undefined;
 }
 
 /** A worker is a witness only of a leader that fell silent, and not of one that never came or had said its last word. */

@@ -5,7 +5,7 @@ import type { Facts } from './gather.js';
 import { commandStatus, leaderPods } from './leader.js';
 import { nameOfPod } from './pods.js';
 import { NOT_TEXT } from './problem.js';
-import { markOf, recordsSaidBy } from './records.js';
+import { OWN_LINE, markOf, recordsSaidBy } from './records.js';
 
 /** The job's own words: the end of its latest failed leader's log, and then any termination message that it wrote. */
 export interface LastOutput {
@@ -15,7 +15,6 @@ export interface LastOutput {
   lines: string[];
 }
 
-export const OWN_LINE = 'jobssh run: ';
 const MOST_LINES = 20;
 const MOST_CHARACTERS = 200;
 /** Enough of a line for that many characters, and for the mark of a record that follows them. */

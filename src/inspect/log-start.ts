@@ -1,11 +1,11 @@
 // The kubelet serves only the newest file of a log, and the pod's API does not say whether there were others.
 import type { Api } from '../kube/api.js';
 import { LIVE_DIR } from '../ssh/paths.js';
-import { OWN_LINE } from './last-output.js';
 import { commandContainer } from './leader.js';
 import { timeOfStamp } from './log-cursor.js';
 import { textAt, type Line, type Source } from './log-source.js';
 import { nameOfPod } from './pods.js';
+import { OWN_LINE } from './records.js';
 
 export type Start = 'whole' | 'rotated' | 'unknown';
 

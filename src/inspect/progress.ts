@@ -19,6 +19,7 @@ export interface Progress {
 }
 
 export const TIME_LIMIT_STATUS = 124;
+const NEVER_RAN: Attempt['cause'][] = ['not-started', 'unready', 'upload'];
 const QUEUE_LABEL = 'kueue.x-k8s.io/queue-name';
 
 const time = lenient(z.string());
@@ -38,7 +39,9 @@ export function progressOf(job: Job, facts: Facts, attempts: Attempt[], now: Dat
   const leader = hasEnded ? undefined : runningLeader(job, facts);
   const isHeld = last?.next === 'held' && leader !== undefined && startOf(leader) <= (last.ended ?? 0);
   const isOver = isHeld || last?.next === 'handover' || last?.cause === 'time-limit';
-  const spans = attempts.flatMap(({ began, ended }) => (began && ended ? Math.max(0, ended - began) : []));
+  const spans = attempts.flatMap(({ began, ended, cause }) =>
+    began && ended ? (NEVER_RAN.includes(cause) ? 0 : Math.max(0, ended - began)) : [],
+  );
   if (leader && !isOver) spans.push(Math.max(0, now.getTime() - Math.max(startOf(leader), last?.ended ?? 0)));
   const ms = spans.length > 0 ? spans.reduce((sum, span) => sum + span) : hasEnded ? timeByOperator(facts) : undefined;
   const finalStatus = hasFailed ? failureStatus(job, facts, last) : 0;

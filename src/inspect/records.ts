@@ -8,6 +8,8 @@ import { commandStatus } from './leader.js';
 /** The last word on an attempt, with what workers that lost their leader have noted of it. */
 export type MergedRecord = AttemptRecord & { witnesses: AttemptRecord[] };
 
+/** How each line of `run`'s own begins. */
+export const OWN_LINE = 'jobssh run: ';
 /** The agent's records are far shorter and fewer. */
 export const LONGEST_RECORD = 600;
 const MOST_RECORDS = 100;

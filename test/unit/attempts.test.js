@@ -244,3 +244,10 @@ describe('a handover', () => {
     expect(progressOf(job, facts, attempts, new Date(ms(9000)))).toEqual({ runningSeconds: 50, ...expected });
   });
 });
+
+test('a leader that has waited for the store in vain never ran the command', () => {
+  const leader = pod(0, exit(0, 25, 1));
+  leader.spec.containers[0].env = [{ name: 'JOBSSH_UPLOAD', value: '/upload' }];
+  leader.status.containerStatuses[0].state.terminated.message = 'jobssh run: the store is out of reach\n';
+  expect(inspect([leader], { failed: true }).lines).toEqual(['a-0 could not start (the store is out of reach)']);
+});
