@@ -18,8 +18,9 @@ export function describeSecret(content: string, label: string, value: string): s
 }
 
 /** What a user runs to have all of the job's pods made again. */
-export function restartCommand({ namespace }: JobRef, id: string): string {
-  return `kubectl delete pod -n ${namespace} -l ${ID_LABEL}=${id}`;
+export function restartCommand({ namespace, hasStore }: Job, id: string): string {
+  // The store's pod has the id too, and no kind.
+  return `kubectl delete pod -n ${namespace} -l ${ID_LABEL}=${id}${hasStore ? `,${KIND_LABEL}` : ''}`;
 }
 
 /** The metadata of an object that jobssh makes for a job. */

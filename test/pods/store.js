@@ -86,11 +86,12 @@ class Store {
   }
 
   /** `null` stands for a directory. */
-  upload(files) {
+  upload(files, midway) {
     const payload = archiveOf(files);
     return this.session(async (send, reader) => {
       send({ type: 'put-upload', size: payload.length });
       expect(await reader.message()).toEqual({ type: 'ready' });
+      await midway?.();
       send({ type: 'bytes', payload });
       send({ type: 'end', digest: 'd' });
       expect(await reader.message()).toEqual({ type: 'stored' });

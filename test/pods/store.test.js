@@ -1,4 +1,5 @@
 import { rmSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { eventually } from '../support/shell.js';
 import { EACH, UNTIL_GO, endsOf, recordsOf } from './job.js';
 import { converse, filesIn, textIn, withStore } from './store.js';
@@ -35,7 +36,7 @@ test.concurrent(
       const links = { far: 'big\n', near: '-> far', outside: '-> /etc/hosts', dangling: '-> ../absent' };
       const files = { 'caf\xe9': 'content', ...links };
       expect({ hosts, lost }).toEqual({ hosts: { 'j-0': files, 'j-1': files }, lost: [] });
-      expect(log === pods[0].log().slice(pods[0].log().indexOf('jobssh run: waiting for 2'))).toBe(true);
+      expect(log === pods[0].log()).toBe(true);
       expect(history.records).toMatchObject([{ status: 3, cause: 'failed', next: 'exit' }]);
     },
   ),
@@ -117,6 +118,39 @@ describe.each([
       },
     ),
   ),
+);
+
+test.concurrent(
+  "a stop's copy does not pass for whole once a later pod has worked on and been killed",
+  withStore(`echo paused; ${UNTIL_GO}`, {}, async (job, store) => {
+    await (await store.start()).upload({});
+    const [leader, first] = job.startAll();
+    await leader.shows('paused');
+    await first.evict();
+    const second = job.start(1);
+    expect(await leader.sh('ssh j-1 mkdir /upload/out')).toMatchObject({ code: 0 });
+    await second.kill();
+    job.share('go');
+    expect(await endsOf([leader, job.start(1)])).toEqual([0, 0]);
+    expect((await store.fetch()).lost).toEqual(['j-1']);
+  }),
+);
+
+test.concurrent(
+  'wait-timeout does not run out while the upload arrives, or while a host gets it',
+  withStore('true', { options: { 'wait-timeout': '4s' } }, async (job, store) => {
+    await store.start();
+    let leader;
+    await store.upload({}, async () => {
+      leader = job.start(0);
+      await sleep(6000);
+    });
+    await leader.shows('waiting for 2');
+    // A host's turn lasts as long as its session.
+    const slowHost = `(echo 'jobssh-2 {"type":"get-upload"}'; sleep 6) | ssh -p 2222 -l store jobssh-store`;
+    expect(await leader.sh(slowHost)).toMatchObject({ code: 0 });
+    expect(await endsOf([leader, job.start(1)])).toEqual([0, 0]);
+  }),
 );
 
 test.concurrent(

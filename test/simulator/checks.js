@@ -11,13 +11,15 @@ function everyRunEnds({ pods }) {
   return pods.filter((pod) => pod.isRunning).map((pod) => `${pod.instance} runs on, in phase ${pod.state?.phase.is}`);
 }
 
-function noFalseSuccess({ pods }) {
+/** With a store, a leader that has started nothing may finish an earlier one's success. */
+function noFalseSuccess({ pods, store }) {
+  const hasOwnWord = (pod) => pod.isLeader && (!store || pod.launchers.length > 0);
   const isWhole = (pod) => pod.launchers.at(-1)?.ranks.every((rank) => rank.hasFinished);
   const hasTrueSuccess = pods.some(
     (pod) => pod.isLeader && pod.launchers.some(({ ranks }) => ranks.every((rank) => rank.hasFinished)),
   );
   return pods
-    .filter((pod) => pod.ownStatus === 0 && !(pod.isLeader ? isWhole(pod) : hasTrueSuccess))
+    .filter((pod) => pod.ownStatus === 0 && !(hasOwnWord(pod) ? isWhole(pod) : hasTrueSuccess))
     .map((pod) => `${pod.instance} has succeeded, and a rank has not finished`);
 }
 
@@ -99,6 +101,38 @@ function stopsInTime(job) {
     .map((pod) => `${pod.instance} had to be killed`);
 }
 
+/** Results that the store calls whole have all that the last start of the command made. */
+function wholeIsTrue({ store, starts, pods }) {
+  const last = starts.findLast(({ isHeard }) => isHeard);
+  const ranks = last?.leader.launchers.findLast(({ beganAt }) => beganAt === last.at).ranks ?? [];
+  const hasSucceeded = pods.some((pod) => pod.isLeader && pod.ownStatus === 0);
+  const isIn = (rank) =>
+    store.copiesOf(rank.host)[0].files.some((file) => file.rank === rank && (file.isEnded || !hasSucceeded));
+  return ranks
+    .filter((rank) => rank.process && store?.isWhole(rank.host) && !isIn(rank))
+    .map(({ host }) => `the results of ${host} pass for whole`);
+}
+
+function goesOnFromOneStop({ starts }) {
+  return starts
+    .filter(({ stops }) => stops.length > 1)
+    .map(({ at, stops }) => `at ${at} ms, stops ${stops} were mixed`);
+}
+
+function successIsFinal({ store, starts }) {
+  return starts
+    .filter(({ at, isHeard }) => isHeard && at > store.succeededAt)
+    .map(({ at }) => `at ${at} ms, a success ran again`);
+}
+
+/** One fault in which pods are told to stop, or no pod goes, costs no results. */
+function keepsResults(job) {
+  const { store, landed, pods } = job;
+  const wasWarned = hasOneFault(job) && !['kill', 'lose', 'usurp', 'cut', 'freeze'].includes(landed[0].kind);
+  if (!store || !wasWarned || !pods.some((pod) => pod.isLeader && pod.ownStatus === 0)) return [];
+  return job.names().flatMap((name) => (store.isWhole(name) ? [] : `the results of ${name} are lost`));
+}
+
 export function violationsOf(job) {
   const checks = [
     faultLanded,
@@ -109,6 +143,10 @@ export function violationsOf(job) {
     firstCauseIsTheFault,
     recovers,
     stopsInTime,
+    wholeIsTrue,
+    goesOnFromOneStop,
+    successIsFinal,
+    keepsResults,
   ];
   return [...job.violations, ...checks.flatMap((check) => check(job))];
 }

@@ -36,9 +36,10 @@ export const FAULTS = {
   },
   /** The pod is replaced with no word to it, and it can still reach the others. */
   usurp: onPod((job, pod) => job.replace(pod)),
-  preempt(job) {
+  preempt(job, { killed }) {
     const pods = [...job.dns.values()].filter((pod) => pod.isRunning);
-    for (const pod of pods) job.timeline.after(job.random.between(0, 300), () => evict(job, pod));
+    for (const pod of pods)
+      job.timeline.after(job.random.between(0, 300), () => (pod.name === killed ? pod.end(137) : evict(job, pod)));
     return pods.length > 0;
   },
   /** Each pod's hostfile follows in its own time. */

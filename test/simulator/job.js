@@ -1,5 +1,6 @@
 // A job and its operator.
 import { Pod } from './pod.js';
+import { Store } from './store.js';
 import { Timeline, randomFrom } from './timeline.js';
 
 /** Every run must have ended by then. The longest wait of a pod is 20 minutes. */
@@ -47,6 +48,7 @@ export class Job {
     [this.random, this.plan] = [randomFrom(seed), { ...PLAN, ...plan }];
     this.settings = { ...SETTINGS, ...plan.settings };
     this.size = this.plan.hosts;
+    if (this.settings.copyMs > 0) this.store = new Store(this);
     this.leaderName = plan.isLeaderOutside ? 'launcher' : 'j-0';
     this.replacementsLeft = this.plan.replacements;
   }
@@ -120,6 +122,14 @@ export class Job {
     for (const pod of this.pods) if (pod.servesOnly) pod.end(143);
   }
 
+  /** If all pods are new, the stops whose copies they have. */
+  #stops() {
+    const pods = this.names().map((name) => this.dns.get(name));
+    const areNew = pods.every((pod) => pod && !this.starts.some(({ at }) => at >= pod.startedAt));
+    const areReady = pods.every((pod) => pod?.state?.host.directive);
+    return areNew && areReady ? [...new Set(pods.flatMap(({ restoredFrom }) => restoredFrom ?? []))] : [];
+  }
+
   onStart(leader) {
     if (leader.work.isSignalled)
       this.violate(`${leader.instance} started the command after its own clean-up had begun`);
@@ -128,7 +138,14 @@ export class Job {
       isCurrent: !pod.isReplaced && !leader.isReplaced,
       isStray: isLate || !(pod.isLeader || pod.state?.host.directive),
     }));
-    this.starts.push({ leader, attempt: leader.attempt, at: this.timeline.now, leftovers });
+    this.starts.push({
+      leader,
+      attempt: leader.attempt,
+      at: this.timeline.now,
+      leftovers,
+      stops: this.#stops(),
+      isHeard: this.store?.isHolder(leader) && !leader.isCut,
+    });
     this.trigger('command starts');
   }
 }

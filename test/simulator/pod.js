@@ -2,7 +2,7 @@
 import { newHost } from '../../src/agent/policy/host.js';
 import { startLeader, stepLeader } from '../../src/agent/policy/leader.js';
 import { startWorker, stepWorker } from '../../src/agent/policy/worker.js';
-import { emptyHistory } from '../../src/agent/records.js';
+import { emptyHistory, mergeHistories } from '../../src/agent/records.js';
 import { Launcher } from './launcher.js';
 import { Channel, Level } from './network.js';
 import { Work } from './work.js';
@@ -21,6 +21,7 @@ export class Pod {
   work = new Work(this);
   launchers = [];
   log = [];
+  files = [];
   #held = { mended: [], awake: [] };
   #events = [];
   #wakeAt;
@@ -37,8 +38,10 @@ export class Pod {
     this.layout = job.layout();
     if (this.servesOnly) return;
     const identity = { host: name, leader: job.leaderName, instance: this.instance, epochMs };
-    const host = newHost(identity, job.settings, this.#place(), history);
-    const command = { program: 'mpirun', hidesLosses: plan.launcher === 'hiding' };
+    const { store } = job;
+    const known = store ? mergeHistories(history, { ...store.history, starts: store.starts }) : history;
+    const host = { ...newHost(identity, job.settings, this.#place(), known), results: store?.open(this) };
+    const command = { program: 'mpirun', hidesLosses: plan.launcher === 'hiding', download: store && 'out' };
     const [state, effects] = this.isLeader
       ? startLeader(host, command, this.layout, this.now())
       : startWorker(host, this.now());
@@ -150,7 +153,7 @@ export class Pod {
   /** Most alarms are put off before they are due, so one that is set stays, and looks again. */
   #setAlarm() {
     const { wakeAt } = this.state;
-    if (wakeAt >= (this.#wakeAt ?? Infinity)) return;
+    if (wakeAt >= (this.#wakeAt ?? Infinity) || this.state.phase.is === 'exited') return;
     this.#wakeAt = wakeAt;
     this.after(wakeAt - this.now(), () => {
       if (this.#wakeAt !== wakeAt) return;
@@ -166,7 +169,15 @@ export class Pod {
       case 'say':
         return this.log.push({ at: job.timeline.now, text: effect.text });
       case 'save-history':
+        if (this.isLeader) job.store?.setHistory(this, effect.history);
         return (this.history = effect.history);
+      case 'restore':
+        job.store.restore(this, effect.stop);
+        return this.after(job.random.between(20, 2000), () => this.tell({ type: 'restored' }));
+      case 'hand-over':
+        return job.store.put(this, { ...effect, isFinal: true }, () => this.tell({ type: 'handed-over' }));
+      case 'resume-work':
+        return (this.copying = undefined);
       case 'set-variables':
         return (this.attempt = Number(effect.variables.JOBSSH_ATTEMPT));
       case 'end-work':
@@ -188,7 +199,7 @@ export class Pod {
         if (effect.watched) this.watchedSince = this.now();
         return this.launchers.push(new Launcher(this, effect.child, this.state.roster.layout.hosts, this.attempt));
       case 'exit':
-        return this.#exit(effect);
+        return job.store ? job.store.putLast(this, effect.status, () => this.#exit(effect)) : this.#exit(effect);
     }
   }
 

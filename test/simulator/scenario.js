@@ -46,6 +46,12 @@ export function planFor(seed) {
     };
   };
   const faults = Array.from({ length: pick([1, 1, 2, 3, 5]) }, fault);
+  // As a Job of `submit`, which has no launcher and cannot be scaled.
+  const hasDownload = seed % 2 === 0 && !isLeaderOutside && faults.every(({ kind }) => kind !== 'scale');
+  if (hasDownload) [settings.copyMs, settings.graceMs] = [settings.graceMs, 2 * settings.graceMs];
+  // Copies of different stops take two preemptions, and a pod that does not get to make its second.
+  const preemption = (killed) => ({ kind: 'preempt', on: 'command starts', delayMs: between(50, 7000), killed });
+  if (hasDownload && seed % 10 === 0) faults.unshift(preemption(), preemption(anyHost()));
   return {
     hosts,
     isLeaderOutside,
@@ -58,9 +64,9 @@ export function planFor(seed) {
     leavesHelper: chance(0.3),
     hasSkew: chance(0.7),
     isWrapped: chance(0.15),
-    replacesEarly: chance(0.4),
+    replacesEarly: chance(0.4) && !hasDownload,
     restartsInPlace: chance(0.3),
-    replacements: chance(0.1) ? 0 : 2 * hosts + 10,
+    replacements: chance(0.1) ? 0 : 2 * hosts + 10 + (hasDownload ? 2 * hosts : 0),
     // A rank's 0 can then not be withheld, and only its host's word tells the leader. So that word must have a way.
     closesOutput: chance(0.3) && faults.every(({ kind }) => !['cut', 'freeze', 'lose', 'scale'].includes(kind)),
     faults,

@@ -34,7 +34,7 @@ test(`run keeps its promises in the jobs of seeds ${FIRST} to ${LAST}`, async ()
   for (const kind of Object.keys(FAULTS))
     expect(hits).toEqual(expect.arrayContaining([`${kind} inside`, `${kind} outside`]));
   expect(hits).toEqual(
-    expect.arrayContaining(['gather', 'run', 'survey', 'hold', 'dismiss', 'warn', 'release', 'fail']),
+    expect.arrayContaining(['gather', 'run', 'survey', 'handover', 'hold', 'dismiss', 'warn', 'release', 'fail']),
   );
 }, 600_000);
 
@@ -60,6 +60,17 @@ test.each([
     /untrue.*"memory"/,
   ],
   ['the shells above a rank are not paused', ['shutdown.ts', "send('STOP', running)", '[]'], /a script on .* went on/],
+  [
+    'a copy of an earlier start counts as whole',
+    ['copies.ts', 'newest?.stop === starts', 'newest !== undefined'],
+    /pass for whole/,
+  ],
+  ['new pods keep their newest copies', ['results.ts', 'wanted === restored.stop', 'true'], /stops .* were mixed/],
+  [
+    'a new leader runs a success again',
+    ['leader-handover.ts', '!leader.command.download', 'true'],
+    /success ran again/,
+  ],
   [
     'a worker waits for ever',
     ['worker.ts', 'giveUp(worker, event.serverIsFrozen === true, step)', 'worker.heardAt = step.now'],

@@ -69,7 +69,8 @@ function awaitHosts(leader: Leader, phase: Phase & { is: 'gather' }, isTick: boo
   // Ranks that are saving their work have a claim to their grace period.
   const waited = step.now - leader.phaseBeganAt;
   const hasRunOut = waited >= waitMs + (self.length > 0 ? 0 : graceMs(host, 'pod') + SHORT_GRACE_MS);
-  if (isOverdue || (hasRunOut && !isAnySaving(roster, step.now))) return timeOut(leader, self, step);
+  const mayGiveUp = step.now >= (phase.fetchingAt ?? -Infinity) + waitMs;
+  if (mayGiveUp && (isOverdue || (hasRunOut && !isAnySaving(roster, step.now)))) return timeOut(leader, self, step);
   remind(
     leader,
     30_000,

@@ -18,7 +18,8 @@ export interface Ending {
 
 /** docs/agent.md has their table. */
 export type Phase =
-  | { is: 'gather'; grace: Grace; resumption?: Resumption }
+  /** The wait does not run out while hosts get their files, as they did at `fetchingAt`. */
+  | { is: 'gather'; grace: Grace; resumption?: Resumption; fetchingAt?: number }
   | { is: 'run' | 'survey' | 'dismiss' | 'exited' }
   /** `verdict` is unset after a success. `stuck` says why the first host that cannot hand its results over cannot. */
   | { is: 'handover'; verdict?: Verdict; stuck?: string; hasSaid?: boolean }

@@ -80,6 +80,9 @@ function onEvent(leader: Leader, event: LeaderEvent, step: Step): void {
     case 'reached-self':
       leader.hasReachedSelf = true;
       return;
+    case 'hosts-fetching':
+      if (leader.phase.is === 'gather') leader.phase.fetchingAt = step.now;
+      return;
     case 'child-ended':
       if (event.child === leader.child.id) leader.child.status = event.status;
       return;

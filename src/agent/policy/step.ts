@@ -73,6 +73,8 @@ export type LeaderEvent =
   | { type: 'layout'; layout: Layout }
   | Join
   | { type: 'reached-self' }
+  /** The store is giving some hosts their files. */
+  | { type: 'hosts-fetching' }
   | { type: 'child-ended'; child: number; status: number };
 
 export type Effect =

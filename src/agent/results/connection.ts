@@ -52,6 +52,8 @@ export class Connection {
   }
 }
 
+export const NO_ROOM_PAUSE_MS = 30_000;
+
 /** Short at first, since a store starts together with its job. Hosts that were turned away do not all come back at once. */
 export function pauseMs(troubledMs: number): number {
   return Math.min(100 + troubledMs / 5, 5000) * (0.5 + Math.random());

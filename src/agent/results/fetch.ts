@@ -2,7 +2,7 @@
 import { Failure, causeOf } from '../command-line.js';
 import { Draft } from '../copy/draft.js';
 import { cannotStore, receiveCopy } from '../copy/transfer.js';
-import { downloadPath, ownHost, readSettingsFile, uploadDirectory, waitSeconds } from '../pod.js';
+import { downloadPath, ownHost, readRoles, readSettingsFile, uploadDirectory, waitSeconds } from '../pod.js';
 import { seconds } from '../policy/step.js';
 import type { Ssh } from '../ssh.js';
 import type { Copy, HostRequest } from '../store/protocol.js';
@@ -20,14 +20,16 @@ const QUIET_MS = 15_000;
 
 export async function fetchFiles(ssh: Ssh, task: FetchTask, tell: (news: News) => void): Promise<void> {
   const waitMs = (waitSeconds() || LEAST_WAIT_SECONDS) * 1000;
-  const fetch = new Fetch(task);
-  for (let [since, hasTold] = [now(), false]; ; await sleep(pauseMs(now() - since))) {
+  if (downloadPath() === '/') throw new Failure('the download would be the whole container. Name a directory.');
+  const [fetch, began] = [new Fetch(task), now()];
+  for (let [since, hasTold] = [began, false]; ; await sleep(pauseMs(now() - began))) {
     const connection = new Connection(ssh);
     try {
       return tell(await fetch.over(connection));
     } catch (error) {
       if (!(error instanceof StoreTrouble)) throw error;
-      if (error.reason === 'busy') since = now() - 1000;
+      // The wait does not run out while bytes move.
+      if (error.reason === 'busy') since = now();
       const attaching = `jobssh submit ${fetch.jobName} --attach${uploadDirectory() ? ' --upload DIR' : ''}`;
       const text = `${error.message}. If this Job was applied by hand, or has lost its store, run: ${attaching}`;
       if (now() - since >= waitMs) throw new Failure(`after ${seconds(waitMs)} (jobssh.dev/wait-timeout), ${text}`);
@@ -54,8 +56,8 @@ class Fetch {
 
   async over(connection: Connection): Promise<Fetched> {
     const { host, path, task } = this;
-    const instance = environment.get('JOBSSH_RUN') ?? '';
-    connection.send({ type: 'open', host, instance, needsUpload: this.missingUpload !== undefined });
+    const [instance, leads] = [environment.get('JOBSSH_RUN') ?? '', host === readRoles().leader];
+    connection.send({ type: 'open', host, instance, needsUpload: this.missingUpload !== undefined, leads });
     const { history, copies, isCurrent } = await connection.expect('opened');
     const copy = task.instead ? copies.find(({ stop }) => stop === task.instead?.stop) : copies[0];
     if (path && this.isKept === undefined) {

@@ -13,6 +13,7 @@ export interface FetchTask {
 
 export interface SaveTask extends Pick<Copy, 'stop' | 'isFinal' | 'isPartial'> {
   type: 'save';
+  isStopping: boolean;
 }
 
 export interface Fetched {
@@ -23,15 +24,16 @@ export interface Fetched {
   isCurrent: boolean;
 }
 
-/** The child tries again until it is killed, unless the trouble `isFinal`. */
+/** The child tries again until it is killed. */
 export interface Trouble {
   type: 'trouble';
   text: string;
-  lacksRoom?: boolean;
-  isFinal?: boolean;
+  /** It will not pass by itself, as a lack of room does not. */
+  willLast?: boolean;
 }
 
-export type News = Fetched | Trouble | { type: 'stored' };
+/** All but a trouble are the child's last word. A copy is `needless` if nobody could ever get it. */
+export type News = Fetched | Trouble | { type: 'stored' } | { type: 'needless' | 'failed'; text: string };
 
 /** In `run`'s state directory, from the command's end on. */
 export interface Handover extends Omit<Offer, 'type' | 'isAbsent'> {

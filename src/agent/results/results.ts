@@ -64,7 +64,7 @@ async function serveTask(output: Writer): Promise<number> {
     if (task?.type === 'fetch') await fetchFiles(findSsh(), task, tell);
     if (task?.type === 'save') await saveResults(findSsh(), task, tell);
   } catch (error) {
-    tell({ type: 'trouble', text: causeOf(error) ?? `internal error: ${String(error)}`, isFinal: true });
+    tell({ type: 'failed', text: causeOf(error) ?? `internal error: ${String(error)}` });
   }
   await output.flushed();
   return 0;

@@ -10,12 +10,11 @@ import { now, sleep } from '../system/loop.js';
 import { environment } from '../system/self.js';
 import type { Writer } from '../system/streams.js';
 import { frameOf, send } from '../wire.js';
-import { Connection, StoreTrouble, pauseMs } from './connection.js';
+import { Connection, NO_ROOM_PAUSE_MS, StoreTrouble, pauseMs } from './connection.js';
 import type { News, SaveTask } from './protocol.js';
 import { findResults } from './tree.js';
 
 const BATCH_BYTES = 256 << 10;
-const NO_ROOM_PAUSE_MS = 30_000;
 
 export async function saveResults(ssh: Ssh, task: SaveTask, tell: (news: News) => void): Promise<void> {
   for (const since = now(); ;) {
@@ -28,12 +27,11 @@ export async function saveResults(ssh: Ssh, task: SaveTask, tell: (news: News) =
       if (text === undefined) throw error;
       const reason = error instanceof StoreTrouble ? error.reason : 'failed';
       connection.close();
-      if (reason === 'unreachable' && !task.isFinal && (await isJobDeleted(ssh)))
-        return tell({ type: 'trouble', text: 'the job has been deleted', isFinal: true });
-      const [lacksRoom, isFinal] = [reason === 'no room', reason === 'superseded'];
-      if (reason !== 'busy') tell({ type: 'trouble', text, lacksRoom, isFinal });
-      if (isFinal) return;
-      await sleep(lacksRoom ? NO_ROOM_PAUSE_MS : pauseMs(now() - since));
+      if (reason === 'superseded') return tell({ type: 'needless', text });
+      if (reason === 'unreachable' && task.isStopping && (await isJobDeleted(ssh)))
+        return tell({ type: 'needless', text: 'the job has been deleted' });
+      if (reason !== 'busy') tell({ type: 'trouble', text, willLast: reason === 'no room' });
+      await sleep(reason === 'no room' ? NO_ROOM_PAUSE_MS : pauseMs(now() - since));
     } finally {
       connection.close();
     }

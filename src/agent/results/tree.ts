@@ -1,5 +1,4 @@
 // What this pod has at the download's path, and which of it would outlive the pod.
-import { Failure } from '../command-line.js';
 import { pack, type PackOptions } from '../copy/archive.js';
 import { staysInside, type Piece } from '../copy/pieces.js';
 import { ifPossible } from '../system/engine.js';
@@ -67,7 +66,6 @@ export interface Results {
 export function findResults(path: string, isFinal: boolean): Results {
   const top = stat(path) && realPath(path);
   if (top === undefined) return { size: () => 0, pieces: () => [] };
-  if (top === '/') throw new Failure('the download is the whole container; name a directory');
   const mounts = isFinal ? undefined : readMounts();
   const upload = ifPossible(() => realPath(environment.get('JOBSSH_UPLOAD') ?? ''));
   const sourceOf: PackOptions['sourceOf'] = (name, file) => {

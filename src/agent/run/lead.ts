@@ -25,7 +25,7 @@ export async function lead(container: Container, words: string[]): Promise<numbe
   const { host, ssh } = container;
   let { layout } = readJobFiles(host.identity.host);
   const [leader, effects] = startLeader(host, describeCommand(words, ssh.path), layout, now());
-  const link = linkToStore(container);
+  const link = linkToStore(container, () => tell({ type: 'hosts-fetching' }));
   const children = new Children(container, words, host.results && link?.addToLog.bind(link));
   const tell = (event: LeaderEvent): void => driver.tell(event);
   // What the event leads to, such as a start or a verdict, must rest on the job and the container as they are now.
@@ -51,7 +51,10 @@ export async function lead(container: Container, words: string[]): Promise<numbe
           .then((status) => lookAndTell({ type: 'child-ended', child: effect.child, status })),
       );
   };
-  const onTick = (): void => lookAndTell({ type: 'tick', printedAt: children.printedAt });
+  const onTick = (): void => {
+    if (leader.phase.is === 'gather') link?.askIfServing();
+    lookAndTell({ type: 'tick', printedAt: children.printedAt });
+  };
   const driver = new Driver<LeaderEvent>(leader, (event, time) => stepLeader(leader, event, time), perform, onTick);
 
   const onLayout = (current: Layout): void => {
@@ -73,9 +76,9 @@ export async function lead(container: Container, words: string[]): Promise<numbe
   );
 }
 
-function linkToStore({ ssh, host, saver }: Container): StoreLink | undefined {
+function linkToStore({ ssh, host, saver }: Container, onServing: () => void): StoreLink | undefined {
   if (!host.results && !uploadDirectory()) return undefined;
-  const link = new StoreLink(ssh, host.identity.instance);
+  const link = new StoreLink(ssh, host.identity, onServing);
   if (host.results) onPrint((bytes) => link.addToLog(bytes));
   saver.flushLog = (onTrouble) => link.flush(onTrouble);
   return link;

@@ -7,10 +7,10 @@ import { timeInWords, type CommonEvent } from '../policy/step.js';
 import type { Handover, SaveTask, Trouble } from '../results/protocol.js';
 import type { Ssh } from '../ssh.js';
 import { RUN_FILES } from '../state-files.js';
-import { STAY_MS } from '../store/protocol.js';
+import { STAY_MS, type Copy } from '../store/protocol.js';
 import { ifPossible } from '../system/engine.js';
 import { replaceFile, unlink } from '../system/files.js';
-import { inBackground, now, sleep } from '../system/loop.js';
+import { inBackground, now, within } from '../system/loop.js';
 import { environment } from '../system/self.js';
 import { startTask, type StoreTask } from './store-task.js';
 
@@ -30,6 +30,7 @@ export class Saver {
   private until = Infinity;
   /** The copy that is under way. */
   private current?: { task: StoreTask; end(): void };
+  private trouble?: Trouble;
   private isReleased = false;
 
   constructor(
@@ -38,8 +39,8 @@ export class Saver {
     private readonly tell: (event: CommonEvent) => void,
   ) {}
 
-  handOver(copy: Omit<SaveTask, 'type' | 'isFinal'>): void {
-    const saving = this.save({ ...copy, type: 'save', isFinal: true }, (why) => this.tell({ type: 'stuck', why }));
+  handOver({ stop, isPartial }: Pick<Copy, 'stop' | 'isPartial'>): void {
+    const saving = this.save({ stop, isPartial, isFinal: true }, (why) => this.tell({ type: 'stuck', why }));
     inBackground(saving.then((isOver) => isOver && this.tell({ type: 'handed-over' })));
   }
 
@@ -67,57 +68,65 @@ export class Saver {
   async saveLast(hasSucceeded: boolean): Promise<void> {
     const { results, identity } = this.host;
     if (!results || this.isReleased || !needsLastCopy(results, hasSucceeded)) return;
-    const [name, isFinal] = [environment.get('JOBSSH_DOWNLOAD'), hasSucceeded || results.state === 'saving'];
-    let [isOver, trouble]: [boolean, Trouble | undefined] = [false, undefined];
+    const [name, { stop, isPartial }] = [environment.get('JOBSSH_DOWNLOAD'), results];
     const onStuck = (why: string): void => {
       const until = timeInWords(this.until + identity.epochMs);
       if (this.killAt === undefined) say(`cannot hand over ${name}: ${why}. This pod stays with it until ${until}`);
     };
-    const task = { type: 'save' as const, stop: results.stop, isPartial: results.isPartial, isFinal };
     this.flushLog = undefined;
-    inBackground(this.save(task, onStuck, (latest) => (trouble = latest)).then(() => (isOver = true)));
-    const isHopeless = (): boolean =>
-      this.killAt === undefined ? now() >= this.until : now() >= this.killAt - LAST_WORDS_MS || !!trouble?.lacksRoom;
-    while (!isOver && !isHopeless()) await sleep(trouble ? 500 : 20);
-    const { text = 'the copy took too long', isFinal: hasGivenUp = false } = (trouble as Trouble | undefined) ?? {};
-    if (!isOver || hasGivenUp) say(`the store has no new copy of this pod's ${name}: ${text}`);
+    const saving = this.save({ stop, isPartial, isFinal: hasSucceeded || results.state === 'saving' }, onStuck);
+    let isOver;
+    while (!isOver && !this.isHopeless()) isOver = await within(500, saving);
+    const { text = 'the copy took too long' } = this.trouble ?? {};
+    if (!this.isReleased && (!isOver || this.trouble)) say(`the store has no new copy of this pod's ${name}: ${text}`);
     this.current?.task.kill();
   }
 
+  private isHopeless(): boolean {
+    const { killAt, until, trouble } = this;
+    return killAt === undefined ? now() >= until : now() >= killAt - LAST_WORDS_MS || trouble?.willLast === true;
+  }
+
   /** Gives false if another copy has taken this one's place. */
-  private async save(copy: SaveTask, onStuck: (why: string) => void, onTrouble?: OnTrouble): Promise<boolean> {
+  private async save(copy: Omit<SaveTask, 'type' | 'isStopping'>, onStuck: (why: string) => void): Promise<boolean> {
+    const { identity, settings } = this.host;
+    const [{ stop, isPartial }, isStopping] = [copy, this.killAt !== undefined];
     this.current?.task.kill();
-    const { stop, isPartial } = copy;
-    this.until = Math.min(this.until, now() + STAY_MS);
+    [this.until, this.trouble] = [Math.min(this.until, now() + STAY_MS), undefined];
     // What a pod leaves as it is replaced is no result yet.
-    if (copy.isFinal || this.killAt === undefined) this.handover ??= { stop, isPartial, path: downloadPath() ?? '' };
+    if (!isStopping) this.handover ??= { stop, isPartial, path: downloadPath() ?? '' };
     this.noteWaiting(this.handover?.waiting?.why);
-    const [task, stuckAt] = [startTask(this.ssh, copy), now() + Math.min(PASSING_MS, this.host.settings.waitMs)];
+    const task = startTask(this.ssh, { ...copy, type: 'save', isStopping });
+    const stuckAt = now() + Math.min(PASSING_MS, settings.waitMs);
     let isStuck = false;
     const hear: OnTrouble = (trouble) => {
-      onTrouble?.(trouble);
-      if (isStuck || this.current?.task !== task || !(trouble.lacksRoom || now() >= stuckAt)) return;
+      if (this.current?.task !== task) return;
+      this.trouble = trouble;
+      if (isStuck || !(trouble.willLast || now() >= stuckAt)) return;
       isStuck = true;
       this.noteWaiting(trouble.text);
       onStuck(trouble.text);
     };
     await new Promise<void>((end) => {
       this.current = { task, end };
-      inBackground(Promise.all([this.follow(task, hear), this.flushLog?.(hear)]).then(() => end()));
+      const flushing = this.flushLog?.(hear);
+      inBackground(this.follow(task, hear).then(async (isDone) => isDone && end(await flushing)));
     });
     task.kill();
     if (this.current?.task !== task) return false;
-    if (isStuck && this.host.identity.host !== this.host.identity.leader) this.noteWaiting(undefined);
+    this.current = undefined;
+    // The leader's note is of all pods.
+    if (identity.host !== identity.leader) this.noteWaiting(undefined);
     return true;
   }
 
-  /** A child that is killed, as for memory, has stored nothing, and then only the command line can help. */
-  private async follow(task: StoreTask, hear: OnTrouble): Promise<void> {
-    for (let news; (news = await task.next());) {
-      if (news.type === 'trouble') hear(news);
-      if (news.type === 'stored' || (news.type === 'trouble' && news.isFinal)) return;
-    }
-    hear({ type: 'trouble', text: 'the copy was killed', lacksRoom: true });
-    await new Promise(() => undefined);
+  /** Gives false if the child has failed or been killed, after which only the command line can help. */
+  private async follow(task: StoreTask, hear: OnTrouble): Promise<boolean> {
+    let news;
+    while ((news = await task.next()) && news.type === 'trouble') hear(news);
+    if (news?.type === 'stored') this.trouble = undefined;
+    else if (news?.type === 'needless') this.trouble = { type: 'trouble', text: news.text };
+    else hear({ type: 'trouble', text: news?.type === 'failed' ? news.text : 'the copy was killed', willLast: true });
+    return news?.type === 'stored' || news?.type === 'needless';
   }
 }

@@ -1,7 +1,8 @@
 // The leader's standing login to the store, which gets the history and, in a job with a download, the log.
 import { causeOf, say } from '../command-line.js';
+import type { Identity } from '../policy/step.js';
 import type { History } from '../records.js';
-import { Connection, StoreTrouble, pauseMs } from '../results/connection.js';
+import { Connection, NO_ROOM_PAUSE_MS, StoreTrouble, pauseMs } from '../results/connection.js';
 import type { Trouble } from '../results/protocol.js';
 import type { Ssh } from '../ssh.js';
 import type { Answer } from '../store/protocol.js';
@@ -12,7 +13,6 @@ import { Spool } from './spool.js';
 
 /** So many pieces are sent before their answers are read. */
 const WINDOW = 16;
-const NO_ROOM_PAUSE_MS = 30_000;
 const FAREWELL_MS = 10_000;
 
 export class StoreLink {
@@ -26,12 +26,16 @@ export class StoreLink {
   private connection?: Connection;
   /** The command line has the rest of the log, and would get it twice. */
   private isPaused = false;
+  private isAsking = false;
+  /** These end the wait for something to send, and the pause before another login. */
   private wake?: () => void;
+  private retry?: () => void;
   private readonly listeners = new Set<() => void>();
 
   constructor(
     private readonly ssh: Ssh,
-    private readonly instance: string,
+    private readonly identity: Identity,
+    private readonly onServing: () => void,
   ) {
     inBackground(this.keepConnected());
   }
@@ -47,6 +51,12 @@ export class StoreLink {
     this.wake?.();
   }
 
+  /** Calls `onServing` if hosts are getting their files. */
+  askIfServing(): void {
+    this.isAsking = true;
+    this.wake?.();
+  }
+
   /** Returns once the store has what there is now. */
   flush(onTrouble: (trouble: Trouble) => void): Promise<void> {
     this.spool.noteGap();
@@ -58,8 +68,9 @@ export class StoreLink {
         resolve();
       };
       this.listeners.add(look);
-      this.isPaused = false;
+      [this.isPaused, this.trouble] = [false, undefined];
       this.wake?.();
+      this.retry?.();
       look();
     });
   }
@@ -106,13 +117,14 @@ export class StoreLink {
         this.trouble = {
           type: 'trouble',
           text,
-          lacksRoom: error instanceof StoreTrouble && error.reason === 'no room',
+          willLast: error instanceof StoreTrouble && error.reason === 'no room',
         };
       }
       this.connection?.close();
       this.connection = undefined;
       for (const listener of this.listeners) listener();
-      await sleep(this.trouble?.lacksRoom ? NO_ROOM_PAUSE_MS : pauseMs(now() - since));
+      const ms = this.trouble?.willLast ? NO_ROOM_PAUSE_MS : pauseMs(now() - since);
+      await within(ms, new Promise<void>((resolve) => (this.retry = resolve)));
     }
   }
 
@@ -124,7 +136,7 @@ export class StoreLink {
     for (;;) {
       const { history, spool } = this;
       if (hasEnded) throw await connection.whyBroken();
-      if (history === this.storedHistory && (this.isPaused || this.stored === spool.size)) {
+      if (!this.isAsking && history === this.storedHistory && (this.isPaused || this.stored === spool.size)) {
         this.trouble = undefined;
         await new Promise<void>((resolve) => (this.wake = resolve));
         this.wake = undefined;
@@ -133,19 +145,25 @@ export class StoreLink {
       if (history && history !== this.storedHistory) connection.send({ type: 'history', history });
       // A piece with no bytes still has an answer, which shows that the history has arrived.
       let count = 0;
+      this.isAsking = false;
       for (let at = this.stored; count === 0 || (count < WINDOW && at < spool.size && !this.isPaused); count++) {
         const payload = this.isPaused ? new Uint8Array(0) : spool.read(at);
         connection.send({ type: 'log', offset: at - this.part.base, payload });
         at += payload.length;
       }
-      while (count-- > 0) this.noteStored((await connection.expect('logged')).size);
+      while (count-- > 0) {
+        const { size, isServing } = await connection.expect('logged');
+        this.noteStored(size);
+        if (isServing) this.onServing();
+      }
       this.storedHistory = history;
       for (const listener of this.listeners) listener();
     }
   }
 
   private async openPart(connection: Connection): Promise<void> {
-    connection.send({ type: 'open-log', part: `${this.instance}-${this.part.number}` });
+    const { host, instance } = this.identity;
+    connection.send({ type: 'open-log', host, instance, part: this.part.number });
     const { size } = await connection.expect('logged');
     if (this.part.base + size >= this.stored) return this.noteStored(size);
     say(`the store has lost ${this.stored - this.part.base - size} bytes of this log, from before this line`);

@@ -31,7 +31,7 @@ export async function fetchFiles(ssh: Ssh, task: FetchTask): Promise<Fetched> {
   const child = startTask(ssh, task);
   for (let news; (news = await child.next());) {
     if (news.type === 'fetched') return news;
-    if (news.type === 'trouble' && news.isFinal) throw new Failure(news.text);
+    if (news.type === 'failed') throw new Failure(news.text);
     if (news.type === 'trouble') say(news.text);
   }
   throw new Failure("the copy from the job's store was killed.");
@@ -42,7 +42,9 @@ export async function fetchFirstFiles(ssh: Ssh): Promise<Fetched | undefined> {
   const [hasDownload, earlier] = [Boolean(environment.get('JOBSSH_DOWNLOAD')), readFileIfAny(FETCHED)];
   const isSameContainer = earlier === instanceOf(1);
   const hasFiles = isSameContainer || (earlier !== undefined && uploadDirectory() !== undefined);
-  if (!hasDownload && (hasFiles || !uploadDirectory())) return undefined;
+  // With no download, the store has ended with an earlier `run` that succeeded.
+  if (!hasDownload && (isSameContainer || !uploadDirectory())) return undefined;
+  say("getting this host's files from the job's store");
   const fetched = await fetchFiles(ssh, { type: 'fetch', hasFiles });
   ifPossible(() => writeFile(FETCHED, instanceOf(1)));
   // A later `run` in this container starts from 0.

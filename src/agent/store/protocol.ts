@@ -55,15 +55,15 @@ export type ClientRequest =
 /** From a pod, likewise. */
 export type HostRequest =
   /** Answered by `opened`. From now on only this instance may put the host's copies. */
-  | { type: 'open'; host: string; instance: string; needsUpload: boolean }
+  | { type: 'open'; host: string; instance: string; needsUpload: boolean; leads: boolean }
   | { type: 'get-upload' }
   | { type: 'get-copy'; host: string; stop: number }
   /** `hosts` is how many copies a whole stop has. */
   | { type: 'put-copy'; host: string; copy: Copy; size: number; hosts: number }
   /** The rest are the leader's. This is answered by `logged`, and so is each `log`. A leader's log is one part or more. */
-  | { type: 'open-log'; part: string }
+  | { type: 'open-log'; host: string; instance: string; part: number }
   | { type: 'log'; offset: number; payload: Uint8Array }
-  /** These have no answer of their own. `left` says that the leader is exiting by its own decision. */
+  /** These have no answer, and count only from the pod that holds the name. `left` says that the leader is exiting by its own decision. */
   | { type: 'history'; history: History }
   | { type: 'left'; hasSucceeded: boolean };
 
@@ -102,7 +102,8 @@ export type Answer =
   | { type: 'stored' }
   /** That many bytes follow, with no frame: the log, or an archive as copy/pieces.ts has it. */
   | { type: 'stream'; size: number }
-  | { type: 'logged'; size: number };
+  /** `isServing` answers a piece with no bytes, and says that hosts are getting or putting files. */
+  | { type: 'logged'; size: number; isServing?: boolean };
 
 /**
  * The command line's way to results that are still in the pods, by exec in the container of `run`:

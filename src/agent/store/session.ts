@@ -10,7 +10,10 @@ import { receive, send } from '../wire.js';
 import * as disk from './disk.js';
 import { LogPart } from './log-part.js';
 import type { Answer, ClientRequest, Copy, HostRequest } from './protocol.js';
-import { Refusal, STALL_MS, noRoom, receiveFile, sendFiles, takeTurn } from './transfers.js';
+import { Refusal, STALL_MS, draftsOf, isAnyTurnTaken, noRoom, receiveFile, sendFiles, takeTurn } from './transfers.js';
+
+/** No host has this name. */
+const UPLOAD_DRAFT = '_upload';
 
 export const serveClient = (): Promise<number> => converse(answerClient);
 
@@ -61,7 +64,7 @@ async function answerClient(connection: Duplex, request: ClientRequest): Promise
       if ((uploadDigest() ?? digest) !== digest) throw new Refusal('superseded', 'the job has another upload already');
       return { digest };
     };
-    return receiveFile(connection, { name: '_upload', size: request.size, path: disk.FILES.upload, header });
+    return receiveFile(connection, { name: UPLOAD_DRAFT, size: request.size, path: disk.FILES.upload, header });
   }
   const contents = disk.locked((): Answer => {
     const history = disk.readHistory();
@@ -74,6 +77,7 @@ async function answerClient(connection: Duplex, request: ClientRequest): Promise
 /** A pod gets the upload and its own copies. It cannot change the upload. */
 class HostSession {
   private log?: LogPart;
+  private leader?: { host: string; instance: string };
   private hasTurn = false;
 
   async answer(connection: Duplex, request: HostRequest): Promise<void> {
@@ -82,6 +86,8 @@ class HostSession {
     this.hasTurn ||= /^(get|put)-/.test(request.type);
     switch (request.type) {
       case 'open':
+        // The leader goes first, since the other pods wait for as long as they hear it.
+        this.hasTurn ||= request.leads;
         return reply(disk.locked(() => openHost(request)));
       case 'get-upload':
         return sendFiles(connection, [disk.FILES.upload], disk.HEADER_BYTES);
@@ -90,25 +96,37 @@ class HostSession {
       case 'put-copy':
         return putCopy(connection, request);
       case 'open-log':
-        this.log = new LogPart(checked(request.part));
-        ifPossible(() => unlink(disk.FILES.left));
+        this.log = new LogPart(checked(`${request.instance}-${request.part}`));
+        this.leader = request;
+        if (this.leads()) ifPossible(() => unlink(disk.FILES.left));
         return reply({ type: 'logged', size: this.log.size });
       case 'log':
         this.log?.write(request.offset, request.payload);
-        return reply({ type: 'logged', size: this.log?.size ?? 0 });
+        return reply({
+          type: 'logged',
+          size: this.log?.size ?? 0,
+          isServing: !request.payload.length && isAnyTurnTaken(),
+        });
       case 'history':
-        return disk.writeNote(disk.FILES.history, request.history);
+        return void (this.leads() && disk.writeNote(disk.FILES.history, request.history));
       case 'left':
         this.log?.sync();
-        return disk.writeNote(disk.FILES.left, request.hasSucceeded);
+        return void (this.leads() && disk.writeNote(disk.FILES.left, request.hasSucceeded));
       default:
         throw new Refusal('failed', "the store does not know this request, so it is another release's");
     }
   }
+
+  /** A leader that has been replaced can run on, as on a node that was cut off. */
+  private leads(): boolean {
+    const { host = '', instance } = this.leader ?? {};
+    return (disk.readNote<disk.Holder>(disk.holderPath(checked(host)))?.instance ?? instance) === instance;
+  }
 }
 
 function openHost({ host, instance, needsUpload }: HostRequest & { type: 'open' }): Answer {
-  if (needsUpload && uploadDigest() === undefined) throw new Refusal('no upload', 'the store has no upload');
+  if (needsUpload && uploadDigest() === undefined)
+    throw new Refusal(draftsOf(UPLOAD_DRAFT).length > 0 ? 'busy' : 'no upload', 'the store has no upload');
   const [path, copies, history] = [disk.holderPath(checked(host)), disk.copiesOf(host), disk.readHistory()];
   const last = disk.readNote<disk.Holder>(path);
   // A `run` whose connection broke asks again, and must get the same answer.

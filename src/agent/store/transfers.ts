@@ -36,10 +36,25 @@ export function noRoom(what: string): Refusal {
   );
 }
 
-/** It is this session's until that ends. */
+const TURNS = Array.from({ length: MOST_TRANSFERS }, (_, index) => `${RUN_DIR}/turn-${index}`);
+
+/** The turn is this session's until that ends. */
 export function takeTurn(): void {
-  for (let slot = 0; slot < MOST_TRANSFERS; slot++) if (tryLock(`${RUN_DIR}/turn-${slot}`) !== undefined) return;
-  throw new Refusal('busy', 'the store is busy with other hosts');
+  if (!TURNS.some((turn) => tryLock(turn) !== undefined))
+    throw new Refusal('busy', 'the store is busy with other hosts');
+}
+
+export function isAnyTurnTaken(): boolean {
+  return TURNS.some((turn) => {
+    const fd = tryLock(turn);
+    if (fd !== undefined) close(fd);
+    return fd === undefined;
+  });
+}
+
+export function draftsOf(name: string): string[] {
+  const names = listDirectory(DIRECTORIES.drafts).filter((each) => each.startsWith(`${name}.`));
+  return names.map((each) => `${DIRECTORIES.drafts}/${each}`);
 }
 
 /** Sends the files from `offset` on, as one stream. They are opened first, since a newer copy may take one's name. */
@@ -72,8 +87,7 @@ export interface Incoming {
 export async function receiveFile({ reader, writer }: Duplex, incoming: Incoming): Promise<void> {
   const { name, size, path } = incoming;
   // The sender has given up on an earlier try, whose session may not know that yet.
-  for (const old of listDirectory(DIRECTORIES.drafts))
-    if (old.startsWith(`${name}.`)) ifPossible(() => unlink(`${DIRECTORIES.drafts}/${old}`));
+  for (const old of draftsOf(name)) ifPossible(() => unlink(old));
   const draft = `${DIRECTORIES.drafts}/${name}.${Math.random().toString(36).slice(2)}`;
   const fd = open(draft, 'create');
   let promised = 0;

@@ -22,14 +22,19 @@ export function becomeSubreaper(): void {
   tryCall('prctl', PR_SET_CHILD_SUBREAPER, 1);
 }
 
-let printListener: ((bytes: Uint8Array) => void) | undefined;
+const FIRST_PRINTS_KEPT = 4;
+const firstPrints: Uint8Array[] = [];
+let printListener = (bytes: Uint8Array): void =>
+  void (firstPrints.length < FIRST_PRINTS_KEPT && firstPrints.push(bytes));
 
+/** The listener also gets the few lines that `run` prints before it can be there. */
 export function onPrint(listener: (bytes: Uint8Array) => void): void {
   printListener = listener;
+  for (const bytes of firstPrints) listener(bytes);
 }
 
 export function print(fd: 1 | 2, text: string): void {
   const bytes = encode(text);
   ifPossible(() => writeAll(fd, bytes));
-  printListener?.(bytes);
+  printListener(bytes);
 }

@@ -1,0 +1,86 @@
+// The store of a job with a download, by the real rules for its copies. A pod's files are the ranks that ran there.
+import { isCurrent, surplusCopies } from '../../src/agent/policy/copies.js';
+import { needsLastCopy, newResults } from '../../src/agent/policy/results.js';
+import { emptyHistory } from '../../src/agent/records.js';
+
+export class Store {
+  history = emptyHistory();
+  #copies = [];
+  #holders = new Map();
+
+  constructor(job) {
+    this.job = job;
+  }
+
+  get starts() {
+    return Math.max(this.history.starts, ...this.#copies.map(({ stop }) => stop));
+  }
+
+  /** The newest first. */
+  copiesOf(name) {
+    return this.#copies.filter(({ host }) => host === name).sort((a, b) => b.stop - a.stop);
+  }
+
+  isHolder({ name, instance }) {
+    return this.#holders.get(name) === instance;
+  }
+
+  isWhole(name) {
+    return isCurrent(this.copiesOf(name)[0], this.#holders.get(name), this.starts);
+  }
+
+  /** Gives what a new pod knows of its results. */
+  open(pod) {
+    const [stops, isWhole] = [this.copiesOf(pod.name).map(({ stop }) => stop), this.isWhole(pod.name)];
+    this.#holders.set(pod.name, pod.instance);
+    this.restore(pod, stops[0]);
+    return newResults(this.starts, { stop: stops[0], stops, hasNothing: false }, isWhole);
+  }
+
+  restore(pod, stop) {
+    const copy = this.copiesOf(pod.name).find((each) => each.stop === stop);
+    [pod.files, pod.restoredFrom] = [[...(copy?.files ?? [])], copy?.stop];
+  }
+
+  setHistory(pod, history) {
+    if (history.starts === 0 || pod.isCut || !this.isHolder(pod)) return;
+    this.history = history;
+    if (history.records.at(-1)?.cause === 'done') this.succeededAt ??= this.job.timeline.now;
+  }
+
+  /** `then` is called once the copy has been made or refused. */
+  put(pod, copy, then) {
+    const [{ name: host, instance }, files] = [
+      pod,
+      pod.files.map((file) => ({ ...file, isEnded: 'status' in file.rank })),
+    ];
+    const ticket = (pod.copying = {});
+    const arrive = () => {
+      if (pod.copying !== ticket) return;
+      if (this.isHolder(pod)) this.#add({ ...copy, host, instance, files });
+      pod.copying = undefined;
+      then();
+    };
+    // A pod that is cut off gives up after a day, which the simulator does not wait for.
+    pod.after(600_000, () => pod.copying === ticket && then());
+    pod.after(this.job.random.between(20, 2000), () =>
+      pod.isCut ? pod.whenMended(() => pod.after(0, arrive)) : arrive(),
+    );
+  }
+
+  putLast(pod, status, then) {
+    const { results } = pod.state.host;
+    if (pod.isCut || !needsLastCopy(results, status === 0)) return then();
+    const { stop, isPartial, state } = results;
+    this.put(pod, { stop, isPartial, isFinal: status === 0 || state === 'saving' }, then);
+  }
+
+  #add(copy) {
+    const all = [...this.#copies.filter(({ host, stop }) => host !== copy.host || stop !== copy.stop), copy];
+    const stops = new Map(
+      all.map(({ stop }) => [stop, all.filter((each) => each.stop === stop).map(({ host }) => host)]),
+    );
+    const surplus = surplusCopies(stops, this.job.size).map(String);
+    this.#copies = all.filter(({ stop, host }) => !surplus.includes(`${stop},${host}`));
+  }
+}
