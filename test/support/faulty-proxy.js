@@ -4,11 +4,13 @@ import https from 'node:https';
 import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { Readable } from 'node:stream';
+import { connect } from 'node:tls';
 import { SERVER } from './kube.js';
 
 /**
  * Stands between a replica and the API server. `decide(request)` returns a fault or nothing:
  * stall, reset, lose-answer (the server does the work), 429, 500, or 410 (for a watch). With a promise, it delays.
+ * For an exec it returns `{ after, fault }`: a stall or a reset once that many bytes have passed.
  * `versionsAhead` is added to the versions in the lists and watches of all namespaces.
  */
 export async function startProxy() {
@@ -44,6 +46,25 @@ export async function startProxy() {
       },
     );
     request.pipe(upstream.on('error', () => request.socket.destroy()));
+  });
+  server.on('upgrade', (request, client) => {
+    let { after = Infinity, fault } = proxy.decide(request) ?? {};
+    const upstream = connect(new URL(SERVER.server).port, '127.0.0.1', { ca: cert });
+    const headers = Object.entries(request.headers).map(([name, value]) => `${name}: ${value}\r\n`);
+    upstream.write(`${request.method} ${request.url} HTTP/1.1\r\n${headers.join('')}\r\n`);
+    const relay = (from, to) => {
+      from.on('error', () => undefined).on('close', () => to.end());
+      from.pipe(to);
+      from.on('data', ({ length }) => {
+        if ((after -= length) > 0) return;
+        after = Infinity;
+        proxy.counts[fault] = (proxy.counts[fault] ?? 0) + 1;
+        if (fault === 'stall') from.unpipe(to);
+        else [client, upstream].forEach((socket) => socket.destroy());
+      });
+    };
+    relay(client, upstream);
+    relay(upstream, client);
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return Object.assign(proxy, {
