@@ -7,7 +7,7 @@ import { webhookAnswers } from '../test/support/replica.js';
 import { must } from '../test/support/shell.js';
 import { KEY_POOL_SIZE, install } from './installed.js';
 
-/** Does the work with an earlier release installed in place of this one. */
+/** Does the work with an earlier release installed in place of this one. It gets that release's built tree. */
 export async function underRelease(version, work) {
   const directory = mkdtempSync(join(tmpdir(), 'jobssh-bench-'));
   try {
@@ -16,7 +16,7 @@ export async function underRelease(version, work) {
     const values = `image.repository=jobssh,image.tag=${version},keyPoolSize=${KEY_POOL_SIZE}`;
     await must('helm', ['install', 'jobssh', chart, '-n', HOME, '--set', values, '--wait']);
     await webhookAnswers();
-    return await work();
+    return await work(join(directory, version));
   } finally {
     rmSync(directory, { recursive: true });
     await uninstallChart();

@@ -9,9 +9,10 @@ import { logins, toolkit } from './logins.js';
 import { names } from './many-names.js';
 import { outside } from './outside.js';
 import { eviction, retry } from './recovery.js';
+import { submit } from './submit.js';
 import { jobs } from './whole-jobs.js';
 
-const PARTS = { jobs, eviction, retry, names, logins, spread, toolkit, outside, agent };
+const PARTS = { jobs, eviction, retry, names, logins, spread, toolkit, outside, agent, submit };
 
 await showMachine();
 try {

@@ -1,0 +1,95 @@
+// From submit to the results, beside 0.3.0, which has no store. And what the store takes in memory.
+import { randomBytes } from 'node:crypto';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { IMAGE } from '../test/support/jobs.js';
+import { newNamespace } from '../test/support/kube.js';
+import { must, range } from '../test/support/shell.js';
+import { underRelease } from './earlier-release.js';
+import { median, show, timed } from './figures.js';
+import { removeJob } from './recovery.js';
+
+const EARLIER = '0.3.0';
+const [PODS, ROUNDS, MEGABYTES, FILES] = [2, 5, 200, 100_000];
+const STORE_LIMIT_MIB = 32;
+const SAMPLE_MS = 50;
+/** The upload goes to every host, and comes back from one. */
+const COMMAND = ['sh', '-c', 'mv in out'];
+
+/** A folder whose directory `in` has so many files, of so many bytes in all. */
+function folderWith(home, count, bytes) {
+  const folder = mkdtempSync(join(home, 'folder-'));
+  for (const index of range(count)) {
+    const directory = join(folder, 'in', `${Math.floor(index / 1000)}`);
+    mkdirSync(directory, { recursive: true });
+    writeFileSync(join(directory, `${index}`), randomBytes(bytes / count));
+  }
+  return folder;
+}
+
+async function secondsToResults(program, namespace, name, cwd) {
+  const flags = ['-n', namespace, '--image', IMAGE, '--pods', `${PODS}`, '--upload', '.', '--download', 'out'];
+  const ms = await timed(() => must(process.execPath, [program, 'submit', name, ...flags, '--', ...COMMAND], { cwd }));
+  await must('diff', ['-r', 'in', `out/${name}-0`], { cwd });
+  rmSync(join(cwd, 'out'), { recursive: true });
+  await removeJob(namespace, name);
+  return ms / 1000;
+}
+
+/** The first job of each namespace is not counted, since it waits for the scripts' Secret. */
+async function measure(program, folders) {
+  const namespace = await newNamespace();
+  await secondsToResults(program, namespace, 'first', folders[0]);
+  const times = folders.map(() => []);
+  for (const round of range(ROUNDS))
+    for (const [index, folder] of folders.entries())
+      times[index].push(await secondsToResults(program, namespace, `job${round}x${index}`, folder));
+  return times.map(median);
+}
+
+/** Read from outside, since an exec would count. The working set is as kubectl top shows it. */
+function storeMemory() {
+  const read = (path) => readFileSync(path, 'utf8');
+  return readdirSync('/proc').flatMap((pid) => {
+    try {
+      if (!read(`/proc/${pid}/cmdline`).endsWith('/store.js\0serve\0')) return [];
+      const root = `/proc/${pid}/root/sys/fs/cgroup`;
+      const [directory, usage] = existsSync(`${root}/memory.current`)
+        ? [root, 'memory.current']
+        : [`${root}/memory`, 'memory.usage_in_bytes'];
+      const [used, stat] = [Number(read(`${directory}/${usage}`)), read(`${directory}/memory.stat`)];
+      return (used - Number(/^inactive_file (\d+)/m.exec(stat)[1])) / 2 ** 20;
+    } catch {
+      // That was no process, or it has ended.
+      return [];
+    }
+  });
+}
+
+async function peakOfStore(program, folder) {
+  const samples = [];
+  const sampler = setInterval(() => samples.push(...storeMemory()), SAMPLE_MS);
+  await secondsToResults(program, await newNamespace(), 'sampled', folder).finally(() => clearInterval(sampler));
+  if (samples.length === 0) throw new Error('no store was seen');
+  return Math.max(...samples);
+}
+
+export async function submit() {
+  const [home, program] = [mkdtempSync(join(tmpdir(), 'jobssh-bench-')), resolve('dist/jobssh.js')];
+  try {
+    const folders = [folderWith(home, 10, 10_000), folderWith(home, 10, MEGABYTES * 1e6)];
+    const now = await measure(program, folders);
+    const before = await underRelease(EARLIER, (tree) => measure(join(tree, 'dist/jobssh.js'), folders));
+    show(`from submit to a small job's results (median of ${ROUNDS})`, now[0], 's', { [EARLIER]: before[0] });
+    show(`  with ${MEGABYTES} MB each way`, now[1], 's', { [EARLIER]: before[1] });
+    const small = await peakOfStore(program, folders[0]);
+    const large = await peakOfStore(program, folderWith(home, FILES, 1e9));
+    show("the store's peak working set, 1 GB in 100,000 files", large, 'MiB', {
+      'a small job': small,
+      'the target': STORE_LIMIT_MIB,
+    });
+  } finally {
+    rmSync(home, { recursive: true });
+  }
+}
