@@ -66,7 +66,7 @@ export interface Facts {
 /** What a new pod has got back from the store. Copies are known by the numbers of their stops. */
 export interface Restored {
   stop?: number;
-  /** Those that the store has of this host, the newest first. */
+  /** Those from which the store has a copy of this host that lacks nothing. */
   stops: number[];
   /** They all say that the host had nothing at the path. */
   hasNothing: boolean;
@@ -91,7 +91,7 @@ export interface Report {
   /** Only if it knows more than the leader. */
   history?: History;
   facts?: Facts;
-  /** Only until the command has run with it. */
+  /** Only until the command has been started with it. */
   restored?: Restored;
   /** Why the store does not have its results, if that may last. */
   stuck?: string;

@@ -12,7 +12,6 @@ export const CAUSES = [
   'silent',
   'stalled',
   'unready',
-  'upload',
   'time-limit',
 ] as const;
 export type Cause = (typeof CAUSES)[number];

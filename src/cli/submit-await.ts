@@ -40,8 +40,8 @@ export function stillRuns(pod: V1Pod): boolean {
 }
 
 /**
- * Waits until the results can be fetched. `following` gives the command's status once the log has ended. A leader
- * succeeds only after every host has handed over, so 0 needs no wait for the Job controller.
+ * Waits until the results can be fetched. `following` gives the command's status once the log has ended. A 0
+ * needs no wait for the Job controller, but a host that came late may still be handing over.
  */
 export async function awaitResults(
   session: Session,
@@ -61,7 +61,7 @@ export async function awaitResults(
     const state = await retrying({ signal, note: Boolean }, () => stateOfJob(session, job));
     const running = state.pods.filter(stillRuns);
     const hasEnded = outcomeOf(state.object) !== undefined;
-    if (hasSucceeded || (hasEnded && running.length === 0)) return state;
+    if ((hasSucceeded || hasEnded) && running.length === 0) return state;
     if (hasEnded && lap === 40) note('waiting for the last pods to hand their results over');
     const live = running.filter(isLive);
     const isStarting = state.pods.some((pod) => isLeader(pod) && isLive(pod) && pod.status?.phase === 'Pending');

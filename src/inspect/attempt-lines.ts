@@ -29,7 +29,6 @@ const CAUSES: Record<Attempt['cause'], (host: string, attempt: Attempt) => strin
     return host ? `${host} stopped answering` : 'the leader lost contact with every other host';
   },
   unready: (host) => `${host} was not ready`,
-  upload: (host) => `${host} could not get its files from the store`,
   'not-started': (host) => `${host} could not start`,
   unhealthy: (host) => `${host} was killed as unhealthy`,
   evicted: (host) => `${host} was evicted`,

@@ -19,7 +19,7 @@ export interface Progress {
 }
 
 export const TIME_LIMIT_STATUS = 124;
-const NEVER_RAN: Attempt['cause'][] = ['not-started', 'unready', 'upload'];
+const NEVER_RAN: Attempt['cause'][] = ['not-started', 'unready'];
 const QUEUE_LABEL = 'kueue.x-k8s.io/queue-name';
 
 const time = lenient(z.string());

@@ -1,6 +1,6 @@
-import { rmSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { eventually } from '../support/shell.js';
+import { eventually, must } from '../support/shell.js';
 import { EACH, UNTIL_GO, endsOf, recordsOf } from './job.js';
 import { converse, filesIn, textIn, withStore } from './store.js';
 
@@ -75,14 +75,14 @@ test.concurrent(
 
 test.concurrent(
   'a copy that is cut short leaves no draft and the whole one in its place, and a rank that stays loses its turn',
-  withStore(`${EACH} sh step`, { replicas: 1, disk: '2g', grace: 6 }, async (job, store) => {
+  withStore(`${EACH} sh step`, { replicas: 1, disk: '2g', grace: 16 }, async (job, store) => {
     const step = `cat out/checkpoint; mkdir -p out; echo saved $JOBSSH_ATTEMPT >out/checkpoint
       [ $JOBSSH_ATTEMPT != 0 ] || trap '' TERM; [ $JOBSSH_ATTEMPT != 1 ] || truncate -s 20G out/large
       echo at work $JOBSSH_ATTEMPT; ${UNTIL_GO}`;
     await (await store.start(1e11)).upload({ step });
     let pod = job.start(0);
     await atWork(pod, 0, [0]);
-    expect(await pod.evict(6)).toBe(143);
+    expect(await pod.evict(16)).toBe(143);
     pod = job.start(0);
     await atWork(pod, 1, [0]);
     pod.signal('SIGTERM');
@@ -131,7 +131,11 @@ test.concurrent(
     expect(await leader.sh('ssh j-1 mkdir /upload/out')).toMatchObject({ code: 0 });
     await second.kill();
     job.share('go');
-    expect(await endsOf([leader, job.start(1)])).toEqual([0, 0]);
+    // The leader's success means that every host has handed over.
+    await leader.shows('sh succeeded');
+    job.start(1);
+    expect(await leader.ends()).toBe(0);
+    expect(readFileSync(`${store.data}/copies/1/j-1`, 'utf8')).toContain('"isFinal":true');
     expect((await store.fetch()).lost).toEqual(['j-1']);
   }),
 );
@@ -150,6 +154,41 @@ test.concurrent(
     const slowHost = `(echo 'jobssh-2 {"type":"get-upload"}'; sleep 6) | ssh -p 2222 -l store jobssh-store`;
     expect(await leader.sh(slowHost)).toMatchObject({ code: 0 });
     expect(await endsOf([leader, job.start(1)])).toEqual([0, 0]);
+  }),
+);
+
+test.concurrent(
+  'a pod that has replaced a killed one makes no copy that passes for the next stop',
+  withStore(`${EACH} sh step; ${UNTIL_GO}`, {}, async (job, store) => {
+    await (await store.start()).upload(CHECKPOINTS);
+    let pods = job.startAll();
+    await atWork(pods[0], 0);
+    await evictAll(pods);
+    pods = job.startAll();
+    await atWork(pods[0], 1);
+    await pods[1].kill();
+    pods[1] = job.start(1);
+    await pods[0].shows('j-1 was lost');
+    await evictAll(pods);
+    const [leader] = job.startAll();
+    await atWork(leader, 2);
+    expect(leader.log()).toContain('missing for j-1');
+    for (const host of ['j-0', 'j-1']) expect(leader.log()).toContain(`${host}: attempt 2 finds: ${host}@0\n`);
+  }),
+);
+
+test.concurrent(
+  'links among the results, and a path that is a link to a volume, are links again in a new pod',
+  withStore(`${EACH} sh step`, {}, async (job, store) => {
+    const step = `[ $JOBSSH_ATTEMPT$JOBSSH_HOST != 0j-0 ] || { mkdir out; ln -s ../model out/model; }
+      [ $JOBSSH_ATTEMPT$JOBSSH_HOST != 0j-1 ] || { mkdir /shared/own; ln -s /shared/own out; echo kept >out/r; }
+      echo $JOBSSH_ATTEMPT >>model; echo at work $JOBSSH_ATTEMPT; [ $JOBSSH_ATTEMPT = 1 ] || ${UNTIL_GO}`;
+    await (await store.start()).upload({ step });
+    const pods = job.startAll();
+    await atWork(pods[0], 0);
+    await evictAll(pods);
+    expect(await endsOf(job.startAll())).toEqual([0, 0]);
+    expect(await store.fetch()).toMatchObject({ hosts: { 'j-0': { model: '0\n1\n' }, 'j-1': { r: 'kept\n' } } });
   }),
 );
 
@@ -275,6 +314,18 @@ test.concurrent(
   'with no download the store ends once a failed job has lost its keys, and pods do not wait for it for ever',
   withStore('false', { replicas: 1, download: null, options: { 'wait-timeout': '3s' } }, async (job, store) => {
     await store.start();
+    await store.session(async (send, reader) => {
+      send({ type: 'put-upload', size: 1 });
+      await reader.message();
+      await must('nsenter', [
+        '-t',
+        `${store.pod.first()}`,
+        '-a',
+        'sh',
+        '-c',
+        `kill -9 ${store.drafts()[0].split('.')[1]}`,
+      ]);
+    });
     const early = job.start(0);
     expect(await early.ends()).toBe(1);
     expect(early.log()).toMatch(/after 3s .* the store has no upload.* jobssh submit j --attach --upload DIR\n$/);

@@ -101,15 +101,18 @@ function stopsInTime(job) {
     .map((pod) => `${pod.instance} had to be killed`);
 }
 
-/** Results that the store calls whole have all that the last start of the command made. */
+/**
+ * Results that the store calls whole have all that the last start of the command made. A rank that starts in a pod
+ * that is already stopping may come too late for its copy, and must then be no part of a success.
+ */
 function wholeIsTrue({ store, starts, pods }) {
-  const last = starts.findLast(({ isHeard }) => isHeard);
+  const last = starts.findLast(({ isHeard, attempt, isHolder }) => isHeard || (isHolder && attempt < store.starts));
   const ranks = last?.leader.launchers.findLast(({ beganAt }) => beganAt === last.at).ranks ?? [];
   const hasSucceeded = pods.some((pod) => pod.isLeader && pod.ownStatus === 0);
   const isIn = (rank) =>
     store.copiesOf(rank.host)[0].files.some((file) => file.rank === rank && (file.isEnded || !hasSucceeded));
   return ranks
-    .filter((rank) => rank.process && store?.isWhole(rank.host) && !isIn(rank))
+    .filter((rank) => rank.process && (hasSucceeded || !rank.missesCopy) && store?.isWhole(rank.host) && !isIn(rank))
     .map(({ host }) => `the results of ${host} pass for whole`);
 }
 

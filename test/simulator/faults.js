@@ -26,7 +26,10 @@ const silence = (how) =>
 
 export const FAULTS = {
   evict: onPod(evict),
-  kill: onPod((_job, pod) => pod.end(137)),
+  kill: onPod((job, pod) => {
+    pod.end(137);
+    job.trigger('after a loss');
+  }),
   cut: silence('isCut'),
   freeze: silence('isFrozen'),
   /** Its node is cut off and its pod replaced, while the old one runs on, and may come back. */

@@ -125,7 +125,7 @@ export class Job {
   /** If all pods are new, the stops whose copies they have. */
   #stops() {
     const pods = this.names().map((name) => this.dns.get(name));
-    const areNew = pods.every((pod) => pod && !this.starts.some(({ at }) => at >= pod.startedAt));
+    const areNew = pods.every((pod) => pod && !pod.startedWith);
     const areReady = pods.every((pod) => pod?.state?.host.directive);
     return areNew && areReady ? [...new Set(pods.flatMap(({ restoredFrom }) => restoredFrom ?? []))] : [];
   }
@@ -144,8 +144,10 @@ export class Job {
       at: this.timeline.now,
       leftovers,
       stops: this.#stops(),
+      isHolder: this.store?.isHolder(leader),
       isHeard: this.store?.isHolder(leader) && !leader.isCut,
     });
+    for (const pod of this.dns.values()) pod.startedWith = true;
     this.trigger('command starts');
   }
 }

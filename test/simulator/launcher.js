@@ -91,6 +91,7 @@ export class Launcher {
     rank.process = work.spawn('train', script ?? login, { onSignal, onEnd });
     job.liveRanks.add(rank);
     pod.files.push({ rank });
+    rank.missesCopy = pod.evictedAt !== undefined;
     // Its login was under way when its leader was cut off and replaced.
     rank.isLate = this.pod.isReplaced && this.pod.silences > 0;
     if (plan.workMs === Infinity) return;

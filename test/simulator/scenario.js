@@ -52,6 +52,12 @@ export function planFor(seed) {
   // Copies of different stops take two preemptions, and a pod that does not get to make its second.
   const preemption = (killed) => ({ kind: 'preempt', on: 'command starts', delayMs: between(50, 7000), killed });
   if (hasDownload && seed % 10 === 0) faults.unshift(preemption(), preemption(anyHost()));
+  // Or a pod that is replaced just before the second.
+  const lateLoss = [
+    { kind: 'kill', host: anyHost(), on: 'command starts', delayMs: 100 },
+    { kind: 'preempt', on: 'after a loss', delayMs: between(500, 12_000) },
+  ];
+  if (hasDownload && seed % 10 === 2) faults.unshift(preemption(), ...lateLoss);
   return {
     hosts,
     isLeaderOutside,

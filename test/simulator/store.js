@@ -1,5 +1,5 @@
 // The store of a job with a download, by the real rules for its copies. A pod's files are the ranks that ran there.
-import { isCurrent, surplusCopies } from '../../src/agent/policy/copies.js';
+import { isCurrent, restoredFrom, surplusCopies } from '../../src/agent/policy/copies.js';
 import { needsLastCopy, newResults } from '../../src/agent/policy/results.js';
 import { emptyHistory } from '../../src/agent/records.js';
 
@@ -31,15 +31,15 @@ export class Store {
 
   /** Gives what a new pod knows of its results. */
   open(pod) {
-    const [stops, isWhole] = [this.copiesOf(pod.name).map(({ stop }) => stop), this.isWhole(pod.name)];
+    const [copies, isWhole] = [this.copiesOf(pod.name), this.isWhole(pod.name)];
     this.#holders.set(pod.name, pod.instance);
-    this.restore(pod, stops[0]);
-    return newResults(this.starts, { stop: stops[0], stops, hasNothing: false }, isWhole);
+    this.restore(pod, copies[0]?.stop);
+    return newResults(this.starts, restoredFrom(copies, copies[0]), isWhole);
   }
 
   restore(pod, stop) {
     const copy = this.copiesOf(pod.name).find((each) => each.stop === stop);
-    [pod.files, pod.restoredFrom] = [[...(copy?.files ?? [])], copy?.stop];
+    [pod.files, pod.restoredFrom] = [[...(copy?.files ?? [])], copy?.age];
   }
 
   setHistory(pod, history) {
@@ -54,10 +54,12 @@ export class Store {
       pod,
       pod.files.map((file) => ({ ...file, isEnded: 'status' in file.rank })),
     ];
+    // A pod with which the command has not been started holds what it has got back.
+    const age = pod.startedWith ? copy.stop : pod.restoredFrom;
     const ticket = (pod.copying = {});
     const arrive = () => {
       if (pod.copying !== ticket) return;
-      if (this.isHolder(pod)) this.#add({ ...copy, host, instance, files });
+      if (this.isHolder(pod)) this.#add({ ...copy, host, instance, files, age });
       pod.copying = undefined;
       then();
     };
@@ -80,7 +82,8 @@ export class Store {
     const stops = new Map(
       all.map(({ stop }) => [stop, all.filter((each) => each.stop === stop).map(({ host }) => host)]),
     );
-    const surplus = surplusCopies(stops, this.job.size).map(String);
+    const isPartial = (stop, host) => all.find((each) => each.stop === stop && each.host === host).isPartial;
+    const surplus = surplusCopies(stops, this.job.size, isPartial).map(String);
     this.#copies = all.filter(({ stop, host }) => !surplus.includes(`${stop},${host}`));
   }
 }

@@ -19,7 +19,7 @@ import {
   type FileStatus,
 } from '../system/files.js';
 import { ownUid } from '../system/self.js';
-import type { Attributes, Piece } from './pieces.js';
+import type { Attributes, Piece, Via } from './pieces.js';
 
 /** By their entries' names. */
 export type Directories = Map<string, Attributes>;
@@ -30,7 +30,7 @@ export const DRAFT = '.jobssh-copy.';
 export interface PackOptions {
   /** A draft's directories do not have their own attributes yet. */
   directories?: Directories;
-  /** The path from which an entry is read, which may be another than its own. Undefined leaves it out. */
+  /** The path from which an entry is read, which for a link may be that of a file. Undefined leaves it out. */
   sourceOf?(name: string, file: FileStatus): string | undefined;
   /** What cannot be opened is named in the archive, and what has just gone is passed over. */
   isLenient?: boolean;
@@ -38,13 +38,13 @@ export interface PackOptions {
 
 export function* pack(top: string, options: PackOptions = {}): Generator<Piece, void> {
   const firstNames = new Map<string, string>();
-  function* entry(name: string, file: FileStatus): Generator<Piece, boolean> {
+  function* entry(name: string, file: FileStatus, via?: Via): Generator<Piece, boolean> {
     const { mode, uid, gid, seconds, nanoseconds } = options.directories?.get(name) ?? file;
     const sameAs = firstNames.get(file.id);
     if (file.links > 1 && !isType('directory', file) && sameAs === undefined) firstNames.set(file.id, name);
     const target = isType('link', file) ? readLink(top + name) : undefined;
     const device = file.device || undefined;
-    yield { type: 'entry', name, mode, uid, gid, seconds, nanoseconds, device, target, sameAs };
+    yield { type: 'entry', name, mode, uid, gid, seconds, nanoseconds, device, target, sameAs, via };
     return sameAs === undefined;
   }
   function* tree(name: string): Generator<Piece, void> {
@@ -52,8 +52,9 @@ export function* pack(top: string, options: PackOptions = {}): Generator<Piece, 
       const own = lstat(top + name);
       const path = options.sourceOf ? options.sourceOf(name, own) : top + name;
       if (path === undefined) return;
-      const file = path === top + name ? own : lstat(path);
-      if (isType('file', file)) return yield* regularFile(path, (opened) => entry(name, opened));
+      const via = path === top + name ? undefined : { target: readLink(top + name), path };
+      const file = via ? lstat(path) : own;
+      if (isType('file', file)) return yield* regularFile(path, (opened) => entry(name, opened, via));
       if (!isType('socket', file)) yield* entry(name, file);
       if (!isType('directory', file)) return;
       for (const child of namesIn(path)) if (!child.startsWith(DRAFT)) yield* tree(`${name}/${child}`);
@@ -96,6 +97,8 @@ export function setAttributes(path: string, attributes: Attributes): void {
 /** Makes a tree at `top` from its pieces. Its directories stay open to us, since nothing can leave a read-only one. */
 export class Unpacker {
   readonly directories: Directories = new Map();
+  /** The files that stand for links, by their entries' names. */
+  readonly resolvedLinks = new Map<string, Via>();
   isWhole = false;
   private file?: { fd: number; path: string; attributes: Attributes };
 
@@ -108,6 +111,7 @@ export class Unpacker {
     if (piece.type === 'whole') return void (this.isWhole = true);
     const { name, mode, uid, gid, seconds, nanoseconds, device, target, sameAs } = piece;
     const [path, attributes] = [this.pathOf(name), { mode, uid, gid, seconds, nanoseconds }];
+    if (piece.via) this.resolvedLinks.set(name, piece.via);
     if (sameAs !== undefined) return makeHardLink(path, this.pathOf(sameAs));
     if (isType('file', piece)) return void (this.file = { fd: open(path, 'create', 0o600), path, attributes });
     if (isType('directory', piece)) {

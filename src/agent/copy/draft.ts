@@ -8,6 +8,7 @@ import {
   lstat,
   makeDirectories,
   makeDirectory,
+  parentOf,
   remove,
   rename,
   stat,
@@ -15,7 +16,6 @@ import {
 } from '../system/files.js';
 import { DRAFT, Unpacker, pack, setAttributes } from './archive.js';
 
-const parentOf = (path: string): string => path.slice(0, path.lastIndexOf('/')) || '/';
 const isRealDirectory = (path: string): boolean =>
   isType(
     'directory',

@@ -10,12 +10,18 @@ export interface Attributes {
   nanoseconds: number;
 }
 
+/** On a file that stands for a link: that link's target, and the path to which it led. */
+export interface Via {
+  target: string;
+  path: string;
+}
+
 /**
  * An entry's `name` is empty for the top, and else starts with a slash. A directory comes before what it holds. `target`
  * is a symbolic link's, and `sameAs` the earlier name of a hard link. Each character of these is one byte.
  */
 export type Piece =
-  | ({ type: 'entry'; name: string; device?: number; target?: string; sameAs?: string } & Attributes)
+  | ({ type: 'entry'; name: string; device?: number; target?: string; sameAs?: string; via?: Via } & Attributes)
   | { type: 'data'; payload: Uint8Array }
   /** Only among results: the sender could not read this. */
   | { type: 'unread'; name: string; why: string }

@@ -11,16 +11,36 @@ export function isCurrent(newest: Copy | undefined, holder: string | undefined, 
   return newest?.stop === starts && !newest.isPartial && (newest.isFinal || newest.instance === holder);
 }
 
-/** A host keeps its newest copy, and that of the last stop from which every host has one. `stops` has their names. */
-export function surplusCopies(stops: Map<number, string[]>, hostCount: number): [stop: number, host: string][] {
+/**
+ * A host keeps its newest copy, and that of the last stop from which every host has one. `stops` has their names. A
+ * partial copy is none of its stop's, since it may hold what an earlier stop left.
+ */
+export function surplusCopies(
+  stops: Map<number, string[]>,
+  hostCount: number,
+  isPartial: (stop: number, host: string) => boolean,
+): [stop: number, host: string][] {
   const seen = new Set<string>();
   const newestFirst = [...stops].sort(([a], [b]) => b - a);
-  const [lastWhole] = newestFirst.find(([, hosts]) => hosts.length >= hostCount) ?? [];
+  const [lastWhole] =
+    newestFirst.find(([stop, hosts]) => hosts.length >= hostCount && !hosts.some((host) => isPartial(stop, host))) ??
+    [];
   return newestFirst.flatMap(([stop, hosts]) => {
     const superseded = hosts.filter((host) => seen.has(host) && stop !== lastWhole);
     for (const host of hosts) seen.add(host);
     return superseded.map((host): [number, string] => [stop, host]);
   });
+}
+
+/** What a new pod has once it has got this one of its host's copies. */
+export function restoredFrom(copies: Copy[], copy: Copy | undefined): Restored {
+  const stops = copies.flatMap(({ stop, isPartial }) => (isPartial ? [] : stop));
+  return { stop: copy?.stop, stops, hasNothing: copies.length > 0 && copies.every(({ isAbsent }) => isAbsent) };
+}
+
+/** The copy that a host is to have when the job goes on from that stop. */
+export function copyFor({ stops }: Restored, stop: number): number | undefined {
+  return stops.includes(stop) ? stop : undefined;
 }
 
 export interface Resumption {
@@ -42,14 +62,16 @@ export function planResumption(
   const missing = `the copy of ${path} from the last stop is missing for ${someOf(without(starts))}`;
   if (fresh.length < hosts.length) {
     if (without(starts).length === 0) return { text: `${path} is back on ${someOf(fresh.map(({ name }) => name))}` };
-    const earlier = fresh.flatMap(({ name, stops: [newest = starts] }) => (newest < starts ? name : []));
+    const earlier = fresh.flatMap(({ name, stop, stops }) =>
+      stop !== undefined && !stops.includes(starts) ? name : [],
+    );
     return { text: earlier.length > 0 ? `${missing}; an earlier one is back on ${someOf(earlier)}` : missing };
   }
   // A host that has never had anything at the path does not hold the others back.
   const writers = fresh.filter(({ hasNothing }) => !hasNothing);
   const known = [...new Set(fresh.flatMap(({ stops }) => stops))].sort((a, b) => b - a);
   const stop = known.find((each) => writers.every(({ stops }) => stops.includes(each))) ?? known[0];
-  if (stop === undefined) return { text: `${missing}, so the command starts with none` };
+  if (stop === undefined) return { stop: starts, text: `${missing}, so the command starts with none` };
   const text = `${missing}, so the hosts go on from the stop of attempt ${stop - 1}`;
   if (stop < starts)
     return { stop, text: without(stop).length > 0 ? `${text}, and ${someOf(without(stop))} with none` : text };

@@ -1,6 +1,6 @@
 // The leader's phases from the wait for the hosts to the verdict on one start of the command.
 import type { AttemptSize, Grace } from '../protocol.js';
-import { planResumption } from './copies.js';
+import { copyFor, planResumption } from './copies.js';
 import { graceMs, setHistory } from './host.js';
 import { conclude, endAtTimeLimit } from './leader-ending.js';
 import { resumeHandover } from './leader-handover.js';
@@ -58,7 +58,8 @@ function awaitHosts(leader: Leader, phase: Phase & { is: 'gather' }, isTick: boo
     phase.resumption = planResumption(hosts, host.history.starts, command.download);
     const { stop, text } = phase.resumption;
     if (text) step.say(text);
-    if (stop !== undefined && hosts.some(({ restored }) => restored?.stop !== stop)) prepare();
+    if (stop !== undefined && hosts.some(({ restored }) => restored && restored.stop !== copyFor(restored, stop)))
+      prepare();
   }
   if (isReady()) return beginAttempt(leader, step);
   if (!isTick) return;

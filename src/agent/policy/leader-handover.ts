@@ -36,7 +36,7 @@ export function resumeHandover(leader: Leader, step: Step): boolean {
   return true;
 }
 
-/** A host that is out of reach makes its copy as it leaves. */
+/** A host that is not waited for makes its copy as it leaves. */
 export function hasHandoverEnded(
   leader: Leader,
   phase: Phase & { is: 'handover' },
@@ -53,10 +53,10 @@ export function hasHandoverEnded(
         `${timeInWords(until + host.identity.epochMs)}; jobssh submit --attach fetches them from there`,
     );
   }
-  // A failure would end the pods that a new leader has yet to reach, and with them results that are waiting.
+  // A success needs every host anyway. A failure would end the pods that a new leader has yet to reach, and with them
+  // results that are waiting.
   const awaitsLinks =
-    leader.isNew &&
-    phase.verdict !== undefined &&
+    (leader.isNew || !phase.verdict) &&
     [...roster.pending].some((each) => !isLinked(each) && step.now < missingSince(each) + host.settings.waitMs);
   const hasEnded = !awaitsLinks && haveLinkedAnswered(leader, isTick, step);
   if (!hasEnded && step.now < until) return false;

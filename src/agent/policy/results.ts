@@ -1,11 +1,12 @@
 // What a pod of a job with a download knows of its own results, and when they go to the store.
 import type { Order, Restored } from '../protocol.js';
+import { copyFor } from './copies.js';
 import type { Step } from './step.js';
 
 export interface Results {
   /** How often the command has been started, which a copy takes for its number. */
   stop: number;
-  /** Unset once the command has run with this pod. */
+  /** Unset once the command has been started with this pod. */
   restored?: Restored;
   /** An earlier pod of this host may have made results that this one lacks. */
   isPartial: boolean;
@@ -25,9 +26,9 @@ export function noteOrder(results: Results, order: Order, step: Step): void {
   if (order.verb === 'prepare') results.preparedFor = order.size.attempt;
   if (order.verb !== 'work' && order.verb !== 'survey') return;
   // The command has started anew with this pod, so it makes what is missing again.
-  if (results.preparedFor === results.stop - 1) results.isPartial = false;
+  if (results.preparedFor === results.stop - 1) [results.isPartial, results.restored] = [false, undefined];
   if (results.state === 'saving' || results.state === 'saved') step.emit({ type: 'resume-work' });
-  [results.state, results.restored, results.stuck] = ['changed', undefined, undefined];
+  [results.state, results.stuck] = ['changed', undefined];
 }
 
 /** Starts the copy that the order asks for, if it has not begun. Gives true while one is under way. */
@@ -35,7 +36,7 @@ export function isCopying(results: Results, order: Order, step: Step): boolean {
   const { state, restored, stop, isPartial } = results;
   if (state === 'restoring') return true;
   if (order.verb === 'prepare' && order.stop !== undefined && restored) {
-    const wanted = restored.stops.includes(order.stop) ? order.stop : undefined;
+    const wanted = copyFor(restored, order.stop);
     if (wanted === restored.stop) return false;
     [results.state, restored.stop] = ['restoring', wanted];
     step.emit({ type: 'restore', stop: wanted });

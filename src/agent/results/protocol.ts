@@ -13,7 +13,6 @@ export interface FetchTask {
 
 export interface SaveTask extends Pick<Copy, 'stop' | 'isFinal' | 'isPartial'> {
   type: 'save';
-  isStopping: boolean;
 }
 
 export interface Fetched {
@@ -32,8 +31,8 @@ export interface Trouble {
   willLast?: boolean;
 }
 
-/** All but a trouble are the child's last word. A copy is `needless` if nobody could ever get it. */
-export type News = Fetched | Trouble | { type: 'stored' } | { type: 'needless' | 'failed'; text: string };
+/** All but a trouble are the child's last word. A copy is `needless` if another pod has become its host. */
+export type News = Fetched | Trouble | { type: 'stored' | 'needless' } | { type: 'failed'; text: string };
 
 /** In `run`'s state directory, from the command's end on. */
 export interface Handover extends Omit<Offer, 'type' | 'isAbsent'> {

@@ -6,8 +6,8 @@ import { findSsh } from '../ssh.js';
 import { RUN_FILES } from '../state-files.js';
 import type { Offer } from '../store/protocol.js';
 import { readFileIfAny } from '../system/files.js';
-import { now, sleep } from '../system/loop.js';
-import { connect } from '../system/sockets.js';
+import { inBackground, now, sleep } from '../system/loop.js';
+import { connect, disconnect } from '../system/sockets.js';
 import { Reader, Writer } from '../system/streams.js';
 import { parse, receive, send } from '../wire.js';
 import { fetchFiles } from './fetch.js';
@@ -49,11 +49,12 @@ async function sendResults(output: Writer): Promise<void> {
   await sendBatches(output, found.pieces(), (bytes) => output.write(bytes));
 }
 
-/** Prints the answer. */
+/** Prints the answer, until `run` hangs up or the input ends. */
 async function askRun(output: Writer, request: Request): Promise<void> {
   const run = connect(RUN_FILES.socket);
   if (!run) throw new Failure('this container has no run.');
   send(run.writer, request);
+  if (request.type === 'log-results') inBackground(new Reader(0).line().then(() => disconnect(run)));
   for (let bytes; (bytes = await run.reader.chunk()); await output.room()) output.write(bytes);
 }
 

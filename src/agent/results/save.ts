@@ -27,10 +27,14 @@ export async function saveResults(ssh: Ssh, task: SaveTask, tell: (news: News) =
       if (text === undefined) throw error;
       const reason = error instanceof StoreTrouble ? error.reason : 'failed';
       connection.close();
-      if (reason === 'superseded') return tell({ type: 'needless', text });
-      if (reason === 'unreachable' && task.isStopping && (await isJobDeleted(ssh)))
-        return tell({ type: 'needless', text: 'the job has been deleted' });
-      if (reason !== 'busy') tell({ type: 'trouble', text, willLast: reason === 'no room' });
+      if (reason === 'superseded') return tell({ type: 'needless' });
+      if (reason === 'unreachable' && (await isJobDeleted(ssh)))
+        tell({
+          type: 'trouble',
+          text: "the job's Service has gone, as it does when the job is deleted",
+          willLast: true,
+        });
+      else if (reason !== 'busy') tell({ type: 'trouble', text, willLast: reason === 'no room' });
       await sleep(reason === 'no room' ? NO_ROOM_PAUSE_MS : pauseMs(now() - since));
     } finally {
       connection.close();

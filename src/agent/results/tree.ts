@@ -1,12 +1,17 @@
 // What this pod has at the download's path, and which of it would outlive the pod.
 import { pack, type PackOptions } from '../copy/archive.js';
-import { staysInside, type Piece } from '../copy/pieces.js';
+import { staysInside, type Piece, type Via } from '../copy/pieces.js';
 import { ifPossible } from '../system/engine.js';
 import {
   chmod,
   isType,
   listDirectory,
   lstat,
+  makeDirectories,
+  makeSymbolicLink,
+  parentOf,
+  rename,
+  unlink,
   readFile,
   readLink,
   realPath,
@@ -53,6 +58,23 @@ export function clear(top: string): void {
   };
   ifPossible(() => chmod(top, (stat(top)?.mode ?? 0) | 0o700));
   visit(top);
+}
+
+export function makeLink(path: string, target: string): void {
+  makeDirectories(parentOf(path));
+  makeSymbolicLink(path, target);
+}
+
+/** Turns a file that stands for a link into that link again, or the job's later writes to its target would miss it. */
+export function relink(link: string, { target, path }: Via): void {
+  makeDirectories(parentOf(path));
+  // A target in another volume has outlived the pod.
+  if (ifPossible(() => (rename(link, path), true)) === undefined || stat(link)) unlink(link);
+  makeSymbolicLink(link, target);
+  if (stat(link)) return;
+  // The way there led through another link, which has gone with the pod.
+  unlink(link);
+  makeSymbolicLink(link, path);
 }
 
 export interface Results {

@@ -60,9 +60,9 @@ export async function lead(container: Container, words: string[]): Promise<numbe
   const onLayout = (current: Layout): void => {
     if (JSON.stringify(current) !== JSON.stringify(layout)) tell({ type: 'layout', layout: (layout = current) });
   };
-  const onRequest = async (request: Request, { writer }: Duplex): Promise<void> => {
+  const onRequest = async (request: Request, connection: Duplex): Promise<void> => {
     if (request.type === 'join') tell(request);
-    if (request.type === 'log-results') await link?.sendRest(writer);
+    if (request.type === 'log-results') await link?.sendRest(connection);
   };
   driver.start(() => container.open({ tell, onLayout, onRequest }), effects);
   if (!leader.hasReachedSelf)

@@ -10,7 +10,7 @@ import { RUN_FILES } from '../state-files.js';
 import { STAY_MS, type Copy } from '../store/protocol.js';
 import { ifPossible } from '../system/engine.js';
 import { replaceFile, unlink } from '../system/files.js';
-import { inBackground, now, within } from '../system/loop.js';
+import { inBackground, now, sleep } from '../system/loop.js';
 import { environment } from '../system/self.js';
 import { startTask, type StoreTask } from './store-task.js';
 
@@ -29,7 +29,7 @@ export class Saver {
   private handover?: Handover;
   private until = Infinity;
   /** The copy that is under way. */
-  private current?: { task: StoreTask; end(): void };
+  private current?: { task: StoreTask; isStored: boolean; end(): void };
   private trouble?: Trouble;
   private isReleased = false;
 
@@ -73,12 +73,14 @@ export class Saver {
       const until = timeInWords(this.until + identity.epochMs);
       if (this.killAt === undefined) say(`cannot hand over ${name}: ${why}. This pod stays with it until ${until}`);
     };
+    // The log is sent after `run`'s last line.
     this.flushLog = undefined;
-    const saving = this.save({ stop, isPartial, isFinal: hasSucceeded || results.state === 'saving' }, onStuck);
-    let isOver;
-    while (!isOver && !this.isHopeless()) isOver = await within(500, saving);
-    const { text = 'the copy took too long' } = this.trouble ?? {};
-    if (!this.isReleased && (!isOver || this.trouble)) say(`the store has no new copy of this pod's ${name}: ${text}`);
+    // A final copy that is under way may be nearly done.
+    const isFinal = hasSucceeded || results.state === 'saving';
+    if (!isFinal || !this.current || this.trouble) inBackground(this.save({ stop, isPartial, isFinal }, onStuck));
+    while (this.current && !this.current.isStored && !this.isHopeless()) await sleep(this.trouble ? 500 : 20);
+    const why = this.current?.isStored === false ? (this.trouble?.text ?? 'the copy took too long') : undefined;
+    if (why) say(`the store has no new copy of this pod's ${name}: ${why}`);
     this.current?.task.kill();
   }
 
@@ -88,15 +90,15 @@ export class Saver {
   }
 
   /** Gives false if another copy has taken this one's place. */
-  private async save(copy: Omit<SaveTask, 'type' | 'isStopping'>, onStuck: (why: string) => void): Promise<boolean> {
+  private async save(copy: Omit<SaveTask, 'type'>, onStuck: (why: string) => void): Promise<boolean> {
     const { identity, settings } = this.host;
-    const [{ stop, isPartial }, isStopping] = [copy, this.killAt !== undefined];
+    const { stop, isPartial } = copy;
     this.current?.task.kill();
     [this.until, this.trouble] = [Math.min(this.until, now() + STAY_MS), undefined];
     // What a pod leaves as it is replaced is no result yet.
-    if (!isStopping) this.handover ??= { stop, isPartial, path: downloadPath() ?? '' };
+    if (this.killAt === undefined) this.handover ??= { stop, isPartial, path: downloadPath() ?? '' };
     this.noteWaiting(this.handover?.waiting?.why);
-    const task = startTask(this.ssh, { ...copy, type: 'save', isStopping });
+    const task = startTask(this.ssh, { ...copy, type: 'save' });
     const stuckAt = now() + Math.min(PASSING_MS, settings.waitMs);
     let isStuck = false;
     const hear: OnTrouble = (trouble) => {
@@ -108,9 +110,11 @@ export class Saver {
       onStuck(trouble.text);
     };
     await new Promise<void>((end) => {
-      this.current = { task, end };
-      const flushing = this.flushLog?.(hear);
-      inBackground(this.follow(task, hear).then(async (isDone) => isDone && end(await flushing)));
+      const [current, flushing] = [{ task, isStored: false, end }, this.flushLog?.(hear)];
+      this.current = current;
+      inBackground(
+        this.follow(task, hear).then(async (isStored) => (current.isStored = isStored) && end(await flushing)),
+      );
     });
     task.kill();
     if (this.current?.task !== task) return false;
@@ -124,9 +128,8 @@ export class Saver {
   private async follow(task: StoreTask, hear: OnTrouble): Promise<boolean> {
     let news;
     while ((news = await task.next()) && news.type === 'trouble') hear(news);
-    if (news?.type === 'stored') this.trouble = undefined;
-    else if (news?.type === 'needless') this.trouble = { type: 'trouble', text: news.text };
-    else hear({ type: 'trouble', text: news?.type === 'failed' ? news.text : 'the copy was killed', willLast: true });
-    return news?.type === 'stored' || news?.type === 'needless';
+    if (news?.type === 'stored' || news?.type === 'needless') return true;
+    hear({ type: 'trouble', text: news?.type === 'failed' ? news.text : 'the copy was killed', willLast: true });
+    return false;
   }
 }

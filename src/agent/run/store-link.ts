@@ -7,7 +7,7 @@ import type { Trouble } from '../results/protocol.js';
 import type { Ssh } from '../ssh.js';
 import type { Answer } from '../store/protocol.js';
 import { inBackground, now, sleep, within } from '../system/loop.js';
-import type { Writer } from '../system/streams.js';
+import type { Duplex } from '../system/sockets.js';
 import { send } from '../wire.js';
 import { Spool } from './spool.js';
 
@@ -24,8 +24,8 @@ export class StoreLink {
   private storedHistory?: History;
   private trouble?: Trouble;
   private connection?: Connection;
-  /** The command line has the rest of the log, and would get it twice. */
-  private isPaused = false;
+  /** How many command lines are reading the rest of the log, and would get it twice. */
+  private pauses = 0;
   private isAsking = false;
   /** These end the wait for something to send, and the pause before another login. */
   private wake?: () => void;
@@ -68,26 +68,28 @@ export class StoreLink {
         resolve();
       };
       this.listeners.add(look);
-      [this.isPaused, this.trouble] = [false, undefined];
+      this.trouble = undefined;
       this.wake?.();
       this.retry?.();
       look();
     });
   }
 
-  /** Gives the command line what the store lacks of the log. */
-  async sendRest(output: Writer): Promise<void> {
-    this.isPaused = true;
+  /** Gives the command line what the store lacks of the log. The store gets no more of it until that hangs up. */
+  async sendRest({ reader, writer }: Duplex): Promise<void> {
+    this.pauses++;
     this.spool.noteGap();
     await this.settled();
     const { size } = this.spool;
-    send<Answer>(output, { type: 'stream', size: size - this.stored });
-    for (let at = this.stored; at < size && !output.isBroken; await output.room()) {
+    send<Answer>(writer, { type: 'stream', size: size - this.stored });
+    for (let at = this.stored; at < size && !writer.isBroken; await writer.room()) {
       const bytes = this.spool.read(at).subarray(0, size - at);
-      output.write(bytes);
+      writer.write(bytes);
       at += bytes.length;
     }
-    await output.flushed();
+    while (await reader.chunk());
+    this.pauses--;
+    this.wake?.();
   }
 
   /** `hasSucceeded` is unset for a leader that has been told to stop. */
@@ -108,6 +110,7 @@ export class StoreLink {
 
   private async keepConnected(): Promise<void> {
     for (let since = now(); ;) {
+      while (this.pauses > 0) await sleep(1000);
       try {
         await this.feed((this.connection = new Connection(this.ssh)));
       } catch (error) {
@@ -136,7 +139,7 @@ export class StoreLink {
     for (;;) {
       const { history, spool } = this;
       if (hasEnded) throw await connection.whyBroken();
-      if (!this.isAsking && history === this.storedHistory && (this.isPaused || this.stored === spool.size)) {
+      if (!this.isAsking && history === this.storedHistory && (this.pauses > 0 || this.stored === spool.size)) {
         this.trouble = undefined;
         await new Promise<void>((resolve) => (this.wake = resolve));
         this.wake = undefined;
@@ -146,8 +149,8 @@ export class StoreLink {
       // A piece with no bytes still has an answer, which shows that the history has arrived.
       let count = 0;
       this.isAsking = false;
-      for (let at = this.stored; count === 0 || (count < WINDOW && at < spool.size && !this.isPaused); count++) {
-        const payload = this.isPaused ? new Uint8Array(0) : spool.read(at);
+      for (let at = this.stored; count === 0 || (count < WINDOW && at < spool.size && this.pauses === 0); count++) {
+        const payload = this.pauses > 0 ? new Uint8Array(0) : spool.read(at);
         connection.send({ type: 'log', offset: at - this.part.base, payload });
         at += payload.length;
       }

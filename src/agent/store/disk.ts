@@ -1,23 +1,13 @@
 // The store's files. Each session is a process of its own, so they share nothing else. An archive is kept as it came,
 // after a header, and gets its name only when it is whole.
 //   upload              copies/STOP/HOST      holders/HOST
-//   history   left      logs/NUMBER.PART      drafts/NAME.RANDOM
+//   history   left      logs/NUMBER.PART      drafts/NAME.PID
 import { isCurrent, surplusCopies } from '../policy/copies.js';
 import { emptyHistory, type History } from '../records.js';
-import { close, readSome } from '../system/descriptors.js';
-import { freeBytes, withLock } from '../system/disk.js';
-import { decode, ifPossible } from '../system/engine.js';
-import {
-  isType,
-  listDirectory,
-  open,
-  readFileIfAny,
-  remove,
-  rename,
-  stat,
-  unlink,
-  writeFile,
-} from '../system/files.js';
+import { close, readSome, writeAll } from '../system/descriptors.js';
+import { freeBytes, sync, syncDirectory, withLock } from '../system/disk.js';
+import { decode, encode, ifPossible } from '../system/engine.js';
+import { isType, listDirectory, open, readFileIfAny, remove, rename, stat, unlink, parentOf } from '../system/files.js';
 import { ownPid } from '../system/self.js';
 import { parse } from '../wire.js';
 import { STORE_PATHS, type Copy, type StoredResults } from './protocol.js';
@@ -55,8 +45,12 @@ export function readNote<Note>(path: string): Note | undefined {
 
 export function writeNote(path: string, note: unknown): void {
   const draft = `${ROOT}/note.${ownPid()}`;
-  writeFile(draft, JSON.stringify(note));
+  const fd = open(draft, 'overwrite');
+  writeAll(fd, encode(JSON.stringify(note)), path);
+  sync(fd, path);
+  close(fd);
   rename(draft, path);
+  syncDirectory(parentOf(path));
 }
 
 export function readHeader<Header>(path: string): Header | undefined {
@@ -98,7 +92,8 @@ export function copiesOf(host: string, stops = listStops()): Copy[] {
 }
 
 export function pruneCopies(hostCount: number): void {
-  for (const [stop, host] of surplusCopies(hostsByStop(), hostCount)) unlink(copyPath(stop, host));
+  const isPartial = (stop: number, host: string): boolean => readHeader<Copy>(copyPath(stop, host))?.isPartial === true;
+  for (const [stop, host] of surplusCopies(hostsByStop(), hostCount, isPartial)) unlink(copyPath(stop, host));
   for (const [stop, hosts] of hostsByStop()) if (hosts.length === 0) remove(`${DIRECTORIES.copies}/${stop}`);
 }
 

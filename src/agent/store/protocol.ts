@@ -82,7 +82,7 @@ export interface Opened {
   history: History;
   /** The host's copies, the newest first. */
   copies: Copy[];
-  /** No pod of this host has worked on since the newest. */
+  /** The newest has all that this host's pods have made. */
   isCurrent: boolean;
 }
 
@@ -109,7 +109,8 @@ export type Answer =
  * The command line's way to results that are still in the pods, by exec in the container of `run`:
  *   results wait SECONDS   prints `Waiting` as soon as this pod's results wait, or in the leader's any pod's; else nothing
  *   results send           prints `Offer`, and then the archive unless `isAbsent`; nothing if the command has not ended
- *   results log            in the leader's pod, prints `stream` with the end of the log that the store lacks
+ *   results log            in the leader's pod, prints `stream` with the end of the log that the store lacks, and keeps
+ *                          the leader from sending more there until the input ends
  *   results release        tells `run` that they have been fetched, so that the pod may end
  */
 export const RESULTS_PROGRAM = '/etc/jobssh/results';

@@ -64,10 +64,10 @@ export async function serve(): Promise<number> {
     if (server && isRunning(server) && current !== key) sendSignal(server.pid, 'TERM');
     else if (current && !(server && isRunning(server))) [server, key] = [startServer(), current];
     if (current) keySeenAt = now();
+    sweepDrafts();
     if (!keeps && hasJobEnded(now() - keySeenAt, current !== undefined)) return (say('the job has ended'), 0);
   }
-  // The pods on a node that is drained stop together with the store.
-  while (listDirectory(DIRECTORIES.drafts).length > 0) await sleep(100);
+  while (sweepDrafts() > 0) await sleep(100);
   return 128 + SIGNALS.TERM;
 }
 
@@ -77,6 +77,14 @@ function hasJobEnded(keylessMs: number, hasKeys: boolean): boolean {
   if (hasSucceeded || hasKeys) return hasSucceeded === true;
   if (stat(FILES.hadKeys)) return hasSucceeded === false || keylessMs > KEYS_GONE_MS;
   return !stat(FILES.upload) && keylessMs > NO_KEYS_MS;
+}
+
+/** Removes the drafts of sessions that were killed, and gives the number of copies that are under way. */
+function sweepDrafts(): number {
+  const names = listDirectory(DIRECTORIES.drafts);
+  const dead = names.filter((name) => !stat(`/proc/${name.slice(name.lastIndexOf('.') + 1)}/exe`));
+  for (const name of dead) ifPossible(() => remove(`${DIRECTORIES.drafts}/${name}`));
+  return names.length - dead.length;
 }
 
 function startServer(): Child {

@@ -3,8 +3,9 @@ import { Failure } from '../command-line.js';
 import { close, readSome, writeAll } from '../system/descriptors.js';
 import { dropCache, seek, sync, syncDirectory, truncate, tryLock } from '../system/disk.js';
 import { encode, ifPossible } from '../system/engine.js';
-import { listDirectory, makeDirectories, open, rename, unlink } from '../system/files.js';
+import { listDirectory, makeDirectories, open, parentOf, rename, unlink } from '../system/files.js';
 import { within } from '../system/loop.js';
+import { ownPid } from '../system/self.js';
 import type { Duplex } from '../system/sockets.js';
 import { receive, send } from '../wire.js';
 import { DIRECTORIES, HEADER_BYTES, RUN_DIR, locked, room, sizeOf } from './disk.js';
@@ -88,7 +89,7 @@ export async function receiveFile({ reader, writer }: Duplex, incoming: Incoming
   const { name, size, path } = incoming;
   // The sender has given up on an earlier try, whose session may not know that yet.
   for (const old of draftsOf(name)) ifPossible(() => unlink(old));
-  const draft = `${DIRECTORIES.drafts}/${name}.${Math.random().toString(36).slice(2)}`;
+  const draft = `${DIRECTORIES.drafts}/${name}.${ownPid()}`;
   const fd = open(draft, 'create');
   let promised = 0;
   // Copies that grew side by side could fill the store, and then none would fit.
@@ -115,7 +116,7 @@ export async function receiveFile({ reader, writer }: Duplex, incoming: Incoming
     dropCache(fd);
     const { digest } = message;
     locked(() => commit(fd, draft, incoming, digest));
-    syncDirectory(path.slice(0, path.lastIndexOf('/')));
+    syncDirectory(parentOf(path));
     send<Answer>(writer, { type: 'stored' });
   } finally {
     close(fd);
@@ -129,7 +130,7 @@ function commit(fd: number, draft: string, incoming: Incoming, digest: string | 
   seek(fd, 0);
   writeAll(fd, header, draft);
   sync(fd, draft);
-  makeDirectories(incoming.path.slice(0, incoming.path.lastIndexOf('/')));
+  makeDirectories(parentOf(incoming.path));
   rename(draft, incoming.path);
   incoming.afterwards?.();
 }

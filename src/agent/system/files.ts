@@ -25,6 +25,8 @@ const OPEN_FLAGS = {
   locate: O_PATH,
 };
 
+export const parentOf = (path: string): string => path.slice(0, path.lastIndexOf('/')) || '/';
+
 export function open(path: string, purpose: keyof typeof OPEN_FLAGS, mode = 0o644): number {
   return own(call(path, 'openat', HERE, path, OPEN_FLAGS[purpose] | O_CLOEXEC, mode));
 }
