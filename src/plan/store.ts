@@ -34,17 +34,23 @@ const SIZE_VARIABLE = 'JOBSSH_STORE_BYTES';
 /** That of the user of jobssh's image. */
 const IMAGE_GROUP = 65_532;
 /** With no request for CPU it fits on a node that is full. */
-const RESOURCES = { requests: { cpu: '0', memory: '32Mi' }, limits: { cpu: '1', memory: '256Mi' } };
+const REQUESTS = { cpu: '0', memory: '32Mi' };
+/** Limits are a fallback: on a node with no disk the store's data counts as its memory, and would get it killed. */
+const RESOURCES = {
+  requests: { requests: REQUESTS },
+  limits: { requests: REQUESTS, limits: { cpu: '1', memory: '256Mi' } },
+  none: undefined,
+};
 /** Autoscalers would otherwise empty its node, and a store with no claim loses all by that. */
 const KEEP_NODE = { 'cluster-autoscaler.kubernetes.io/safe-to-evict': 'false', 'karpenter.sh/do-not-disrupt': 'true' };
 
-/** What the store does without where a LimitRange or a policy refuses it. */
-interface Extras {
-  resources?: boolean;
-  fsGroup?: boolean;
+/** What a namespace's quota, LimitRange or policy may demand or refuse. */
+export interface Variant {
+  resources: keyof typeof RESOURCES;
+  fsGroup: boolean;
 }
 
-export function storeJob(plan: StorePlan, extras: Extras = {}): V1Job {
+export function storeJob(plan: StorePlan, variant: Variant): V1Job {
   const { job, hasClaim } = plan;
   const labels = { [STORE_LABEL]: job.uid };
   const annotations = { [DESCRIPTION]: `jobssh's store for the upload, the log and the results of job/${job.name}` };
@@ -66,7 +72,7 @@ export function storeJob(plan: StorePlan, extras: Extras = {}): V1Job {
       template: {
         // By the id, the job's Service gives it a name and the job's NetworkPolicy lets the pods reach it.
         metadata: { labels: { ...labels, [ID_LABEL]: job.uid }, annotations: hasClaim ? undefined : KEEP_NODE },
-        spec: storePod(plan, extras),
+        spec: storePod(plan, variant),
       },
     },
   };
@@ -96,7 +102,7 @@ function ownerOf({ name, uid }: { name: string; uid: string }): V1OwnerReference
   return { apiVersion: 'batch/v1', kind: 'Job', name, uid };
 }
 
-function storePod(plan: StorePlan, { resources = true, fsGroup = true }: Extras): V1PodSpec {
+function storePod(plan: StorePlan, { resources, fsGroup }: Variant): V1PodSpec {
   const { job, template, main, image, size, hasClaim, hasDownload } = plan;
   const { serviceAccountName, imagePullSecrets, tolerations, hostUsers } = template;
   const bytes = Math.floor(amountOf(size));
@@ -109,7 +115,7 @@ function storePod(plan: StorePlan, { resources = true, fsGroup = true }: Extras)
       { name: SIZE_VARIABLE, value: `${bytes}` },
       { name: 'JOBSSH_STORE_KEEPS', value: hasDownload ? 'yes' : 'no' },
     ],
-    resources: resources ? RESOURCES : undefined,
+    resources: RESOURCES[resources],
     securityContext: containerSecurity(main.securityContext),
     volumeMounts: [
       { name: 'data', mountPath: STORE_PATHS.data },

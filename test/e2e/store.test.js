@@ -189,3 +189,14 @@ test.concurrent('the store does without resources and an fsGroup that the namesp
   expectEnd(await (await beginWithClaim(author, QUEUED, 0o777)).result, 0);
   expect(await list('pods', author.namespace, STORE)).toMatchObject([{ status: { phase: 'Running' } }]);
 });
+
+test.concurrent('the store has limits only where a quota demands them', async () => {
+  const [free, metered] = await Promise.all([newAuthor(home), newAuthor(home)]);
+  await create(metered.namespace, object('ResourceQuota', { hard: { 'limits.memory': '10Gi' } }));
+  await eventually(async () => (await get('resourcequotas', metered.namespace, 'rule')).status.used);
+  const limitsOf = async (author) => {
+    expectEnd(await (await beginWithClaim(author, ['--memory=1Gi', ...QUEUED], 0o777)).result, 0);
+    return (await author.storeRuns()).spec.containers[0].resources.limits?.memory;
+  };
+  expect(await Promise.all([free, metered].map(limitsOf))).toEqual([undefined, '256Mi']);
+});

@@ -63,11 +63,16 @@ describe('a store that does not run yet', () => {
     involvedObject: { kind: 'PersistentVolumeClaim' },
   });
   const [full, unbound] = [pending('Too many pods'), pending('pod has unbound immediate PersistentVolumeClaims')];
+  const silent = [
+    { type: 'Ready', status: 'False' },
+    { type: 'ContainersReady', status: 'True' },
+  ];
   const working = ofClaim('Provisioning', 'at work');
 
   test.each([
     ['a slow pull', waiting('ContainerCreating'), [], 'is starting', true],
     ['a failed pull', waiting('ImagePullBackOff'), [], 'cannot pull the image i', false],
+    ['a lost node', podWith({ conditions: silent }), [], 'its node does not answer', true],
     ['a full cluster', full, [], 'Too many pods', false],
     ['a scale-up', full, [ofPod('TriggeredScaleUp')], 'a node is being made ready', true],
     ['a provisioner at work', unbound, [working], 'at work', true],

@@ -5,7 +5,7 @@ import { batchJob } from '../../jobs/batch-job.js';
 import type { Api } from '../../kube/api.js';
 import { hasCode } from '../../kube/errors.js';
 import { PODS, pathOf, type Resource } from '../../kube/resources.js';
-import { shapeOf, storeClaim, storeJob, type StorePlan } from '../../plan/store.js';
+import { shapeOf, storeClaim, storeJob, type StorePlan, type Variant } from '../../plan/store.js';
 import { StoreDown } from './locate.js';
 import { TryAgain } from './retry.js';
 
@@ -52,17 +52,20 @@ async function createStore(api: Api, plan: Omit<StorePlan, 'hasClaim'>, making: 
 }
 
 /**
- * The store's Job, without its resources or its fsGroup if the namespace refuses them. A policy may judge the user's pod
- * otherwise than the Job controller's, so a refusal here is no error.
+ * The first variant of the store's Job whose pod the namespace admits. A policy may judge the user's pod otherwise than
+ * the Job controller's, so it is no error if none passes.
  */
 async function admissible(api: Api, plan: StorePlan): Promise<V1Job> {
-  const [usual, unsized] = [storeJob(plan), storeJob(plan, { resources: false })];
-  const refusal = await refusalOf(api, usual);
-  if (refusal === undefined) return usual;
-  const ungrouped = [true, false].map((resources) => storeJob(plan, { resources, fsGroup: false }));
-  for (const other of [unsized, ...(plan.hasClaim ? ungrouped : [])])
-    if ((await refusalOf(api, other)) === undefined) return other;
-  return LIMIT_RANGE.test(refusal) ? unsized : usual;
+  let fallback: Variant['resources'] = 'limits';
+  for (const fsGroup of plan.hasClaim ? [true, false] : [false]) {
+    for (const resources of ['requests', 'limits', 'none'] as const) {
+      const store = storeJob(plan, { resources, fsGroup });
+      const refusal = await refusalOf(api, store);
+      if (refusal === undefined) return store;
+      if (resources === 'limits' && LIMIT_RANGE.test(refusal)) fallback = 'none';
+    }
+  }
+  return storeJob(plan, { resources: fallback, fsGroup: true });
 }
 
 async function refusalOf(api: Api, store: V1Job): Promise<string | undefined> {
