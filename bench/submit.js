@@ -1,6 +1,6 @@
 // From submit to the results, beside 0.3.0, which has no store. And what the store takes in memory.
 import { randomBytes } from 'node:crypto';
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, readdirSync, readlinkSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { IMAGE } from '../test/support/jobs.js';
@@ -13,7 +13,7 @@ import { removeJob } from './recovery.js';
 const EARLIER = '0.3.0';
 const [PODS, ROUNDS, MEGABYTES, FILES] = [2, 5, 200, 100_000];
 const STORE_LIMIT_MIB = 32;
-const SAMPLE_MS = 50;
+const SAMPLE_MS = 100;
 /** The upload goes to every host, and comes back from one. */
 const COMMAND = ['sh', '-c', 'mv in out'];
 
@@ -48,31 +48,38 @@ async function measure(program, folders) {
   return times.map(median);
 }
 
-/** Read from outside, since an exec would count. The working set is as kubectl top shows it. */
+/** Empty for a process that has ended. */
+function procFile(pid, name, read = readFileSync) {
+  try {
+    return read(`/proc/${pid}/${name}`, 'utf8');
+  } catch {
+    return '';
+  }
+}
+
+/**
+ * The proportional set size of the store's processes, in MiB. It is read from outside, since an exec would count. The
+ * cgroup's usage would include the data, since the test cluster's emptyDirs are in memory.
+ */
 function storeMemory() {
-  const read = (path) => readFileSync(path, 'utf8');
-  return readdirSync('/proc').flatMap((pid) => {
-    try {
-      if (!read(`/proc/${pid}/cmdline`).endsWith('/store.js\0serve\0')) return [];
-      const root = `/proc/${pid}/root/sys/fs/cgroup`;
-      const [directory, usage] = existsSync(`${root}/memory.current`)
-        ? [root, 'memory.current']
-        : [`${root}/memory`, 'memory.usage_in_bytes'];
-      const [used, stat] = [Number(read(`${directory}/${usage}`)), read(`${directory}/memory.stat`)];
-      return (used - Number(/^inactive_file (\d+)/m.exec(stat)[1])) / 2 ** 20;
-    } catch {
-      // That was no process, or it has ended.
-      return [];
-    }
-  });
+  const pids = readdirSync('/proc').filter(Number);
+  const first = pids.find((pid) => procFile(pid, 'cmdline').endsWith('/store.js\0serve\0'));
+  const containerOf = (pid) => procFile(pid, 'ns/pid', readlinkSync);
+  const container = first && containerOf(first);
+  const own = container ? pids.filter((pid) => containerOf(pid) === container) : [];
+  // An exec begins as a copy of the runtime.
+  const sizes = own
+    .filter((pid) => !procFile(pid, 'comm').startsWith('runc'))
+    .map((pid) => Number(/^Pss: +(\d+)/m.exec(procFile(pid, 'smaps_rollup'))?.[1] ?? 0));
+  return sizes.reduce((sum, kib) => sum + kib / 1024, 0);
 }
 
 async function peakOfStore(program, folder) {
-  const samples = [];
-  const sampler = setInterval(() => samples.push(...storeMemory()), SAMPLE_MS);
+  let peak = 0;
+  const sampler = setInterval(() => (peak = Math.max(peak, storeMemory())), SAMPLE_MS);
   await secondsToResults(program, await newNamespace(), 'sampled', folder).finally(() => clearInterval(sampler));
-  if (samples.length === 0) throw new Error('no store was seen');
-  return Math.max(...samples);
+  if (peak === 0) throw new Error('no store was seen');
+  return peak;
 }
 
 export async function submit() {
@@ -85,7 +92,7 @@ export async function submit() {
     show(`  with ${MEGABYTES} MB each way`, now[1], 's', { [EARLIER]: before[1] });
     const small = await peakOfStore(program, folders[0]);
     const large = await peakOfStore(program, folderWith(home, FILES, 1e9));
-    show("the store's peak working set, 1 GB in 100,000 files", large, 'MiB', {
+    show("the store's peak memory, 1 GB in 100,000 files", large, 'MiB', {
       'a small job': small,
       'the target': STORE_LIMIT_MIB,
     });
