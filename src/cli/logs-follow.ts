@@ -42,7 +42,7 @@ export class Follower {
   private readonly started = new Set<string>();
   /** With a ttlSecondsAfterFinished of 0, a job can fail and be deleted between two looks. */
   private leaderStatus?: number;
-  private isResuming = false;
+  private waitsForRoom = false;
   /** From one look to the next. */
   private lapMs = 0;
   /** When each thing that it waits for was first and last seen. */
@@ -64,8 +64,9 @@ export class Follower {
         await this.relay.readOnce(sourcesIn(leaderPods(this.look.job, this.look.facts.pods ?? []), new Date()), tail);
       for (;;) {
         const { job, facts, deleted } = this.look;
-        this.isResuming ||= this.started.size > 0 || wasInterrupted(job, facts);
-        const outlook = outlookOf(job, facts, new Date(), this.isResuming);
+        // A job with a store is made to sit out a queue.
+        this.waitsForRoom ||= job.hasStore || this.started.size > 0 || wasInterrupted(job, facts);
+        const outlook = outlookOf(job, facts, new Date(), this.waitsForRoom);
         const leaders = leaderPods(job, facts.pods ?? []);
         const sources = sourcesIn(leaders, new Date());
         this.remember(leaders);

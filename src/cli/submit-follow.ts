@@ -1,10 +1,6 @@
 // The course of `submit` once the Job exists: the store, the upload, the log, and the results.
 import { Unavailable } from '../inspect/errors.js';
-import { lookAt } from '../inspect/look.js';
-import { outlookOf } from '../inspect/outlook.js';
 import { fetchedOf } from '../inspect/store.js';
-import { batchJob } from '../jobs/batch-job.js';
-import type { JobObject } from '../jobs/kind.js';
 import { messageOf } from '../kube/errors.js';
 import { PROGRAM_NAME, forShell } from './arguments.js';
 import { followJob } from './logs.js';
@@ -84,18 +80,11 @@ async function follow(
 
 /** Gives the command's status, or undefined if only the store can tell. */
 async function followLog(session: Session, job: Submitted, signal: AbortSignal): Promise<number | undefined> {
-  for (;;) {
-    try {
-      return await followJob(session, `job/${job.name}`, signal);
-    } catch (error) {
-      if (!(error instanceof Unavailable) || !(job.takesUpload || job.download)) throw error;
-      const object = await currentJob(session, job);
-      if (job.download && outcomeOf(object)) return undefined;
-      // A full cluster is a queue too, and the store holds the upload for as long as that takes.
-      const look = await lookAt(session.api, { kind: batchJob, object: object as JobObject });
-      const outlook = outlookOf(look.job, look.facts, new Date());
-      if (outlook.is !== 'waiting' || !['unschedulable', 'quota-full'].includes(outlook.what.code)) throw error;
-    }
+  try {
+    return await followJob(session, `job/${job.name}`, signal);
+  } catch (error) {
+    if (error instanceof Unavailable && job.download && outcomeOf(await currentJob(session, job))) return undefined;
+    throw error;
   }
 }
 

@@ -15,6 +15,7 @@ import { readFolder } from './submit-folder.js';
 import { followAndCopy } from './submit-follow.js';
 import { downloadPath, jobFor, type JobFlags } from './submit-job.js';
 import { checkDigest, endedWithoutUpload, outcomeOf, uploadOf, type Submitted } from './submit-marks.js';
+import { warnOfSbatch } from './submit-programs.js';
 import { checkDestination } from './submit-results.js';
 import { checkFit, checkRights, storeSizeIn, waitsForUpload } from './submit-store.js';
 import { print } from './terminal.js';
@@ -43,6 +44,7 @@ export async function submit(words: string[], command: string[], flags: Flags): 
   if (flags.attach) return attach(name, command, flags);
   const job = jobFor(name, flags.namespace, command, flags);
   const copies = await copiesOf(name, job, command, flags);
+  if (!copies.upload) warnOfSbatch(command);
   checkFit(copies.upload, copies.storeSize);
   if (flags.dryRun) return printJob(name, job, flags);
   return withSession(flags, async (session) => {

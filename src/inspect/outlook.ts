@@ -38,8 +38,8 @@ const FIRST_PODS_MS = 120_000;
 const SUCCESS: Outlook = { is: 'over', succeeded: true, status: 0 };
 const YET_TO_END = 'the leader has succeeded, and the job has yet to end';
 
-/** `isResuming` says that the job has run or been suspended, so that its pods may have to queue for room again. */
-export function outlookOf(job: Job, facts: Facts, now: Date, isResuming = false): Outlook {
+/** With `waitsForRoom` a full cluster or quota is a queue, as it is for a job that has run or been suspended. */
+export function outlookOf(job: Job, facts: Facts, now: Date, waitsForRoom = false): Outlook {
   const pods = facts.pods ?? [];
   const leader = leaderPods(job, pods).at(-1);
   const { state, lastState } = (leader && commandStatus(leader)) ?? {};
@@ -65,7 +65,7 @@ export function outlookOf(job: Job, facts: Facts, now: Date, isResuming = false)
   const members = rosterOf(job, pods).filter(({ inHostfile, leads, numbers }) => inHostfile || leads || !numbers);
   const patienceWith = (code: string): number => {
     if (STUCK.test(code)) return STUCK_SECONDS;
-    if (isResuming && ROOM.test(code)) return Infinity;
+    if (waitsForRoom && ROOM.test(code)) return Infinity;
     // A leader that runs has its own time-out, and its command may do without that host.
     if (IN_HAND.test(code) || (state?.running && leader && isLive(leader))) return Infinity;
     if (!SLOW.test(code)) return Math.max(job.settings.waitTimeout, STUCK_SECONDS);
