@@ -40,8 +40,8 @@ export function stillRuns(pod: V1Pod): boolean {
 }
 
 /**
- * Waits until the results can be fetched. `following` gives the command's status once the log has ended. A 0
- * needs no wait for the Job controller, but a host that came late may still be handing over.
+ * Waits until the results can be fetched. `following` gives the command's status once the log has ended. That
+ * needs no wait for the Job controller, which a sidecar could make endless, but a host may still be handing over.
  */
 export async function awaitResults(
   session: Session,
@@ -50,9 +50,9 @@ export async function awaitResults(
   signal: AbortSignal,
 ): Promise<JobState> {
   const ending = new AbortController();
-  let [since, hasSucceeded] = [performance.now(), false];
-  following.then((status) => {
-    [since, hasSucceeded] = [performance.now(), status === 0];
+  let [since, isOver] = [performance.now(), false];
+  following.then(() => {
+    [since, isOver] = [performance.now(), true];
     ending.abort();
   }, Boolean);
   const untilEnding = AbortSignal.any([signal, ending.signal]);
@@ -61,7 +61,7 @@ export async function awaitResults(
     const state = await retrying({ signal, note: Boolean }, () => stateOfJob(session, job));
     const running = state.pods.filter(stillRuns);
     const hasEnded = outcomeOf(state.object) !== undefined;
-    if ((hasSucceeded || hasEnded) && running.length === 0) return state;
+    if ((isOver || hasEnded) && running.length === 0) return state;
     if (hasEnded && lap === 40) note('waiting for the last pods to hand their results over');
     const live = running.filter(isLive);
     const isStarting = state.pods.some((pod) => isLeader(pod) && isLive(pod) && pod.status?.phase === 'Pending');

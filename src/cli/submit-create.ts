@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { V1Job, V1Secret } from '@kubernetes/client-node';
 import { Unavailable, noSuchJob } from '../inspect/errors.js';
 import { findJob } from '../inspect/find.js';
@@ -18,13 +19,22 @@ import { templateTitle } from './submit-template.js';
 import { variablesSecret } from './submit-variables.js';
 import { printError } from './terminal.js';
 
-export { deleteJob };
-export { variableOf } from './submit-variables.js';
+/** The client repeats a call whose connection broke, and must then know its own Job from another's. */
+const CALL_ANNOTATION = 'submit.jobssh.dev/call';
 
 type Flags = JobFlags & { replace?: boolean };
 
-/** Creates the Job and the Secret of its variables, unless its name is taken or it could not run. Then no Job is left. */
-export async function createJob(session: Session, name: string, job: V1Job, flags: Flags): Promise<V1Job> {
+/**
+ * Creates the Job and the Secret of its variables, unless its name is taken or it could not run. Then no Job is left. Up
+ * to `onCreating` nothing has been made, so the program may end at any moment.
+ */
+export async function createJob(
+  session: Session,
+  name: string,
+  job: V1Job,
+  flags: Flags,
+  onCreating?: () => void,
+): Promise<V1Job> {
   const earlier = await earlierJob(session, name, flags);
   const secret = variablesSecret(job, flags.env);
   // Pod Security warns of what it then refuses, so warnings wait until the pods are known to pass.
@@ -42,7 +52,8 @@ export async function createJob(session: Session, name: string, job: V1Job, flag
     await checkPods(session, admitted, job, false);
     await removeEarlier(session, earlier);
   }
-  const created = await post(session, job, flags);
+  onCreating?.();
+  const created = await postOnce(session, name, job, flags);
   try {
     // The Secret comes after its owner, so that it never lacks one.
     const metadata = { ...secret?.metadata, ownerReferences: [ownerOf(created)] };
@@ -80,6 +91,18 @@ async function earlierJob(session: Session, name: string, { replace }: Flags): P
   if (!replace || other.kind !== batchJob) throw new NameTaken(other.kind.kind, name, session.namespace);
   await checkReplaceable(session, other.object as V1Job);
   return other.object as V1Job;
+}
+
+async function postOnce(session: Session, name: string, job: V1Job, flags: Flags): Promise<V1Job> {
+  const call = randomUUID();
+  const metadata = { ...job.metadata, annotations: { ...job.metadata?.annotations, [CALL_ANNOTATION]: call } };
+  try {
+    return await post(session, { ...job, metadata }, flags);
+  } catch (error) {
+    const found = error instanceof NameTaken ? await existingJob(session, name) : undefined;
+    if (found?.metadata?.annotations?.[CALL_ANNOTATION] === call) return found;
+    throw error;
+  }
 }
 
 async function post({ api, namespace }: Session, job: V1Job, flags: Flags, dryRun?: 'All'): Promise<V1Job> {

@@ -5,6 +5,7 @@ import type { History } from '../agent/records.js';
 import { RESULTS_PROGRAM } from '../agent/store/protocol.js';
 import { Unavailable } from '../inspect/errors.js';
 import { historyIn } from '../inspect/history.js';
+import { commandTarget } from '../inspect/leader.js';
 import { inline } from '../inspect/problem.js';
 import { parseHistory, recordsInMessages } from '../inspect/records.js';
 import { fetchedOf, findStore, type Fetched } from '../inspect/store.js';
@@ -15,8 +16,8 @@ import { TryAgain, retrying } from '../remote/store/retry.js';
 import { note, withProgress } from './progress.js';
 import type { Session } from './session.js';
 import { awaitResults, isLeader, stillRuns, type JobState } from './submit-await.js';
-import { deleteJob } from './submit-create.js';
-import { Gatherer, targetOf } from './submit-gather.js';
+import { deleteJob } from './submit-admission.js';
+import { Gatherer } from './submit-gather.js';
 import { currentJob, markFetched, outcomeOf, type Submitted } from './submit-marks.js';
 import { Download } from './submit-results.js';
 import { exitStatus, failureText, hostNamed, statusIn, verdictOn } from './submit-verdict.js';
@@ -53,7 +54,8 @@ export class Fetcher {
     const starts = earlier && (await this.startsInStore());
     const fetched = earlier && (starts ?? 0) <= earlier.starts ? earlier : await this.fromStore(state, followed);
     if (fetched !== this.own?.fetched) this.tellOfEarlier(fetched);
-    if (fetched !== this.own?.fetched || (await this.mark())) await this.deleteStore(!earlier || starts !== undefined);
+    if (fetched.lacksLog && starts !== undefined) await this.completeLog(fetched);
+    if (await this.mark()) await this.deleteStore(!earlier || starts !== undefined);
     if (fetched.lacks.length > 0) printError(`error: ${fetched.lacks.map(inline).join('; ')}`);
     return fetched.status || exitStatus(outcomeOf(state.object), followed, undefined);
   }
@@ -87,13 +89,13 @@ export class Fetcher {
         await this.fetch(state, async (gatherer) => {
           await gatherer.fromPods();
           if (!gatherer.hasOffers && gatherer.failures.size === 0) throw new TryAgain('the pods no longer wait');
-          if (gatherer.storeDown) note(`the log may lack its start, since ${gatherer.storeDown.message}`);
+          if (gatherer.storeDown) note(`the log lacks its start, since ${gatherer.storeDown.message}`);
           return { history, status: statusIn(history) ?? 1 };
         });
         await this.mark();
       }
       // A pod that misses this goes on waiting, and is told again.
-      const pods = state.pods.filter(stillRuns).map(targetOf);
+      const pods = state.pods.filter(stillRuns).map(commandTarget);
       await Promise.allSettled(
         pods.map((pod) => session.executor.run(pod, [RESULTS_PROGRAM, 'release'], 30_000, signal)),
       );
@@ -123,17 +125,36 @@ export class Fetcher {
       const other = lacks.length > 0 && fetchedOf(await currentJob(session, job).catch(() => object));
       if (other && other.starts >= history.starts) return other;
       const unfetched = gatherer.unfetched(hosts);
-      const left = [...unfetched, ...download.place().lacks];
+      const placed = download.place();
+      const left = [...unfetched, ...placed.lacks];
+      lacks.push(...placed.unread);
       notes.forEach(note);
       if (left.length > 0)
         throw new Unavailable(failureText(status, unfetched.length > 0 ? left : [...lacks, ...left]));
       const verdict = lacks.length > 0 ? { status: 1, lacks: [failureText(status, lacks)] } : { status, lacks };
-      const fetched = { uid: job.uid, at: new Date().toISOString(), starts: history.starts, ...verdict };
+      const lacksLog = gatherer.storeDown && !(gatherer.storeDown instanceof StoreGone);
+      const fetched = { uid: job.uid, at: new Date().toISOString(), starts: history.starts, lacksLog, ...verdict };
       this.own = { fetched, isMarked: false };
       return fetched;
     } finally {
       download.discard();
     }
+  }
+
+  private async completeLog(fetched: Fetched): Promise<void> {
+    const { session, job, signal } = this;
+    const download = new Download(job.name, job.download);
+    try {
+      await retrying({ signal, note }, async () => {
+        const target = await locateStore(session.api, job, { signal, note });
+        await withStore(session, target, { signal }, (store) => download.receiveLog(store.getLog()));
+      });
+      await download.prependLog();
+    } finally {
+      download.discard();
+    }
+    note(`added the log's start to ${this.logPath}`);
+    this.own = { fetched: { ...fetched, lacksLog: undefined }, isMarked: false };
   }
 
   /** Undefined if the store is gone or cannot be asked. */
@@ -148,13 +169,13 @@ export class Fetcher {
     );
   }
 
-  /** A call that was there to fetch has succeeded only if the results are in its own directory. */
-  private tellOfEarlier({ at }: Fetched): void {
+  /** A call has succeeded only if the results are in its own directory. */
+  private tellOfEarlier({ at, status }: Fetched): void {
     const text = `the results of job/${this.job.name} were fetched at ${at.replace(/\.\d+/, '')}`;
-    if (fetchedOf(this.job.object)?.at === at) return note(`${text}, so nothing here has changed`);
     const log = statSync(this.logPath, { throwIfNoEntry: false });
+    if (log && fetchedOf(this.job.object)?.at === at) return note(`${text}, and are not fetched again`);
     if (log && log.ctimeMs >= this.began) return note(`${text} by another submit, into this directory`);
-    throw new NothingToFetch(`${text} by another submit, so they have not arrived here`);
+    throw new NothingToFetch(`${text} by another submit, so they have not arrived here; its status was ${status}`);
   }
 
   private async mark(): Promise<boolean> {
@@ -172,7 +193,8 @@ export class Fetcher {
     const { session, job, signal } = this;
     const remove = async (): Promise<void> => {
       const store = await findStore(session.api, job);
-      if (store && !hasAnswered) note('the store does not answer, so it stays until the Job is deleted');
+      if (store && !hasAnswered)
+        note('the store does not answer, so it stays; attach again once it runs, or delete the Job');
       else if (store) await deleteJob(session, store);
     };
     await retrying({ signal, note }, remove, BRIEFLY_SECONDS * 1000).catch((error: unknown) =>

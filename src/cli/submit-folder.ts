@@ -38,10 +38,10 @@ export async function readFolder(top: string, job: Destination): Promise<Upload>
   const results = job.download === undefined ? undefined : nameIn(top, job.download);
   const volumes = job.volumes.map((path) => `/${nameOf(path)}`);
   const leftOut: string[] = [];
-  const excludes = (name: string, isDirectory: boolean): boolean =>
+  const excludes = (name: string, isDirectory: boolean, isTracked: boolean): boolean =>
     volumes.includes(name) ||
     (isDirectory && isAsideOrDraft(posix.basename(name))) ||
-    (parentOf(name) === results && isResult(root, name, isDirectory, job.name));
+    (parentOf(name) === results && isResult(root, name, { isDirectory, isTracked }, job.name));
   let entries: Entry[];
   try {
     entries = withinLimits(top, walk(root, { excludes, onLeftOut: (name) => leftOut.push(name) }));
@@ -54,7 +54,11 @@ export async function readFolder(top: string, job: Destination): Promise<Upload>
   warnOfSbatch(job.command, top);
 
   // A download makes its directory, and the upload is still the same.
-  const incidental = results?.split('/').map((_, index, steps) => steps.slice(0, index + 1).join('/'));
+  const incidental = results?.split('/').map((_, index, steps) => steps.slice(0, index + 1).join('/')) ?? [];
+  if (leftOut.some((name) => parentOf(name) === results && jobOfResult(posix.basename(name), false)))
+    for (const directory of incidental.slice(1).reverse())
+      if (!entries.some(({ name }) => parentOf(name) === directory))
+        entries = entries.filter(({ name }) => name !== directory);
   async function* archive(): AsyncGenerator<Buffer, string> {
     try {
       // Files are read synchronously, which is several times as fast for small ones. What is waiting goes first.
@@ -89,11 +93,16 @@ function nameIn(top: string, path: string): string {
  * What an earlier job fetched would come back inside each host's new results. Another job's are told from a folder such
  * as checkpoint-500 by a host 0. Among the user's inputs, where fold-0 is likely, they must have their log too.
  */
-function isResult(root: string, name: string, isDirectory: boolean, ownJob: string): boolean {
-  const job = jobOfResult(posix.basename(name), isDirectory);
+function isResult(
+  root: string,
+  name: string,
+  file: { isDirectory: boolean; isTracked: boolean },
+  ownJob: string,
+): boolean {
+  const job = jobOfResult(posix.basename(name), file.isDirectory);
   if (job === undefined || job === ownJob) return job === ownJob;
   const has = (ending: string): boolean => existsSync(pathOf(`${root}${parentOf(name)}/${job}${ending}`));
-  return has('-0/') && (parentOf(name) !== '' || has('.log'));
+  return has('-0/') && ((parentOf(name) !== '' && !file.isTracked) || has('.log'));
 }
 
 function describe(entries: Entry[], leftOut: string[]): void {

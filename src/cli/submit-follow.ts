@@ -1,16 +1,18 @@
 // The course of `submit` once the Job exists: the store, the upload, the log, and the results.
+import type { V1Job } from '@kubernetes/client-node';
 import { Unavailable } from '../inspect/errors.js';
 import { fetchedOf } from '../inspect/store.js';
 import { messageOf } from '../kube/errors.js';
+import { StoreDown, storePod } from '../remote/store/locate.js';
 import { PROGRAM_NAME, forShell } from './arguments.js';
 import { followJob } from './logs.js';
 import { note } from './progress.js';
 import type { Session, SessionFlags } from './session.js';
 import { CLOSED_PIPE } from './signals.js';
-import { deleteJob } from './submit-create.js';
+import { deleteJob } from './submit-admission.js';
 import { Fetcher, NothingToFetch } from './submit-fetch.js';
 import { JobGone, currentJob, outcomeOf, uploadOf, type Submitted } from './submit-marks.js';
-import { keepSupplied, makeStore, supplyStore } from './submit-store.js';
+import { keepSupplied, makeStore, mayHaveRun, supplyStore } from './submit-store.js';
 import { printError } from './terminal.js';
 
 interface Flags extends SessionFlags {
@@ -31,19 +33,19 @@ export async function followAndCopy(
   let lacksUpload = takesUpload && uploadOf(object) === undefined;
   // Otherwise the results may wait in the pods, and a store that is down must not keep them there.
   const storeComesFirst = needsStore && (job.isNew || lacksUpload || flags.detach);
-  let storePod: string | undefined;
+  let supplied: string | undefined;
   try {
     if (storeComesFirst) {
       await makeStore(session, job, interrupted);
-      storePod = await supplyStore(session, job, interrupted);
+      supplied = await supplyStore(session, job, interrupted);
       lacksUpload = false;
     }
-    if (!flags.detach) return await follow(session, job, needsStore, storePod, interrupted);
+    if (!flags.detach) return await follow(session, job, needsStore, supplied, interrupted);
     printError(...reattachHints(job, flags, false));
     return 0;
   } catch (error) {
     const now = await currentJob(session, job).catch((why: unknown) => (why instanceof JobGone ? undefined : object));
-    if (now && job.isNew && storeComesFirst && !storePod) {
+    if (now && job.isNew && storeComesFirst && !supplied && (await cannotRun(session, job, now, error))) {
       // Its log has the reason, and goes with it.
       if (outcomeOf(now)) await followJob(session, `job/${job.name}`, interrupted).catch(Boolean);
       await deleteJob(session, now).then(
@@ -57,11 +59,22 @@ export async function followAndCopy(
   }
 }
 
+/** The job may have got by without this call's seeing it, as while a laptop was closed. In doubt it stays. */
+async function cannotRun(session: Session, job: Submitted, now: V1Job, error: unknown): Promise<boolean> {
+  if (job.takesUpload && uploadOf(now) === undefined) return true;
+  try {
+    const hasStore = !(error instanceof StoreDown) && (await storePod(session.api, job)).target;
+    return !hasStore && !(await mayHaveRun(session, job));
+  } catch {
+    return false;
+  }
+}
+
 async function follow(
   session: Session,
   job: Submitted,
   needsStore: boolean,
-  storePod: string | undefined,
+  supplied: string | undefined,
   interrupted: AbortSignal,
 ): Promise<number> {
   const { download } = job;
@@ -69,7 +82,7 @@ async function follow(
   const signal = AbortSignal.any([interrupted, parted.signal]);
   const following = followLog(session, job, signal);
   const ending = download ? new Fetcher(session, { ...job, download }, signal).toTheEnd(following) : following;
-  const supplying = needsStore ? keepSupplied(session, job, storePod, signal) : Promise.resolve();
+  const supplying = needsStore ? keepSupplied(session, job, supplied, signal) : Promise.resolve();
   try {
     return (await Promise.race([ending, ...[following, supplying].map((task) => task.then(() => ending))])) ?? 1;
   } finally {

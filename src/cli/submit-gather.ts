@@ -1,12 +1,11 @@
 // Brings a job's results and its log into a download's drafts: from the store, and from pods in which they wait.
 import type { V1Pod } from '@kubernetes/client-node';
 import { RESULTS_PROGRAM, type Answer, type Contents, type Offer } from '../agent/store/protocol.js';
-import { commandContainer } from '../inspect/leader.js';
-import { isLive, nameOfPod } from '../inspect/pods.js';
+import { commandTarget } from '../inspect/leader.js';
+import { isLive } from '../inspect/pods.js';
 import { someOf } from '../inspect/problem.js';
 import { completionIndexOf } from '../jobs/batch-job.js';
 import { isDnsLabel } from '../jobs/names.js';
-import type { ExecTarget } from '../kube/exec.js';
 import { Channel, ProgramFailed, type ChannelOptions } from '../remote/store/channel.js';
 import { withStore, type StoreClient } from '../remote/store/client.js';
 import { StoreDown, StoreGone, locateStore } from '../remote/store/locate.js';
@@ -22,10 +21,6 @@ const PODS_AT_ONCE = 8;
 const TRIES_PER_POD = 3;
 /** While pods have the results, a store that is down is waited for only this long. */
 const STORE_SECONDS = 30;
-
-export function targetOf(pod: V1Pod): ExecTarget {
-  return { namespace: pod.metadata?.namespace ?? '', pod: nameOfPod(pod), container: commandContainer(pod)?.name };
-}
 
 /** After a broken connection it goes on with the hosts that it still lacks. */
 export class Gatherer {
@@ -91,7 +86,7 @@ export class Gatherer {
   }
 
   private ask(pod: V1Pod, word: string, work: (channel: Channel) => Promise<void>): Promise<void> {
-    return Channel.with(this.session, targetOf(pod), [RESULTS_PROGRAM, word], this.options, work);
+    return Channel.with(this.session, commandTarget(pod), [RESULTS_PROGRAM, word], this.options, work);
   }
 
   private async restFromStore(endOfLog: AsyncIterable<Buffer> | []): Promise<void> {

@@ -26,6 +26,9 @@ export interface Submitted extends JobId {
 /** Its value is the Job's UID, a slash and the digest. A Job that is made again from saved YAML has another UID. */
 const UPLOAD_ANNOTATION = 'submit.jobssh.dev/upload';
 
+/** The Job's own ttlSecondsAfterFinished, for as long as that would delete results. */
+const TTL_ANNOTATION = 'submit.jobssh.dev/ttl-seconds-after-fetch';
+
 export class JobGone extends Unavailable {}
 
 export async function currentJob({ api }: Session, { namespace, name, uid }: JobId): Promise<V1Job> {
@@ -66,18 +69,37 @@ export async function markUpload(session: Session, job: JobId, digest: string): 
     if (outcomeOf(object)) throw endedWithoutUpload(job);
     const { resourceVersion } = object.metadata ?? {};
     try {
-      return await annotate(session, job, { resourceVersion }, UPLOAD_ANNOTATION, `${job.uid}/${digest}`);
+      return void (await annotate(session, job, { resourceVersion }, UPLOAD_ANNOTATION, `${job.uid}/${digest}`));
     } catch (error) {
       if (!hasCode(error, 409)) throw error;
     }
   }
 }
 
-export function markFetched(session: Session, job: JobId, fetched: Fetched): Promise<void> {
-  return annotate(session, job, { uid: job.uid }, FETCHED_ANNOTATION, JSON.stringify(fetched));
+/** Takes the Job's timer off until the results have been fetched. Gives false if a policy has put it back. */
+export async function putOffTtl(session: Session, job: Submitted): Promise<boolean> {
+  const ttl = job.object.spec?.ttlSecondsAfterFinished;
+  if (ttl === undefined) return true;
+  const patched = await annotate(session, job, { uid: job.uid }, TTL_ANNOTATION, `${ttl}`, {
+    ttlSecondsAfterFinished: null,
+  });
+  return patched.spec?.ttlSecondsAfterFinished === undefined;
 }
 
-async function annotate({ api }: Session, job: JobId, condition: object, key: string, value: string): Promise<void> {
+export async function markFetched(session: Session, job: JobId, fetched: Fetched): Promise<void> {
+  const ttl = (await currentJob(session, job)).metadata?.annotations?.[TTL_ANNOTATION];
+  const spec = ttl && !fetched.lacksLog ? { ttlSecondsAfterFinished: Number(ttl) } : undefined;
+  await annotate(session, job, { uid: job.uid }, FETCHED_ANNOTATION, JSON.stringify(fetched), spec);
+}
+
+function annotate(
+  { api }: Session,
+  job: JobId,
+  condition: object,
+  key: string,
+  value: string,
+  spec?: object,
+): Promise<V1Job> {
   const metadata = { ...condition, annotations: { [key]: value } };
-  await api.patch(pathOf(batchJob, job.namespace, job.name), { metadata });
+  return api.patch(pathOf(batchJob, job.namespace, job.name), { metadata, spec });
 }

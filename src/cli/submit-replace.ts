@@ -1,19 +1,18 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1Job, V1Pod } from '@kubernetes/client-node';
 import { Unavailable } from '../inspect/errors.js';
-import { fetchedOf, findStore } from '../inspect/store.js';
+import { fetchedOf, findStore, hasDownload } from '../inspect/store.js';
 import { isServed } from '../jobs/annotated.js';
 import { batchJob } from '../jobs/batch-job.js';
 import type { JobObject } from '../jobs/kind.js';
 import { mainContainer } from '../jobs/main-container.js';
 import { hasCondition } from '../jobs/schema.js';
-import { COPY_VARIABLES } from '../jobs/store.js';
 import { PODS, pathOf } from '../kube/resources.js';
 import { PROGRAM_NAME } from './arguments.js';
 import { note } from './progress.js';
 import type { Session } from './session.js';
 import { deleteJob } from './submit-admission.js';
-import { variableOf } from './submit-variables.js';
+import { outcomeOf } from './submit-marks.js';
 
 const WAIT_MS = 60_000;
 const POLL_MS = 200;
@@ -34,7 +33,9 @@ export async function checkReplaceable(session: Session, found: V1Job): Promise<
       `job/${name} ${state}, so --replace leaves it alone; wait for its end, or stop it: ${deleting}`,
     );
   }
-  if (variableOf(job, COPY_VARIABLES.download) && !fetchedOf(job) && (await findStore(api, { namespace, name, uid }))) {
+  const fetched = fetchedOf(job);
+  const isFetched = fetched && !fetched.lacksLog;
+  if (hasDownload(job as JobObject) && !isFetched && (await findStore(api, { namespace, name, uid }))) {
     throw new Unavailable(
       `the results of job/${name} have not been fetched, so --replace leaves it alone; fetch them with "${PROGRAM_NAME} submit ${name} -n ${namespace} --attach", or drop them with "${deleting}"`,
     );
@@ -61,7 +62,7 @@ function hasEnded({ status }: V1Job): boolean {
 
 /** `submit` can return some seconds before Kubernetes marks the Job as ended. */
 async function isEnding({ api, namespace, unseen }: Session, job: V1Job): Promise<boolean> {
-  if (fetchedOf(job) || hasCondition(job.status?.conditions, 'SuccessCriteriaMet', 'FailureTarget')) return true;
+  if (fetchedOf(job) || outcomeOf(job)) return true;
   const query = { labelSelector: `batch.kubernetes.io/controller-uid=${job.metadata?.uid}` };
   const pods = (await unseen.attempt('pods', () => api.list<V1Pod>(pathOf(PODS, namespace), { query }))) ?? [];
   return pods.some(

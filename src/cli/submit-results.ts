@@ -1,5 +1,6 @@
 import * as fs from 'node:fs';
 import { basename, dirname, join, resolve } from 'node:path';
+import { pipeline } from 'node:stream/promises';
 import { isType } from '../agent/copy/pieces.js';
 import { Unavailable } from '../inspect/errors.js';
 import { byName, inline, someOf } from '../inspect/problem.js';
@@ -89,8 +90,8 @@ export class Download {
     this.hasLog = true;
   }
 
-  /** `lacks` are sentences on what did not arrive. */
-  place(): { lacks: string[] } {
+  /** Gives sentences on what did not arrive: `lacks` for what this machine cannot hold, and `unread` for the rest. */
+  place(): { lacks: string[]; unread: string[] } {
     const hosts = [...this.hosts].sort(([a], [b]) => byName(a, b));
     const arrived = this.saving(() => {
       const { draft } = this;
@@ -115,7 +116,16 @@ export class Download {
       note(`${host}: left out special files and links that lead out of the copy: ${someOf(names)}`);
     }
     this.discard();
-    return { lacks: hosts.flatMap(([host, { lacking }]) => lacksOf(host, this.path, lacking)) };
+    const told = (key: 'lacking' | 'unread'): string[] =>
+      hosts.flatMap(([host, each]) => lacksOf(host, this.path, each[key]));
+    return { lacks: told('lacking'), unread: told('unread') };
+  }
+
+  /** Puts what has been received of the log before the log that is in place. */
+  async prependLog(): Promise<void> {
+    const [received, present] = [join(this.draft ?? '', this.log), join(this.path, this.log)];
+    await pipeline(fs.createReadStream(present), fs.createWriteStream(received, { flags: 'a' }));
+    this.saving(() => fs.renameSync(received, present));
   }
 
   discard(): void {

@@ -4,6 +4,7 @@ import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
 import { Unavailable } from '../inspect/errors.js';
 import { historyIn } from '../inspect/history.js';
 import { commandStatus } from '../inspect/leader.js';
+import { recordsInMessages } from '../inspect/records.js';
 import { batchJob } from '../jobs/batch-job.js';
 import { readJobOfAnySize } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
@@ -21,7 +22,7 @@ import { note, sizeOf, withProgress } from './progress.js';
 import type { Session } from './session.js';
 import { isLeader, stateOfJob, stillRuns } from './submit-await.js';
 import type { Upload } from './submit-folder.js';
-import { checkDigest, markUpload, outcomeOf, type Submitted } from './submit-marks.js';
+import { checkDigest, currentJob, markUpload, outcomeOf, putOffTtl, type Submitted } from './submit-marks.js';
 
 const QUANTITY = /^\d*\.?\d+([KMGTP]i|[kMGTP]|[eE]\d+)?$/;
 const REVIEWS = { group: 'authorization.k8s.io', version: 'v1', plural: 'selfsubjectaccessreviews' };
@@ -70,6 +71,8 @@ export async function makeStore(session: Session, job: Submitted, signal: AbortS
     async beforeMaking() {
       checkFit(job.upload, size);
       if (!job.isNew) await checkRights(session);
+      if (job.download && !(await putOffTtl(session, job)))
+        note("warning: a policy keeps the Job's ttlSecondsAfterFinished, so fetch the results before that time is up");
       signal.throwIfAborted();
     },
     onOwnDisk: () =>
@@ -118,14 +121,15 @@ export async function keepSupplied(
   } catch (error) {
     // A store with no download goes by itself when the command ends.
     if (signal.aborted || error instanceof StoreGone) return;
-    if (!(await hasStarted(session, job))) throw error;
+    if (!outcomeOf(await currentJob(session, job)) && !(await mayHaveRun(session, job))) throw error;
     note(`a pod that is replaced cannot go on: ${messageOf(error)}`);
   }
 }
 
-async function hasStarted(session: Session, job: Submitted): Promise<boolean> {
-  const { object, pods } = await stateOfJob(session, job);
-  if (outcomeOf(object) || pods.some((pod) => commandStatus(pod)?.state?.terminated?.exitCode === 0)) return true;
+export async function mayHaveRun(session: Session, job: Submitted): Promise<boolean> {
+  const { pods } = await stateOfJob(session, job);
+  const hasSucceeded = pods.some((pod) => commandStatus(pod)?.state?.terminated?.exitCode === 0);
+  if (hasSucceeded || recordsInMessages(pods).some(({ cause }) => cause !== 'unready')) return true;
   const running = pods.filter(stillRuns);
   const pod = running.find(isLeader) ?? running[0];
   return !!pod && (await historyIn(session, pod))?.starts !== 0;

@@ -10,7 +10,7 @@ import { UsageError } from './errors.js';
 import { note } from './progress.js';
 import { withSession, type Session, type SessionFlags } from './session.js';
 import { abortedBySignal } from './signals.js';
-import { createJob, existingJob, variableOf } from './submit-create.js';
+import { createJob, existingJob } from './submit-create.js';
 import { readFolder } from './submit-folder.js';
 import { followAndCopy } from './submit-follow.js';
 import { downloadPath, jobFor, type JobFlags } from './submit-job.js';
@@ -18,6 +18,7 @@ import { checkDigest, endedWithoutUpload, outcomeOf, uploadOf, type Submitted } 
 import { warnOfSbatch } from './submit-programs.js';
 import { checkDestination } from './submit-results.js';
 import { checkFit, checkRights, storeSizeIn, waitsForUpload } from './submit-store.js';
+import { variableOf } from './submit-variables.js';
 import { print } from './terminal.js';
 
 interface Flags extends SessionFlags, JobFlags {
@@ -49,10 +50,10 @@ export async function submit(words: string[], command: string[], flags: Flags): 
   if (flags.dryRun) return printJob(name, job, flags);
   return withSession(flags, async (session) => {
     if (copies.takesUpload || copies.download) await checkRights(session);
-    const signal = abortedBySignal();
-    const object = await createJob(session, name, job, flags);
+    let signal: AbortSignal | undefined;
+    const object = await createJob(session, name, job, flags, () => (signal = abortedBySignal()));
     note(`created job/${name} in namespace ${session.namespace}`);
-    return followAndCopy(session, submitted(session, object, copies, true), flags, signal);
+    return followAndCopy(session, submitted(session, object, copies, true), flags, signal ?? abortedBySignal());
   });
 }
 

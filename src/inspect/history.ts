@@ -10,7 +10,7 @@ import { STATE_DIR } from '../ssh/paths.js';
 import type { Event } from './endings.js';
 import { Unseen } from './find.js';
 import type { Facts } from './gather.js';
-import { commandContainer, commandStatus, leaderPods } from './leader.js';
+import { commandContainer, commandTarget, commandStatus, leaderPods } from './leader.js';
 import { COPYING_CONTAINERS } from './pod-fault.js';
 import { nameOfPod } from './pods.js';
 import { parseHistory, recordsInMessages, recordsSaidBy } from './records.js';
@@ -156,11 +156,7 @@ export async function isAnswering(reader: Reader, pod: V1Pod): Promise<boolean> 
 /** Empty for a pod that keeps none, and undefined if the pod cannot be asked. */
 export async function historyIn(reader: Reader, pod: V1Pod): Promise<KeptHistory | undefined> {
   if (!(await isAnswering(reader, pod))) return undefined;
-  const target = {
-    namespace: pod.metadata?.namespace ?? '',
-    pod: nameOfPod(pod),
-    container: commandContainer(pod)?.name,
-  };
+  const target = commandTarget(pod);
   try {
     const { stdout, code } = await reader.executor.run(target, ['/bin/sh', '-c', PRINT_HISTORY], TIMEOUT_MS);
     return code === 0 ? (parseHistory(stdout) ?? { starts: 0, records: [] }) : undefined;

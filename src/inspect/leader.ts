@@ -2,6 +2,7 @@ import type { V1Container, V1ContainerStatus, V1Pod } from '@kubernetes/client-n
 import { hostName } from '../jobs/hosts.js';
 import type { Job } from '../jobs/job.js';
 import { hasKeys, mainContainer } from '../jobs/main-container.js';
+import type { ExecTarget } from '../kube/exec.js';
 import { leaderOf } from '../plan/roles.js';
 import { isLive, statusesIn, timeOf } from './pods.js';
 
@@ -34,4 +35,13 @@ export function commandContainer(pod: V1Pod): V1Container | undefined {
 export function commandStatus(pod: V1Pod): V1ContainerStatus | undefined {
   const container = commandContainer(pod);
   return statusesIn(pod).find(({ name }) => name === container?.name);
+}
+
+/** Where an exec reaches `run`. */
+export function commandTarget(pod: V1Pod): ExecTarget {
+  return {
+    namespace: pod.metadata?.namespace ?? '',
+    pod: pod.metadata?.name ?? '',
+    container: commandContainer(pod)?.name,
+  };
 }

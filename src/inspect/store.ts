@@ -12,8 +12,7 @@ import { ApiError, ConnectionError } from '../kube/errors.js';
 import type { Executor } from '../kube/exec.js';
 import { parseJson } from '../kube/json.js';
 import { pathOf } from '../kube/resources.js';
-import { commandContainer } from './leader.js';
-import { nameOfPod } from './pods.js';
+import { commandTarget } from './leader.js';
 import { inline } from './problem.js';
 
 /** On a Job, once nothing is left to fetch: `Fetched`, as JSON. */
@@ -25,6 +24,8 @@ const fetchedSchema = z.object({
   starts: z.int(),
   status: z.int(),
   lacks: z.array(z.string()),
+  /** The results came from the pods while the store, which has the log's start, was down. */
+  lacksLog: z.optional(z.boolean()),
 });
 export type Fetched = z.infer<typeof fetchedSchema>;
 
@@ -83,11 +84,7 @@ export async function waitingIn(
   seconds: number,
   signal?: AbortSignal,
 ): Promise<Waiting | undefined> {
-  const target = {
-    namespace: pod.metadata?.namespace ?? '',
-    pod: nameOfPod(pod),
-    container: commandContainer(pod)?.name,
-  };
+  const target = commandTarget(pod);
   const command = [RESULTS_PROGRAM, 'wait', `${seconds}`];
   try {
     return parseWaiting((await executor.run(target, command, seconds * 1000 + ANSWER_MS, signal)).stdout);

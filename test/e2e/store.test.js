@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { IMAGE } from '../support/jobs.js';
 import { apply, create, get, kubectl, list, patch, pathTo, request } from '../support/kube.js';
 import { userWith } from '../support/outside.js';
-import { logShows, running } from '../support/pods.js';
+import { logShows, running, sh } from '../support/pods.js';
 import { eventually, must, range, scratch } from '../support/shell.js';
 import { STORE, evict, expectEnd, newAuthor } from '../support/submit.js';
 import { useInstalledJobssh } from './installed.js';
@@ -127,6 +127,38 @@ test.concurrent(
       'starts at step 20',
       `the answer is ${rightAnswer()}`,
     ]);
+    await author.storeGoes();
+  },
+  400_000,
+);
+
+test.concurrent(
+  'a job outlives a closed laptop and a store that is down at its end, which gives the start of the log later',
+  async () => {
+    const author = await newAuthor(home);
+    const { namespace } = author;
+    const script = 'echo first; until [ -e /tmp/go ]; do sleep 0.2; done; mkdir out; echo r >out/r; echo last';
+    const client = await beginWithClaim(author, ['--download=out', '-a', 'wait-timeout=45s', '--', 'sh', '-c', script]);
+    client.signal('SIGSTOP');
+    await provide((await list('persistentvolumeclaims', namespace))[0], 0o777);
+    const [leader] = await running(namespace, 'sim', 1);
+    await logShows(leader, /^first$/m);
+    const interrupted = client.interrupt();
+    client.signal('SIGCONT');
+    expectEnd(await interrupted, 130, 'job/sim stays in the cluster');
+
+    const [{ metadata }] = await list('jobs', namespace, STORE);
+    const suspendStore = (suspend) => patch('jobs', namespace, metadata.name, { spec: { suspend } });
+    await suspendStore(true);
+    await eventually(async () => (await list('pods', namespace, STORE)).length === 0);
+    await sh(leader, 'touch /tmp/go');
+    await logShows(leader, 'cannot hand over');
+    expectEnd(await author.attach(), 0, /the log lacks its start[^]*attach again once it runs/);
+    expect([author.read('out/sim-0/r'), author.read('out/sim.log').match(/^\w+$/gm)]).toEqual(['r\n', ['last']]);
+    await suspendStore(false);
+    await author.storeRuns();
+    expectEnd(await author.attach(), 0, "added the log's start");
+    expect(author.read('out/sim.log').match(/^\w+$/gm)).toEqual(['first', 'last']);
     await author.storeGoes();
   },
   400_000,

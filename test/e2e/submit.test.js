@@ -80,16 +80,24 @@ test.concurrent('edited YAML runs one upload only, outlives Ctrl-C, and gives on
   const both = [author.begin(['--attach', '--upload', '.']), author.begin(['--attach'], elsewhere)];
   await Promise.all(both.map(({ says }) => says(/^paused$/m)));
   await go(author, 1);
+  let winner;
   for (const [index, folder] of [author.folder, elsewhere].entries()) {
     const result = await both[index].result;
+    if (result.code === 3) winner = folder;
     if (result.code === 3) expect(readFileSync(join(folder, 'out/sim-0/ran'), 'utf8')).toBe('54321\n');
     else expectEnd(result, 1, 'by another submit, so they have not arrived here');
   }
   await author.storeGoes();
 
-  const before = readdirSync(author.folder, { recursive: true });
-  expectEnd(await author.attach('--upload', '.'), 3, /results of job\/sim were fetched at \d{4}-/);
-  expect(readdirSync(author.folder, { recursive: true })).toEqual(before);
+  const before = readdirSync(winner, { recursive: true });
+  expectEnd(await author.begin(['--attach'], winner).result, 3, /results of job\/sim were fetched at \d{4}-/);
+  expect(readdirSync(winner, { recursive: true })).toEqual(before);
+  const empty = mkdtempSync(join(home, 'empty-'));
+  expectEnd(
+    await author.begin(['--attach', '--upload', author.folder], empty).result,
+    1,
+    'not arrived here; its status was 3',
+  );
   author.write('job.sh', 'true');
   const stale = await author.attach('--upload', '.');
   expectEnd(stale, 1, 'the folder is not the upload that job/sim runs');
@@ -213,6 +221,33 @@ test.concurrent(
     expectEnd(await robbed.attach(), 1, 'the store of job/sim is gone, and nothing was fetched');
     expectEnd(await cleaned.attach(), 7, 'its log is in out/sim.log');
     expect(cleaned.read('out/sim.log')).toContain('last words\n');
+  },
+  300_000,
+);
+
+test.concurrent(
+  "a Job's timer waits for the fetch, also past a lost answer, and a file that the pod cannot read is named once",
+  async () => {
+    const [timed, unlucky, proxy] = await Promise.all([newAuthor(home), newAuthor(home), startProxy()]);
+    const script = 'cd /tmp; mkdir out; echo r >out/r; touch out/hidden; chmod 0 out/hidden';
+    await timed.apply(['--download=out', '--', 'sh', '-c', script], ({ spec }) => {
+      spec.ttlSecondsAfterFinished = 0;
+      Object.assign(spec.template.spec.containers[0], { workingDir: '/tmp', securityContext: { runAsUser: 1234 } });
+    });
+    expectEnd(await timed.attach('--detach'), 0);
+
+    const kubeconfig = join(home, 'lossy');
+    writeFileSync(kubeconfig, kubeconfigFor(undefined, { ...SERVER, server: proxy.url }));
+    const isCreation = ({ method, url }) => method === 'POST' && /\/jobs\?fieldValidation/.test(url);
+    proxy.decide = (request) => (isCreation(request) && !proxy.counts['lose-answer'] ? 'lose-answer' : undefined);
+    const result = await unlucky.submit('--kubeconfig', kubeconfig, '--', 'echo', 'ran').finally(proxy.close);
+    expectEnd(result, 0, /^ran$/m);
+    expect(proxy.counts).toEqual({ 'lose-answer': 1 });
+
+    await timed.jobEnds('Complete');
+    expectEnd(await timed.attach(), 1, 'hidden of sim-0 did not arrive: the pod could not read it');
+    expect(timed.read('out/sim-0/r')).toBe('r\n');
+    await Promise.all([disappears('jobs', timed.namespace, 'sim'), timed.storeGoes()]);
   },
   300_000,
 );

@@ -63,6 +63,7 @@ function begin(args, cwd) {
       await eventually(() => child.exitCode !== null || output.search(pattern) >= 0, 150).catch(() => undefined);
       expect(output).toMatch(pattern);
     },
+    signal: (name) => child.kill(name),
     interrupt: () => child.kill('SIGINT') && result,
   };
 }

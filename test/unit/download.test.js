@@ -26,7 +26,7 @@ async function fetched(hosts, log) {
   const download = new Download('sim', out);
   for (const [host, pieces] of Object.entries(hosts)) await download.receive(host, readerOf(archiveOf(...pieces)));
   if (log) await download.receiveLog(logOf(log));
-  return download.place().lacks;
+  return Object.values(download.place()).flat();
 }
 
 test('frames are read across any cut, past noise, and not once they are damaged', async () => {

@@ -205,6 +205,19 @@ test('the archive has names as bytes, small payloads and no owners, and fits its
 });
 
 test.each([
+  ['', []],
+  ['put out/deep/.gitkeep', ['/out', '/out/deep', '/out/deep/.gitkeep']],
+  [
+    'put out/deep/case-0/in; git init -q; git add out/deep/case-0',
+    ['/out', '/out/deep', '/out/deep/case-0', '/out/deep/case-0/in'],
+  ],
+])("a download's directory is sent only for what it holds beside results, as after `%s`", async (script, names) => {
+  const top = await made(`put out/deep/sim-0/result out/deep/sim.log out/deep/sim.earlier-1/sim.log; ${script}`);
+  const entries = await entriesOf(top, { download: join(top, 'out/deep') });
+  expect(entries.flatMap(({ name }) => name || [])).toEqual(names);
+});
+
+test.each([
   ['touch -d 2001-01-01 a; chmod 600 a', true],
   ['put out/deep/sim-0/result out/deep/sim.log out/deep/sim.earlier-1/sim.log', true],
   ['echo y >a', false],

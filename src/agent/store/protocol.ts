@@ -74,7 +74,6 @@ export interface Contents {
   /** As the last leader has told it. `starts` is 0 if the command has never run, or the store has lost its disk. */
   history: History;
   results: StoredResults[];
-  logSize: number;
 }
 
 export interface Opened {

@@ -68,8 +68,7 @@ async function answerClient(connection: Duplex, request: ClientRequest): Promise
   }
   const contents = disk.locked((): Answer => {
     const history = disk.readHistory();
-    const logSize = disk.logParts().reduce((sum, path) => sum + disk.sizeOf(path), 0);
-    return { type: 'contents', upload: uploadDigest(), history, results: disk.listResults(history.starts), logSize };
+    return { type: 'contents', upload: uploadDigest(), history, results: disk.listResults(history.starts) };
   });
   send(connection.writer, contents);
 }

@@ -56,6 +56,8 @@ export class Unpacker {
   readonly skipped: string[] = [];
   /** What did not arrive, and why. A directory stands for all that it holds. */
   readonly lacking = new Map<string, string>();
+  /** Likewise for what the pod could not read, which no later try can bring. */
+  readonly unread = new Map<string, string>();
   private readonly directories = new Map<string, Date>();
   private file?: { descriptor: number; entry: Entry; bytes: number };
 
@@ -71,7 +73,7 @@ export class Unpacker {
     const isPartial = piece.type === 'unread' && piece.name === file?.entry.name;
     this.close(!isPartial);
     if (isPartial) fs.unlinkSync(pathOf(this.top + piece.name));
-    if (piece.type === 'unread') this.lacking.set(piece.name, `the pod could not read it: ${piece.why}`);
+    if (piece.type === 'unread') this.unread.set(piece.name, `the pod could not read it: ${piece.why}`);
     if (piece.type !== 'entry' || this.isBelowLacking(piece.name)) return;
     try {
       const reason = this.refusalOf(piece.name) ?? this.make(piece);

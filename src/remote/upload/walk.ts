@@ -7,7 +7,7 @@ import { Repository, isInRepository, isRepository } from './repository.js';
 
 export interface Filter {
   /** What stays out whatever git says. */
-  excludes: (name: string, isDirectory: boolean) => boolean;
+  excludes: (name: string, isDirectory: boolean, isTracked: boolean) => boolean;
   /** A directory stands for all that it holds. */
   onLeftOut: (name: string) => void;
 }
@@ -56,7 +56,8 @@ function* visit(top: string, directory: Directory, filter: Filter, next: Directo
     const isDirectory = stats.isDirectory();
     const isTracked = repositories.some((repository) => repository.tracks(name));
     const isListed = isTracked || (repositories[0]?.hasOther(name) ?? true);
-    const isWanted = !filter.excludes(name, isDirectory) && (isTracked || !isIgnored(rules, name, isDirectory));
+    const isWanted =
+      !filter.excludes(name, isDirectory, isTracked) && (isTracked || !isIgnored(rules, name, isDirectory));
     if (isWanted && isDirectory) next.push({ entry: entryOf(name, stats), repositories, rules, isUnlisted: !isListed });
     else if (isWanted && isListed && stats.isSymbolicLink()) yield entryOf(name, stats, targetOf(path));
     else if (isWanted && isListed && stats.isFile()) {
