@@ -1,6 +1,7 @@
 // What the leader and the hosts say to each other. docs/agent.md tells how it is used.
 // No message holds a moment of one machine's clock for another to act on, only identities, counters and durations.
 import type { History } from './records.js';
+import type { Copy } from './store/protocol.js';
 
 /** How long the ranks get before they are killed: their pod's grace period, ten seconds, or a moment. */
 export type Grace = 'pod' | 'short' | 'none';
@@ -64,12 +65,18 @@ export interface Facts {
 }
 
 /** What a new pod has got back from the store. Copies are known by the numbers of their stops. */
-export interface Restored {
+export interface Restored extends Pick<Copy, 'gapAt'> {
   stop?: number;
   /** Those from which the store has a copy of this host that lacks nothing. */
   stops: number[];
   /** They all say that the host had nothing at the path. */
   hasNothing: boolean;
+}
+
+/** What a copy takes from the pod that makes it. */
+export interface Origin extends Pick<Copy, 'stop' | 'isPartial' | 'gapAt'> {
+  /** When the command was first started. Older files came with the upload or the image. */
+  firstAt?: number;
 }
 
 /** A host's one message. It is sent when something in it changes, and on each new link. */

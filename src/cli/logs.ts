@@ -4,6 +4,7 @@ import { LogRelay } from '../inspect/log-relay.js';
 import { sourcesIn } from '../inspect/log-source.js';
 import { lookAt, type Look } from '../inspect/look.js';
 import { outlookOf } from '../inspect/outlook.js';
+import { hasDownload } from '../inspect/store.js';
 import { hasCode } from '../kube/errors.js';
 import { UsageError } from './errors.js';
 import { namedJob } from './facts.js';
@@ -54,7 +55,8 @@ async function printLogs({ api }: Session, { job, facts }: Look, tail?: number):
   if (sources.length === 0) {
     const outlook = outlookOf(job, facts, now);
     const why = outlook.is === 'waiting' ? `${outlook.what.problem}; -f waits for it` : "its leader's pods are gone";
-    throw new Unavailable(`${job.kind.id}/${job.name} has no log: ${why}`);
+    const kept = hasDownload(facts.object) ? '. The whole log comes with its results' : '';
+    throw new Unavailable(`${job.kind.id}/${job.name} has no log: ${why}${kept}`);
   }
   const output = new LogsOutput(facts.object);
   const isRead = await new LogRelay(api, output, new AbortController().signal).readOnce(sources, tail);

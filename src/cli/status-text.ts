@@ -22,6 +22,7 @@ function runningTime({ runningSeconds }: JobStatus): string | undefined {
 function resultsInWords({ results }: JobStatus): string | undefined {
   if (results?.state === 'in-store') return `wait in the store; fetch them with ${results.fetch}`;
   if (results?.state === 'in-pods') return `wait in the pods until ${results.until}; fetch them with ${results.fetch}`;
+  if (results?.state === 'incomplete') return `fetched at ${results.fetched}; ${results.lacks?.join('; ')}`;
   return results?.state === 'fetched' ? `fetched at ${results.fetched}` : results?.state;
 }
 

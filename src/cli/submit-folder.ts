@@ -1,8 +1,9 @@
-import { existsSync, realpathSync, statSync } from 'node:fs';
+import { closeSync, existsSync, lstatSync, openSync, readSync, realpathSync, statSync } from 'node:fs';
 import { basename, dirname, join, posix, relative, resolve, sep } from 'node:path';
 import { setImmediate } from 'node:timers/promises';
 import { isType, staysInside } from '../agent/copy/pieces.js';
 import { inline, someOf } from '../inspect/problem.js';
+import { OWN_LINE } from '../inspect/records.js';
 import { messageOf } from '../kube/errors.js';
 import { nameOf, parentOf, pathOf, shown } from '../remote/archive/names.js';
 import { archiveSize, pack, type Entry } from '../remote/archive/pack.js';
@@ -102,7 +103,18 @@ function isResult(
   const job = jobOfResult(posix.basename(name), file.isDirectory);
   if (job === undefined || job === ownJob) return job === ownJob;
   const has = (ending: string): boolean => existsSync(pathOf(`${root}${parentOf(name)}/${job}${ending}`));
+  if (!file.isDirectory && isKeptLog(root + name)) return true;
   return has('-0/') && ((parentOf(name) !== '' && !file.isTracked) || has('.log'));
+}
+
+/** A job that failed early has left its log alone. */
+function isKeptLog(path: string): boolean {
+  const [file, head] = [pathOf(path), Buffer.alloc(OWN_LINE.length)];
+  if (!lstatSync(file).isFile()) return false;
+  const descriptor = openSync(file, 'r');
+  readSync(descriptor, head);
+  closeSync(descriptor);
+  return head.toString() === OWN_LINE;
 }
 
 function describe(entries: Entry[], leftOut: string[]): void {

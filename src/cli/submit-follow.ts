@@ -1,7 +1,7 @@
 // The course of `submit` once the Job exists: the store, the upload, the log, and the results.
 import type { V1Job } from '@kubernetes/client-node';
 import { Unavailable } from '../inspect/errors.js';
-import { fetchedOf } from '../inspect/store.js';
+import { fetchedOf, uploadOf } from '../inspect/store.js';
 import { messageOf } from '../kube/errors.js';
 import { StoreDown, storePod } from '../remote/store/locate.js';
 import { PROGRAM_NAME, forShell } from './arguments.js';
@@ -11,7 +11,7 @@ import type { Session, SessionFlags } from './session.js';
 import { CLOSED_PIPE } from './signals.js';
 import { deleteJob } from './submit-admission.js';
 import { Fetcher, NothingToFetch } from './submit-fetch.js';
-import { JobGone, currentJob, outcomeOf, uploadOf, type Submitted } from './submit-marks.js';
+import { JobGone, currentJob, outcomeOf, type Submitted } from './submit-marks.js';
 import { keepSupplied, makeStore, mayHaveRun, supplyStore } from './submit-store.js';
 import { printError } from './terminal.js';
 

@@ -74,7 +74,7 @@ export class Gatherer {
         const offer = await channel.message<Offer>();
         if (offer?.type !== 'offer') return;
         if (!offer.isAbsent) await this.download.receive(host, channel.reader);
-        this.hosts.set(host, { isAbsent: offer.isAbsent, isWhole: !offer.isPartial });
+        this.hosts.set(host, { ...offer, isWhole: !offer.isPartial });
         this.hasOffers = true;
       });
       this.failures.delete(host);
@@ -100,11 +100,11 @@ export class Gatherer {
 
   private async take(store: StoreClient, endOfLog: AsyncIterable<Buffer> | []): Promise<void> {
     this.contents = await store.describe();
-    for (const { host, isAbsent, isWhole } of this.contents.results) {
+    for (const { host, ...results } of this.contents.results) {
       // The job's pods choose these names.
       if (this.hosts.has(host) || !isDnsLabel(host)) continue;
-      if (!isAbsent) await store.getResults(host, (reader) => this.download.receive(host, reader));
-      this.hosts.set(host, { isAbsent, isWhole });
+      if (!results.isAbsent) await store.getResults(host, (reader) => this.download.receive(host, reader));
+      this.hosts.set(host, results);
     }
     await this.download.receiveLog(joined(store.getLog(), endOfLog));
   }

@@ -1,7 +1,7 @@
 // `submit` keeps no state on this machine. What it must remember is on the Job.
 import type { V1Job } from '@kubernetes/client-node';
 import { Unavailable } from '../inspect/errors.js';
-import { FETCHED_ANNOTATION, type Fetched } from '../inspect/store.js';
+import { FETCHED_ANNOTATION, UPLOAD_ANNOTATION, uploadOf, type Fetched } from '../inspect/store.js';
 import { batchJob } from '../jobs/batch-job.js';
 import { hasCondition } from '../jobs/schema.js';
 import { hasCode } from '../kube/errors.js';
@@ -23,9 +23,6 @@ export interface Submitted extends JobId {
   storeSize: string;
 }
 
-/** Its value is the Job's UID, a slash and the digest. A Job that is made again from saved YAML has another UID. */
-const UPLOAD_ANNOTATION = 'submit.jobssh.dev/upload';
-
 /** The Job's own ttlSecondsAfterFinished, for as long as that would delete results. */
 const TTL_ANNOTATION = 'submit.jobssh.dev/ttl-seconds-after-fetch';
 
@@ -41,12 +38,6 @@ export async function currentJob({ api }: Session, { namespace, name, uid }: Job
 export function outcomeOf({ status }: V1Job): 'succeeded' | 'failed' | undefined {
   if (hasCondition(status?.conditions, 'Failed', 'FailureTarget')) return 'failed';
   return hasCondition(status?.conditions, 'Complete', 'SuccessCriteriaMet') ? 'succeeded' : undefined;
-}
-
-/** The digest of the one upload that the job may run. */
-export function uploadOf({ metadata }: V1Job): string | undefined {
-  const [value, prefix] = [metadata?.annotations?.[UPLOAD_ANNOTATION], `${metadata?.uid}/`];
-  return value?.startsWith(prefix) ? value.slice(prefix.length) : undefined;
 }
 
 export function checkDigest({ name }: JobId, known: string | undefined, digest: string): void {

@@ -1,9 +1,10 @@
 // What a download amounts to, and the status that follows from it.
 import type { History } from '../agent/records.js';
+import { CLOCK_SLACK_MS, type Ages } from '../agent/store/protocol.js';
 import { someOf } from '../inspect/problem.js';
 import { TIME_LIMIT_STATUS } from '../inspect/progress.js';
 
-export interface HostResults {
+export interface HostResults extends Ages {
   isAbsent: boolean;
   isWhole: boolean;
 }
@@ -40,11 +41,23 @@ export function exitStatus(
   return (followed !== 1 && followed) || recorded || 1;
 }
 
+/**
+ * The command was started again after this host had lost its files. If it has left another host's earlier results as they
+ * were, it has not done everything again. A host with nothing is like any other that writes nothing.
+ */
+function mayHaveMissedStep(host: string, results: Map<string, HostResults>): boolean {
+  const { gapAt, isAbsent } = results.get(host) ?? {};
+  if (gapAt === undefined) return false;
+  const unharmed = [...results.values()].filter((other) => (other.gapAt ?? 0) < gapAt);
+  if (isAbsent && unharmed.some((other) => other.isAbsent)) return false;
+  return unharmed.some(({ oldestAt = Infinity }) => oldestAt < gapAt - CLOCK_SLACK_MS);
+}
+
 /** `lacks` make the status 1, and `notes` do not. */
 export function verdictOn({ path, hosts, results, status, hasRun }: Outcome): { notes: string[]; lacks: string[] } {
   if (!hasRun && [...results.values()].every(({ isAbsent }) => isAbsent))
     return { notes: ['the command never ran, so there are no results'], lacks: [] };
-  const lost = hosts.filter((host) => !(results.get(host)?.isWhole ?? !hasRun));
+  const lost = hosts.filter((host) => !(results.get(host)?.isWhole ?? !hasRun) || mayHaveMissedStep(host, results));
   const absent = hosts.filter((host) => results.get(host)?.isAbsent && !lost.includes(host));
   if (absent.length === hosts.length)
     return status === 0 ? { notes: [], lacks: [`no host has ${path}`] } : { notes: [`no host has ${path}`], lacks: [] };

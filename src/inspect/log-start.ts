@@ -34,7 +34,8 @@ export function startByHead(source: Source, head: Line[], now: Date): Start {
   if (!startsWithRun(source)) return isLate ? 'unknown' : 'whole';
   const hasRun = (source.finishedAt ?? Infinity) - (source.startedAt ?? 0) > FAILURE_MS;
   const isForeign = head.length > 0 && !head.some(({ text }) => text.startsWith(OWN_LINE));
-  return isLate || (hasRun && isForeign) ? 'rotated' : 'whole';
+  const hasEndedSilent = head.length === 0 && source.startedAt !== undefined && source.finishedAt !== undefined;
+  return isLate || hasEndedSilent || (hasRun && isForeign) ? 'rotated' : 'whole';
 }
 
 function startsWithRun({ pod }: Source): boolean {

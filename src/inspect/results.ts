@@ -9,22 +9,29 @@ import { hasEnded } from './gather-store.js';
 import { faultOf } from './pod-fault.js';
 import { isLive, nameOfPod } from './pods.js';
 import { inline, type Problem } from './problem.js';
-import { fetchedOf, hasDownload } from './store.js';
+import { fetchedOf, hasDownload, lacksUpload } from './store.js';
 
 /** `results` in `status -o json`. */
 export interface ResultsStatus {
-  state: 'in-store' | 'in-pods' | 'fetched' | 'lost';
+  state: 'in-store' | 'in-pods' | 'fetched' | 'incomplete' | 'lost';
   /** The command that fetches them. */
   fetch?: string;
   /** When the pods give them up. */
   until?: string;
   fetched?: string;
+  /** What the fetch has found missing. */
+  lacks?: string[];
 }
 
 export function resultsOf(job: Job, facts: Facts): ResultsStatus | undefined {
   if (!hasDownload(facts.object)) return undefined;
   const [fetched, { exists, waiting } = {}] = [fetchedOf(facts.object), facts.store];
-  if (fetched) return { state: 'fetched', fetched: fetched.at };
+  if (fetched)
+    return {
+      state: fetched.lacks.length > 0 ? 'incomplete' : 'fetched',
+      fetched: fetched.at,
+      lacks: fetched.lacks.map(inline),
+    };
   if (waiting) return { state: 'in-pods', fetch: attachCommand(job), until: isoTime(waiting.until) };
   if (!hasEnded(job, facts) || exists === undefined) return undefined;
   return exists ? { state: 'in-store', fetch: attachCommand(job) } : { state: 'lost' };
@@ -34,6 +41,12 @@ export function storeProblems(job: Job, facts: Facts, now: Date): Problem[] {
   const { exists, waiting } = facts.store ?? {};
   const problems = [waiting && deadline(job, waiting, now), exists ? storeFault(job, facts) : undefined];
   if (exists === false && !waiting) problems.push(absence(job, facts));
+  if (exists && lacksUpload(facts.object) && !hasEnded(job, facts))
+    problems.push({
+      code: 'upload-missing',
+      problem: 'the store does not have the upload yet, and the pods wait for it',
+      fix: `unless a submit is still sending it, run ${attachCommand(job)} --upload DIR`,
+    });
   return problems.flatMap((problem) => problem ?? []);
 }
 

@@ -15,6 +15,12 @@ import { pathOf } from '../kube/resources.js';
 import { commandTarget } from './leader.js';
 import { inline } from './problem.js';
 
+interface Marked {
+  metadata?: { uid?: string; annotations?: Record<string, string> };
+}
+
+/** Its value is the Job's UID, a slash and the digest. A Job that is made again from saved YAML has another UID. */
+export const UPLOAD_ANNOTATION = 'submit.jobssh.dev/upload';
 /** On a Job, once nothing is left to fetch: `Fetched`, as JSON. */
 export const FETCHED_ANNOTATION = 'submit.jobssh.dev/fetched';
 
@@ -47,12 +53,24 @@ const waitingSchema = z.object({
 /** For the answer of `results wait`, beyond the time that it is told to wait. */
 const ANSWER_MS = 10_000;
 
+function copies(object: JobObject, way: keyof typeof COPY_VARIABLES): boolean {
+  const containers = storeImageOf(object) && (object as V1Job).spec?.template?.spec?.containers;
+  return (containers ?? []).some(({ env }) => env?.some(({ name, value }) => name === COPY_VARIABLES[way] && value));
+}
+
 /** Whether the Job's results and its whole log go to a store. */
 export function hasDownload(object: JobObject): boolean {
-  const containers = storeImageOf(object) && (object as V1Job).spec?.template?.spec?.containers;
-  return (containers ?? []).some(({ env }) =>
-    env?.some(({ name, value }) => name === COPY_VARIABLES.download && value),
-  );
+  return copies(object, 'download');
+}
+
+/** The digest of the one upload that the job may run. */
+export function uploadOf({ metadata }: Marked): string | undefined {
+  const [value, prefix] = [metadata?.annotations?.[UPLOAD_ANNOTATION], `${metadata?.uid}/`];
+  return value?.startsWith(prefix) ? value.slice(prefix.length) : undefined;
+}
+
+export function lacksUpload(object: JobObject): boolean {
+  return copies(object, 'upload') && uploadOf(object) === undefined;
 }
 
 /** The store's Job, unless it is gone or being deleted. */
@@ -65,11 +83,7 @@ export async function findStore(
 }
 
 /** A Job that is made again from saved YAML has the annotation too, but another UID. */
-export function fetchedOf({
-  metadata,
-}: {
-  metadata?: { uid?: string; annotations?: Record<string, string> };
-}): Fetched | undefined {
+export function fetchedOf({ metadata }: Marked): Fetched | undefined {
   const { data } = fetchedSchema.safeParse(parseJson(metadata?.annotations?.[FETCHED_ANNOTATION] ?? ''));
   return data?.uid === metadata?.uid ? data : undefined;
 }

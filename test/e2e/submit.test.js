@@ -7,7 +7,7 @@ import { NO_SSH, imageWith } from '../support/images.js';
 import { IMAGE } from '../support/jobs.js';
 import { SERVER, disappears, get, kubeconfigFor, list, remove } from '../support/kube.js';
 import { logShows, running, sh } from '../support/pods.js';
-import { eventually, must, run, scratch } from '../support/shell.js';
+import { eventually, jobssh, must, run, scratch } from '../support/shell.js';
 import { STORE, evict, expectEnd, newAuthor } from '../support/submit.js';
 import { useInstalledJobssh } from './installed.js';
 
@@ -93,11 +93,7 @@ test.concurrent('edited YAML runs one upload only, outlives Ctrl-C, and gives on
   expectEnd(await author.begin(['--attach'], winner).result, 3, /results of job\/sim were fetched at \d{4}-/);
   expect(readdirSync(winner, { recursive: true })).toEqual(before);
   const empty = mkdtempSync(join(home, 'empty-'));
-  expectEnd(
-    await author.begin(['--attach', '--upload', author.folder], empty).result,
-    1,
-    'not arrived here; its status was 3',
-  );
+  expectEnd(await author.begin(['--attach'], empty).result, 1, 'not arrived here; its status was 3');
   author.write('job.sh', 'true');
   const stale = await author.attach('--upload', '.');
   expectEnd(stale, 1, 'the folder is not the upload that job/sim runs');
@@ -137,6 +133,7 @@ test.concurrent(
     expectEnd(await client.result, 1, lack);
     expect(author.read('out/sim-0/r')).toBe('kept\n');
     expectEnd(await author.attach(), 1, lack);
+    expect((await jobssh(['status', '-n', author.namespace])).stdout).toMatch(/^job\/sim .* incomplete /m);
   },
   300_000,
 );

@@ -111,7 +111,7 @@ class Store {
       }
       send({ type: 'get-log' });
       const lost = results.filter(({ isWhole }) => !isWhole).map(({ host }) => host);
-      return { history, hosts, lost: lost.sort(), log: await textIn(reader) };
+      return { history, results, hosts, lost: lost.sort(), log: await textIn(reader) };
     });
   }
 

@@ -1,5 +1,6 @@
 import { readFileSync, rmSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { verdictOn } from '../../src/cli/submit-verdict.js';
 import { eventually, must } from '../support/shell.js';
 import { EACH, UNTIL_GO, endsOf, recordsOf } from './job.js';
 import { converse, filesIn, textIn, withStore } from './store.js';
@@ -49,6 +50,11 @@ test.concurrent(
     let pods = job.startAll();
     await atWork(pods[0], 0);
     expect(await evictAll(pods)).toEqual([143, 143]);
+    // A pod that gets no further than its files loses nothing.
+    const lone = job.start(1);
+    await lone.shows('serving');
+    await lone.kill();
+    expect((await store.fetch()).lost).toEqual([]);
 
     pods = job.startAll();
     await atWork(pods[0], 1);
@@ -192,6 +198,42 @@ test.concurrent(
   }),
 );
 
+describe.each([
+  [
+    'skips a step whose results the other hosts have',
+    '[ -e out/first ] ||',
+    [expect.stringContaining('results of j-1 may')],
+  ],
+  ['makes all again', '', []],
+])('after a host was killed, a command that %s', (_, guard, lacks) =>
+  test.concurrent(
+    `has ${lacks.length} host(s) named`,
+    withStore(
+      `${guard} ${EACH} sh -c 'mkdir -p out; echo >out/first'; ${EACH} --fail-fast sh step`,
+      {},
+      async (job, store) => {
+        await (
+          await store.start()
+        ).upload({
+          step: `echo at work $JOBSSH_ATTEMPT; [ $JOBSSH_ATTEMPT = 1 ] || sleep 600; mkdir -p out`,
+          out: null,
+          'out/input': '',
+        });
+        const [leader, worker] = job.startAll();
+        await atWork(leader, 0);
+        await worker.kill();
+        // No operator replaces a pod sooner.
+        await sleep(1000);
+        expect(await endsOf([leader, job.start(1)])).toEqual([0, 0]);
+        const results = new Map((await store.fetch()).results.map((each) => [each.host, each]));
+        expect(verdictOn({ path: 'out', hosts: ['j-0', 'j-1'], results, status: 0, hasRun: true }).lacks).toEqual(
+          lacks,
+        );
+      },
+    ),
+  ),
+);
+
 test.concurrent(
   'results and a log that do not fit stay in the pods, through a new leader that runs nothing again, until they are fetched',
   withStore(
@@ -212,7 +254,7 @@ test.concurrent(
         await reader.message(),
         await filesIn(reader),
       ]);
-      expect(offer).toEqual({ type: 'offer', stop: 1, isPartial: false, isAbsent: false });
+      expect(offer).toMatchObject({ type: 'offer', stop: 1, isPartial: false, isAbsent: false });
       expect(files.large).toMatch(/\n400000\n$/);
       expect(await store.fetch()).toMatchObject({ hosts: { 'j-0': { r: 'small\n' } }, lost: [] });
       for (const pod of [leader, worker]) await pod.sh(`${RESULTS} release`);

@@ -175,7 +175,7 @@ export class Pod {
         job.store.restore(this, effect.stop);
         return this.after(job.random.between(20, 2000), () => this.tell({ type: 'restored' }));
       case 'hand-over':
-        return job.store.put(this, { ...effect, isFinal: true }, () => this.tell({ type: 'handed-over' }));
+        return job.store.put(this, { ...effect.origin, isFinal: true }, () => this.tell({ type: 'handed-over' }));
       case 'resume-work':
         return (this.copying = undefined);
       case 'set-variables':

@@ -1,5 +1,5 @@
 // The store of a job with a download, by the real rules for its copies. A pod's files are the ranks that ran there.
-import { isCurrent, restoredFrom, surplusCopies } from '../../src/agent/policy/copies.js';
+import { isCurrent, nextHolder, restoredFrom, surplusCopies } from '../../src/agent/policy/copies.js';
 import { needsLastCopy, newResults } from '../../src/agent/policy/results.js';
 import { emptyHistory } from '../../src/agent/records.js';
 
@@ -22,7 +22,7 @@ export class Store {
   }
 
   isHolder({ name, instance }) {
-    return this.#holders.get(name) === instance;
+    return this.#holders.get(name)?.instance === instance;
   }
 
   isWhole(name) {
@@ -32,7 +32,8 @@ export class Store {
   /** Gives what a new pod knows of its results. */
   open(pod) {
     const [copies, isWhole] = [this.copiesOf(pod.name), this.isWhole(pod.name)];
-    this.#holders.set(pod.name, pod.instance);
+    const history = { ...this.history, starts: this.starts };
+    this.#holders.set(pod.name, nextHolder(pod.instance, this.#holders.get(pod.name), copies[0], history));
     this.restore(pod, copies[0]?.stop);
     return newResults(this.starts, restoredFrom(copies, copies[0]), isWhole);
   }

@@ -20,6 +20,11 @@ test.each([
   expect(startByHead(source, text ? [{ stamp: `${at.toISOString()} `, text }] : [], at)).toBe(expected);
 });
 
+test('the empty log of a run that has ended was rotated, however soon that was', () => {
+  const source = { pod: { spec: { containers: [{ name: 'main', command: RUN }] } }, startedAt: START };
+  expect(startByHead({ ...source, finishedAt: START + 2000 }, [], new Date())).toBe('rotated');
+});
+
 test('the tail is the last lines of all logs, with the notes on what is missing among those', async () => {
   const log = fc.string({ unit: fc.constantFrom('a', 'b', '\n'), maxLength: 12 });
   const property = async (logs, wanted, size) => {

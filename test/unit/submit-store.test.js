@@ -30,6 +30,30 @@ describe('the verdict on a download', () => {
     ['the store has lost its disk', {}, 0, true, [], lost('a, b')],
     ['a success made nothing', { a: absent, b: absent }, 0, true, [], ['no host has out']],
     ['a failure made nothing', { a: absent, b: absent }, 3, true, ['no host has out'], []],
+    [
+      'a restart has made all again',
+      { a: { ...whole, oldestAt: 9000 }, b: { ...whole, gapAt: 9000 } },
+      0,
+      true,
+      [],
+      [],
+    ],
+    [
+      'a restart has skipped a step',
+      { a: { ...whole, oldestAt: 1000 }, b: { ...whole, gapAt: 9000 } },
+      0,
+      true,
+      [],
+      lost('b'),
+    ],
+    [
+      'all went back to one stop',
+      { a: { ...whole, oldestAt: 1000, gapAt: 9000 }, b: { ...whole, gapAt: 9000 } },
+      0,
+      true,
+      [],
+      [],
+    ],
     ['the command never ran', {}, 1, false, [expect.stringContaining('never ran')], []],
   ])('%s', (_, results, status, hasRun, notes, lacks) => {
     const outcome = { path: 'out', hosts: ['a', 'b'], results: new Map(Object.entries(results)), status, hasRun };

@@ -206,6 +206,7 @@ test('the archive has names as bytes, small payloads and no owners, and fits its
 
 test.each([
   ['', []],
+  ['echo "jobssh run: waiting" >out/deep/crashed.log', []],
   ['put out/deep/.gitkeep', ['/out', '/out/deep', '/out/deep/.gitkeep']],
   [
     'put out/deep/case-0/in; git init -q; git add out/deep/case-0',

@@ -1,14 +1,35 @@
 // Which of the hosts' copies count: those that the store keeps, and those from which a job goes on.
 import type { Restored } from '../protocol.js';
+import type { History } from '../records.js';
 import type { Copy } from '../store/protocol.js';
 import { someOf } from './step.js';
 
-/**
- * Whether a host's newest copy has all that its pods have made. `holder` is the last `run` that took up the host's name,
- * and `starts` how often the command has been started.
- */
-export function isCurrent(newest: Copy | undefined, holder: string | undefined, starts: number): boolean {
-  return newest?.stop === starts && !newest.isPartial && (newest.isFinal || newest.instance === holder);
+/** The last `run` that has taken up a host's name. */
+export interface Holder {
+  instance: string;
+  /** Whether the host's newest copy was current then. */
+  isCurrent: boolean;
+  /** It came between two attempts, so it has added nothing to this instance's copy before the next. */
+  standsFor?: string;
+}
+
+/** Whether a host's newest copy has all that its pods have made. `starts` is how often the command has been started. */
+export function isCurrent(newest: Copy | undefined, holder: Holder | undefined, starts: number): boolean {
+  const makers = [holder?.instance, holder?.standsFor];
+  return newest?.stop === starts && !newest.isPartial && (newest.isFinal || makers.includes(newest.instance));
+}
+
+export function nextHolder(
+  instance: string,
+  last: Holder | undefined,
+  newest: Copy | undefined,
+  history: History,
+): Holder {
+  // A `run` whose connection broke asks again, and must get the same answer.
+  if (last?.instance === instance) return last;
+  const wasCurrent = isCurrent(newest, last, history.starts);
+  const isBetween = history.records.some(({ attempt }) => attempt === history.starts - 1);
+  return { instance, isCurrent: wasCurrent, standsFor: wasCurrent && isBetween ? newest?.instance : undefined };
 }
 
 /**
@@ -35,7 +56,12 @@ export function surplusCopies(
 /** What a new pod has once it has got this one of its host's copies. */
 export function restoredFrom(copies: Copy[], copy: Copy | undefined): Restored {
   const stops = copies.flatMap(({ stop, isPartial }) => (isPartial ? [] : stop));
-  return { stop: copy?.stop, stops, hasNothing: copies.length > 0 && copies.every(({ isAbsent }) => isAbsent) };
+  return {
+    stop: copy?.stop,
+    gapAt: copy?.gapAt,
+    stops,
+    hasNothing: copies.length > 0 && copies.every(({ isAbsent }) => isAbsent),
+  };
 }
 
 /** The copy that a host is to have when the job goes on from that stop. */

@@ -1,7 +1,7 @@
 // What every pod's `run` does with the leader's orders, the leader's own too.
 import type { AttemptSize, Directive, Facts, Grace, Report } from '../protocol.js';
 import { mergeHistories, type History } from '../records.js';
-import { isCopying, noteOrder, type Results } from './results.js';
+import { isCopying, noteHistory, noteOrder, type Results } from './results.js';
 import type { Goal } from './shutdown.js';
 import { SHORT_GRACE_MS, type CommonEvent, type Identity, type Place, type Settings, type Step } from './step.js';
 
@@ -44,7 +44,7 @@ export function newHost(identity: Identity, settings: Settings, place: Place, hi
 export function setHistory(host: Host, history: History, step: Step): void {
   const { saved, settings } = host;
   host.history = history;
-  if (host.results) host.results.stop = Math.max(host.results.stop, history.starts);
+  if (host.results) noteHistory(host.results, history);
   const hasAged = settings.timeLimitMs > 0 && history.usedMs - saved.usedMs >= SAVE_TIME_EVERY_MS;
   const isSame = history.starts === saved.starts && JSON.stringify(history.records) === JSON.stringify(saved.records);
   if (isSame && !hasAged) return;

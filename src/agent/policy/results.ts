@@ -1,15 +1,12 @@
 // What a pod of a job with a download knows of its own results, and when they go to the store.
-import type { Order, Restored } from '../protocol.js';
+import type { Order, Origin, Restored } from '../protocol.js';
+import type { History } from '../records.js';
 import { copyFor } from './copies.js';
 import type { Step } from './step.js';
 
-export interface Results {
-  /** How often the command has been started, which a copy takes for its number. */
-  stop: number;
+export interface Results extends Origin {
   /** Unset once the command has been started with this pod. */
   restored?: Restored;
-  /** An earlier pod of this host may have made results that this one lacks. */
-  isPartial: boolean;
   /** `older`: the pod has been set back behind its host's newest copy, which must then stay as it is. */
   state: 'restored' | 'restoring' | 'older' | 'changed' | 'saving' | 'saved';
   stuck?: string;
@@ -18,32 +15,45 @@ export interface Results {
 }
 
 export function newResults(stop: number, restored: Restored | undefined, isCurrent: boolean): Results {
-  return { stop, restored, isPartial: !isCurrent, state: 'restored' };
+  return { stop, restored, gapAt: restored?.gapAt, isPartial: !isCurrent, state: 'restored' };
+}
+
+export function originOf({ stop, isPartial, gapAt, firstAt }: Results): Origin {
+  return { stop, isPartial, gapAt, firstAt };
+}
+
+/** It keeps what `run` forgets after a success. */
+export function noteHistory(results: Results, { starts, records }: History): void {
+  results.stop = Math.max(results.stop, starts);
+  results.firstAt ??= records[0]?.began;
 }
 
 /** Call it with each order. */
 export function noteOrder(results: Results, order: Order, step: Step): void {
   if (order.verb === 'prepare') results.preparedFor = order.size.attempt;
   if (order.verb !== 'work' && order.verb !== 'survey') return;
-  // The command has started anew with this pod, so it makes what is missing again.
-  if (results.preparedFor === results.stop - 1) [results.isPartial, results.restored] = [false, undefined];
+  // The command has started anew with this pod, and can make again what is missing.
+  if (results.preparedFor === results.stop - 1) {
+    if (order.verb === 'work' && results.isPartial && results.stop > 1) results.gapAt = order.began;
+    [results.isPartial, results.restored] = [false, undefined];
+  }
   if (results.state === 'saving' || results.state === 'saved') step.emit({ type: 'resume-work' });
   [results.state, results.stuck] = ['changed', undefined];
 }
 
 /** Starts the copy that the order asks for, if it has not begun. Gives true while one is under way. */
 export function isCopying(results: Results, order: Order, step: Step): boolean {
-  const { state, restored, stop, isPartial } = results;
+  const { state, restored } = results;
   if (state === 'restoring') return true;
   if (order.verb === 'prepare' && order.stop !== undefined && restored) {
     const wanted = copyFor(restored, order.stop);
     if (wanted === restored.stop) return false;
-    [results.state, restored.stop] = ['restoring', wanted];
+    [results.state, results.isPartial, restored.stop] = ['restoring', true, wanted];
     step.emit({ type: 'restore', stop: wanted });
     return true;
   }
   if (order.verb !== 'hand over' || state === 'older' || state === 'saved') return false;
-  if (state !== 'saving') step.emit({ type: 'hand-over', stop, isPartial });
+  if (state !== 'saving') step.emit({ type: 'hand-over', origin: originOf(results) });
   results.state = 'saving';
   return true;
 }

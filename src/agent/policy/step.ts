@@ -1,6 +1,6 @@
 // The leader and the worker are reducers: (state, event, time) -> effects, with no I/O and no clock of their own. They
 // update the state that they are given, since a copy for each event would make a job's cost the square of its size.
-import type { Directive, Join, LostHost, Post, Upward } from '../protocol.js';
+import type { Directive, Join, LostHost, Origin, Post, Upward } from '../protocol.js';
 import type { History } from '../records.js';
 import type { Goal } from './shutdown.js';
 
@@ -87,7 +87,7 @@ export type Effect =
   /** In place of what the pod has got back, it gets this stop's copy, or none. Answered by `restored`. */
   | { type: 'restore'; stop?: number }
   /** Answered by `handed-over`, and meanwhile by `stuck`. `resume-work` calls it off. */
-  | { type: 'hand-over'; stop: number; isPartial: boolean }
+  | { type: 'hand-over'; origin: Origin }
   | { type: 'resume-work' }
   | { type: 'end-logins'; lost: LostHost[] }
   /** `diagnose` names a host whose login is tried once more, to say why it fails. */

@@ -1,7 +1,7 @@
 // `run` moves files through a child, /etc/jobssh/results, so that a copy neither holds up its loop nor takes its memory.
 import type { History } from '../records.js';
-import type { Restored } from '../protocol.js';
-import type { Copy, Offer, Waiting } from '../store/protocol.js';
+import type { Origin, Restored } from '../protocol.js';
+import type { Waiting } from '../store/protocol.js';
 
 export interface FetchTask {
   type: 'fetch';
@@ -11,8 +11,10 @@ export interface FetchTask {
   instead?: { stop?: number };
 }
 
-export interface SaveTask extends Pick<Copy, 'stop' | 'isFinal' | 'isPartial'> {
+export interface SaveTask {
   type: 'save';
+  origin: Origin;
+  isFinal: boolean;
 }
 
 export interface Fetched {
@@ -35,7 +37,8 @@ export interface Trouble {
 export type News = Fetched | Trouble | { type: 'stored' | 'needless' } | { type: 'failed'; text: string };
 
 /** In `run`'s state directory, from the command's end on. */
-export interface Handover extends Omit<Offer, 'type' | 'isAbsent'> {
+export interface Handover {
+  origin: Origin;
   path: string;
   waiting?: Waiting;
 }

@@ -43,9 +43,9 @@ async function awaitWaiting(output: Writer, seconds: number): Promise<void> {
 async function sendResults(output: Writer): Promise<void> {
   const handover = readHandover();
   if (!handover) return;
-  const { path, stop, isPartial } = handover;
-  const found = findResults(path, true);
-  send<Offer>(output, { type: 'offer', stop, isPartial, isAbsent: !found.top });
+  const { firstAt, ...origin } = handover.origin;
+  const found = findResults(handover.path, true, firstAt);
+  send<Offer>(output, { type: 'offer', ...origin, isAbsent: !found.top, oldestAt: found.oldestAt });
   await sendBatches(output, found.pieces(), (bytes) => output.write(bytes));
 }
 

@@ -42,13 +42,13 @@ export async function saveResults(ssh: Ssh, task: SaveTask, tell: (news: News) =
   }
 }
 
-async function put(connection: Connection, { stop, isFinal, isPartial }: SaveTask): Promise<void> {
+async function put(connection: Connection, { origin: { firstAt, ...origin }, isFinal }: SaveTask): Promise<void> {
   const path = downloadPath() ?? '';
-  const results = findResults(path, isFinal);
-  const { top } = results;
+  const results = findResults(path, isFinal, firstAt);
+  const { top, size, oldestAt } = results;
   const instance = environment.get('JOBSSH_RUN') ?? '';
-  const copy = { stop, instance, isFinal, isPartial, isAbsent: !top, realPath: top === path ? undefined : top };
-  connection.send({ type: 'put-copy', host: ownHost(), copy, size: results.size(), hosts: readHosts().length });
+  const copy = { ...origin, oldestAt, instance, isFinal, isAbsent: !top, realPath: top === path ? undefined : top };
+  connection.send({ type: 'put-copy', host: ownHost(), copy, size, hosts: readHosts().length });
   await connection.expect('ready');
   const { input } = connection.login;
   // The store can refuse in the midst of it.

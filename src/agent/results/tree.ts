@@ -1,6 +1,7 @@
 // What this pod has at the download's path, and which of it would outlive the pod.
 import { pack, type PackOptions } from '../copy/archive.js';
 import { staysInside, type Piece, type Via } from '../copy/pieces.js';
+import { CLOCK_SLACK_MS, type Ages } from '../store/protocol.js';
 import { ifPossible } from '../system/engine.js';
 import {
   chmod,
@@ -17,7 +18,6 @@ import {
   realPath,
   remove,
   stat,
-  type FileStatus,
 } from '../system/files.js';
 import { environment } from '../system/self.js';
 
@@ -77,17 +77,18 @@ export function relink(link: string, { target, path }: Via): void {
   makeSymbolicLink(link, path);
 }
 
-export interface Results {
+export interface Results extends Pick<Ages, 'oldestAt'> {
   /** Undefined if there is nothing at the path. */
   top?: string;
-  size(): number;
+  /** That of the archive, roughly. */
+  size: number;
   pieces(): Iterable<Piece>;
 }
 
 /** A volume inside the path is among the final results. It is no part of a copy that a new pod gets back. */
-export function findResults(path: string, isFinal: boolean): Results {
+export function findResults(path: string, isFinal: boolean, firstAt = Infinity): Results {
   const top = stat(path) && realPath(path);
-  if (top === undefined) return { size: () => 0, pieces: () => [] };
+  if (top === undefined) return { size: 0, pieces: () => [] };
   const mounts = isFinal ? undefined : readMounts();
   const upload = ifPossible(() => realPath(environment.get('JOBSSH_UPLOAD') ?? ''));
   const sourceOf: PackOptions['sourceOf'] = (name, file) => {
@@ -97,15 +98,18 @@ export function findResults(path: string, isFinal: boolean): Results {
     const target = ifPossible(() => realPath(own));
     return target && isWithin(target, upload) && isType('file', stat(target)) ? target : own;
   };
-  const sizeOf = (name: string, file: FileStatus): number => {
-    if (sourceOf(name, file) === undefined) return 0;
-    const children = isType('directory', file) ? listDirectory(top + name).map((child) => `${name}/${child}`) : [];
-    const own = ENTRY_BYTES + name.length + (isType('file', file) ? file.size / file.links : 0);
-    return children.reduce((sum, child) => sum + (ifPossible(() => sizeOf(child, lstat(top + child))) ?? 0), own);
+  const results: Results = { top, size: 0, pieces: () => pack(top, { sourceOf, isLenient: true }) };
+  const survey = (name: string): void => {
+    const file = lstat(top + name);
+    if (sourceOf(name, file) === undefined) return;
+    results.size += ENTRY_BYTES + name.length;
+    if (isType('directory', file))
+      for (const child of listDirectory(top + name)) ifPossible(() => survey(`${name}/${child}`));
+    if (!isType('file', file)) return;
+    results.size += Math.ceil(file.size / file.links);
+    const at = file.seconds * 1000 + Math.floor(file.nanoseconds / 1e6);
+    if (at >= firstAt - CLOCK_SLACK_MS) results.oldestAt = Math.min(results.oldestAt ?? at, at);
   };
-  return {
-    top,
-    size: () => Math.ceil(ifPossible(() => sizeOf('', lstat(top))) ?? 0),
-    pieces: () => pack(top, { sourceOf, isLenient: true }),
-  };
+  ifPossible(() => survey(''));
+  return results;
 }

@@ -113,7 +113,7 @@ export class Container {
     else if (effect.type === 'end-logins') this.work.endLogins(effect.lost);
     else if (effect.type === 'describe-ranks') this.role?.tell({ type: 'ranks-described', text: this.work.describe() });
     else if (effect.type === 'set-variables') this.setVariables(effect.variables);
-    else if (effect.type === 'hand-over') this.saver.handOver(effect);
+    else if (effect.type === 'hand-over') this.saver.handOver(effect.origin);
     else if (effect.type === 'resume-work') this.saver.resumeWork();
     else if (effect.type === 'restore') inBackground(this.restore(effect.stop));
   }

@@ -2,12 +2,13 @@
 import { say } from '../command-line.js';
 import { downloadPath } from '../pod.js';
 import type { Host } from '../policy/host.js';
-import { needsLastCopy } from '../policy/results.js';
+import { needsLastCopy, originOf } from '../policy/results.js';
 import { timeInWords, type CommonEvent } from '../policy/step.js';
+import type { Origin } from '../protocol.js';
 import type { Handover, SaveTask, Trouble } from '../results/protocol.js';
 import type { Ssh } from '../ssh.js';
 import { RUN_FILES } from '../state-files.js';
-import { STAY_MS, type Copy } from '../store/protocol.js';
+import { STAY_MS } from '../store/protocol.js';
 import { ifPossible } from '../system/engine.js';
 import { replaceFile, unlink } from '../system/files.js';
 import { inBackground, now, sleep } from '../system/loop.js';
@@ -39,8 +40,8 @@ export class Saver {
     private readonly tell: (event: CommonEvent) => void,
   ) {}
 
-  handOver({ stop, isPartial }: Pick<Copy, 'stop' | 'isPartial'>): void {
-    const saving = this.save({ stop, isPartial, isFinal: true }, (why) => this.tell({ type: 'stuck', why }));
+  handOver(origin: Origin): void {
+    const saving = this.save({ origin, isFinal: true }, (why) => this.tell({ type: 'stuck', why }));
     inBackground(saving.then((isOver) => isOver && this.tell({ type: 'handed-over' })));
   }
 
@@ -68,7 +69,7 @@ export class Saver {
   async saveLast(hasSucceeded: boolean): Promise<void> {
     const { results, identity } = this.host;
     if (!results || this.isReleased || !needsLastCopy(results, hasSucceeded)) return;
-    const [name, { stop, isPartial }] = [environment.get('JOBSSH_DOWNLOAD'), results];
+    const [name, origin] = [environment.get('JOBSSH_DOWNLOAD'), originOf(results)];
     const onStuck = (why: string): void => {
       const until = timeInWords(this.until + identity.epochMs);
       if (this.killAt === undefined) say(`cannot hand over ${name}: ${why}. This pod stays with it until ${until}`);
@@ -77,7 +78,7 @@ export class Saver {
     this.flushLog = undefined;
     // A final copy that is under way may be nearly done.
     const isFinal = hasSucceeded || results.state === 'saving';
-    if (!isFinal || !this.current || this.trouble) inBackground(this.save({ stop, isPartial, isFinal }, onStuck));
+    if (!isFinal || !this.current || this.trouble) inBackground(this.save({ origin, isFinal }, onStuck));
     while (this.current && !this.current.isStored && !this.isHopeless()) await sleep(this.trouble ? 500 : 20);
     const why = this.current?.isStored === false ? (this.trouble?.text ?? 'the copy took too long') : undefined;
     if (why) say(`the store has no new copy of this pod's ${name}: ${why}`);
@@ -92,11 +93,10 @@ export class Saver {
   /** Gives false if another copy has taken this one's place. */
   private async save(copy: Omit<SaveTask, 'type'>, onStuck: (why: string) => void): Promise<boolean> {
     const { identity, settings } = this.host;
-    const { stop, isPartial } = copy;
     this.current?.task.kill();
     [this.until, this.trouble] = [Math.min(this.until, now() + STAY_MS), undefined];
     // What a pod leaves as it is replaced is no result yet.
-    if (this.killAt === undefined) this.handover ??= { stop, isPartial, path: downloadPath() ?? '' };
+    if (this.killAt === undefined) this.handover ??= { origin: copy.origin, path: downloadPath() ?? '' };
     this.noteWaiting(this.handover?.waiting?.why);
     const task = startTask(this.ssh, { ...copy, type: 'save' });
     const stuckAt = now() + Math.min(PASSING_MS, settings.waitMs);

@@ -2,7 +2,7 @@
 // after a header, and gets its name only when it is whole.
 //   upload              copies/STOP/HOST      holders/HOST
 //   history   left      logs/NUMBER.PART      drafts/NAME.PID
-import { isCurrent, surplusCopies } from '../policy/copies.js';
+import { isCurrent, surplusCopies, type Holder } from '../policy/copies.js';
 import { emptyHistory, type History } from '../records.js';
 import { close, readSome, writeAll } from '../system/descriptors.js';
 import { freeBytes, sync, syncDirectory, withLock } from '../system/disk.js';
@@ -103,12 +103,6 @@ export function readHistory(): History {
   return { ...history, starts: Math.max(history.starts, listStops()[0] ?? 0) };
 }
 
-/** The last `run` that has taken up a host's name, and whether the host's copy was current then. */
-export interface Holder {
-  instance: string;
-  isCurrent: boolean;
-}
-
 export const holderPath = (host: string): string => `${DIRECTORIES.holders}/${host}`;
 
 export function listResults(starts: number): StoredResults[] {
@@ -117,8 +111,9 @@ export function listResults(starts: number): StoredResults[] {
     const [newest] = copiesOf(host, [...byStop.keys()]);
     if (!newest) return [];
     const size = sizeOf(copyPath(newest.stop, host)) - HEADER_BYTES;
-    const isWhole = isCurrent(newest, readNote<Holder>(holderPath(host))?.instance, starts);
-    return { host, size, isAbsent: newest.isAbsent, isWhole };
+    const isWhole = isCurrent(newest, readNote<Holder>(holderPath(host)), starts);
+    const { isAbsent, gapAt, oldestAt } = newest;
+    return { host, size, isAbsent, isWhole, gapAt, oldestAt };
   });
 }
 

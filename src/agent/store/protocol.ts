@@ -14,8 +14,22 @@ export const STORE_PATHS = { data: '/store', keys: '/keys' };
 /** How long pods stay with results that they cannot hand over. */
 export const STAY_MS = 24 * 3_600_000;
 
+/** Two nodes' clocks may differ by this. */
+export const CLOCK_SLACK_MS = 500;
+
+/**
+ * A command that is started again may skip a step whose results it finds on other hosts. These tell whether it can have
+ * done so for a host that had lost its own. They are milliseconds since 1970.
+ */
+export interface Ages {
+  /** The last start of the command at which this host lacked files that an earlier pod had made. */
+  gapAt?: number;
+  /** When the oldest of its results that the job has made was last written. */
+  oldestAt?: number;
+}
+
 /** One host's copy of the download's path. */
-export interface Copy {
+export interface Copy extends Ages {
   /** How often the command had been started when it was made. The copies of one stop have the same number. */
   stop: number;
   /** The `run` that made it. */
@@ -31,7 +45,7 @@ export interface Copy {
 }
 
 /** What the store has of one host's results. A host that has handed nothing over has none of these. */
-export interface StoredResults {
+export interface StoredResults extends Ages {
   host: string;
   size: number;
   isAbsent: boolean;
@@ -122,6 +136,6 @@ export interface Waiting {
   why: string;
 }
 
-export interface Offer extends Pick<Copy, 'stop' | 'isAbsent' | 'isPartial'> {
+export interface Offer extends Ages, Pick<Copy, 'stop' | 'isAbsent' | 'isPartial'> {
   type: 'offer';
 }

@@ -1,6 +1,6 @@
 // Answers one connection to the store: an exec of the command line's, or a login of one of the job's pods.
 import { causeOf } from '../command-line.js';
-import { isCurrent } from '../policy/copies.js';
+import { nextHolder, type Holder } from '../policy/copies.js';
 import { ERRNO, hasErrno, ifPossible } from '../system/engine.js';
 import { stat, unlink } from '../system/files.js';
 import { within } from '../system/loop.js';
@@ -119,7 +119,7 @@ class HostSession {
   /** A leader that has been replaced can run on, as on a node that was cut off. */
   private leads(): boolean {
     const { host = '', instance } = this.leader ?? {};
-    return (disk.readNote<disk.Holder>(disk.holderPath(checked(host)))?.instance ?? instance) === instance;
+    return (disk.readNote<Holder>(disk.holderPath(checked(host)))?.instance ?? instance) === instance;
   }
 }
 
@@ -127,10 +127,7 @@ function openHost({ host, instance, needsUpload }: HostRequest & { type: 'open' 
   if (needsUpload && uploadDigest() === undefined)
     throw new Refusal(draftsOf(UPLOAD_DRAFT).length > 0 ? 'busy' : 'no upload', 'the store has no upload');
   const [path, copies, history] = [disk.holderPath(checked(host)), disk.copiesOf(host), disk.readHistory()];
-  const last = disk.readNote<disk.Holder>(path);
-  // A `run` whose connection broke asks again, and must get the same answer.
-  const holder =
-    last?.instance === instance ? last : { instance, isCurrent: isCurrent(copies[0], last?.instance, history.starts) };
+  const holder = nextHolder(instance, disk.readNote<Holder>(path), copies[0], history);
   disk.writeNote(path, holder);
   return { type: 'opened', history, copies, isCurrent: holder.isCurrent };
 }
@@ -139,8 +136,8 @@ function putCopy(connection: Duplex, { host, copy, size, hosts }: HostRequest & 
   const path = disk.holderPath(checked(host));
   // A store that has lost its disk knows no holder.
   const header = (): Copy => {
-    const holder = disk.readNote<disk.Holder>(path);
-    if (!holder) disk.writeNote(path, { instance: copy.instance, isCurrent: false } satisfies disk.Holder);
+    const holder = disk.readNote<Holder>(path);
+    if (!holder) disk.writeNote(path, { instance: copy.instance, isCurrent: false } satisfies Holder);
     else if (holder.instance !== copy.instance) throw new Refusal('superseded', `another pod has become ${host}`);
     return copy;
   };
