@@ -57,7 +57,8 @@ describe('in a pool of a user who is not root', () => {
   test('a file that shrinks while it is copied takes the place of none', async () => {
     await everywhere('echo old >/work/big');
     const script = `truncate -s 20G /work/big; /etc/jobssh/spread /work/big & sending=$!
-      until ssh -n j-1 'test -s /work/.jobssh-copy.*/copy'; do sleep 0.1; done; truncate -s 1 /work/big; wait $sending`;
+      for host in j-1 j-3; do until ssh -n $host 'test -s /work/.jobssh-copy.*/copy'; do sleep 0.1; done; done
+      truncate -s 1 /work/big; wait $sending`;
     expect(await asUser(0, script)).toMatchObject({
       code: 1,
       stderr: expect.stringContaining('j-0: /work/big shrank'),
