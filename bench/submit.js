@@ -63,10 +63,11 @@ function procFile(pid, name, read = readFileSync) {
  */
 function storeMemory() {
   const pids = readdirSync('/proc').filter(Number);
-  const first = pids.find((pid) => procFile(pid, 'cmdline').endsWith('/store.js\0serve\0'));
+  const stores = pids.filter((pid) => procFile(pid, 'cmdline').endsWith('/store.js\0serve\0'));
   const containerOf = (pid) => procFile(pid, 'ns/pid', readlinkSync);
-  const container = first && containerOf(first);
-  const own = container ? pids.filter((pid) => containerOf(pid) === container) : [];
+  // Another store on this machine would count too, so the figure is never too low.
+  const containers = stores.map(containerOf).filter(Boolean);
+  const own = pids.filter((pid) => containers.includes(containerOf(pid)));
   // An exec begins as a copy of the runtime.
   const sizes = own
     .filter((pid) => !procFile(pid, 'comm').startsWith('runc'))

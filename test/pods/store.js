@@ -9,7 +9,8 @@ import { indexedJob } from '../support/jobs.js';
 import { eventually } from '../support/shell.js';
 import { sh, withJob } from './job.js';
 
-const AS_STORE = ['setpriv', '--reuid=4321', '--regid=4321', '--clear-groups', ...STORE_PROGRAM];
+/** A change of user would otherwise let it outlive a test run that is killed. */
+const AS_STORE = ['setpriv', '--reuid=4321', '--regid=4321', '--clear-groups', '--pdeathsig=keep', ...STORE_PROGRAM];
 
 /** `body` gets the job and its store, which has not been started. */
 export function withStore(script, { replicas = 2, options, download = 'out', disk = '64m', ...more }, body) {
