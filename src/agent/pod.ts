@@ -47,6 +47,14 @@ export function waitSeconds(settings = readSettingsFile()): number {
   return Number(given);
 }
 
+/** With no waiting at all, the pods could not even wait for their own sshd. */
+const LEAST_WAIT_SECONDS = 60;
+
+/** How long `run` waits for a host or the store. */
+export function runWaitMs(settings = readSettingsFile()): number {
+  return (waitSeconds(settings) || LEAST_WAIT_SECONDS) * 1000;
+}
+
 export function graceSeconds(): number {
   return Number(readFileIfAny(`${LIVE_DIR}/grace`)) || 0;
 }

@@ -2,7 +2,7 @@
 import { Failure, causeOf } from '../command-line.js';
 import { Draft } from '../copy/draft.js';
 import { cannotStore, receiveCopy } from '../copy/transfer.js';
-import { downloadPath, ownHost, readRoles, readSettingsFile, uploadDirectory, waitSeconds } from '../pod.js';
+import { downloadPath, ownHost, readRoles, readSettingsFile, runWaitMs, uploadDirectory } from '../pod.js';
 import { restoredFrom } from '../policy/copies.js';
 import { seconds } from '../policy/step.js';
 import type { Ssh } from '../ssh.js';
@@ -15,14 +15,12 @@ import { Connection, StoreTrouble, pauseMs } from './connection.js';
 import type { FetchTask, Fetched, News } from './protocol.js';
 import { clear, isKept, isWithin, makeLink, relink } from './tree.js';
 
-/** As for the wait for the hosts. */
-const LEAST_WAIT_SECONDS = 60;
 const QUIET_MS = 15_000;
 /** A copy that breaks every time must not be tried for ever. */
 const MOST_STREAMS = 20;
 
 export async function fetchFiles(ssh: Ssh, task: FetchTask, tell: (news: News) => void): Promise<void> {
-  const waitMs = (waitSeconds() || LEAST_WAIT_SECONDS) * 1000;
+  const waitMs = runWaitMs();
   if (downloadPath() === '/') throw new Failure('the download would be the whole container. Name a directory.');
   const [fetch, began] = [new Fetch(task), now()];
   for (let [since, hasTold] = [began, false]; ; await sleep(pauseMs(now() - began))) {

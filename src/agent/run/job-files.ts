@@ -1,6 +1,6 @@
 // The job's settings and pods, as the live volume shows them now.
 import { LIVE_DIR } from '../../ssh/paths.js';
-import { countRanks, graceSeconds, readHosts, readRoles, readSettingsFile, waitSeconds } from '../pod.js';
+import { countRanks, graceSeconds, readHosts, readRoles, readSettingsFile, runWaitMs } from '../pod.js';
 import type { Layout, Place, Settings } from '../policy/step.js';
 import { stat } from '../system/files.js';
 import { environment } from '../system/self.js';
@@ -11,9 +11,6 @@ export interface JobFiles {
   place: Place;
   layout: Layout;
 }
-
-/** With no waiting at all, the pods could not even wait for their own sshd. */
-const LEAST_WAIT_SECONDS = 60;
 
 /** Another text whenever one of the files has been replaced. */
 export function versionOfJobFiles(): string {
@@ -30,7 +27,7 @@ export function readJobFiles(ownHost: string): JobFiles {
   return {
     name: values.JOBSSH_JOB ?? '',
     settings: {
-      waitMs: (waitSeconds(values) || LEAST_WAIT_SECONDS) * 1000,
+      waitMs: runWaitMs(values),
       waitIsSet: values.WAIT_IS_SET === 'yes' || Boolean(environment.get('JOBSSH_WAIT_SECONDS')),
       retries: Number(values.RETRIES ?? 0),
       stallMs: ms('STALL_SECONDS'),
