@@ -45,7 +45,7 @@ export interface Command {
   program: string;
   /** Intel MPI's launcher exits with 0 when it loses a host whose ranks the others do not wait for. */
   hidesLosses: boolean;
-  /** What `jobssh submit` downloads, for messages. */
+  /** What `jobssh submit` downloads. Only a job that has one hands results over. */
   download?: string;
 }
 

@@ -73,7 +73,7 @@ async function answerClient(connection: Duplex, request: ClientRequest): Promise
   send(connection.writer, contents);
 }
 
-/** A pod gets the upload and its own copies. It cannot change the upload. */
+/** A pod can read the upload and any host's copies, as it could by logging in there. It cannot change the upload. */
 class HostSession {
   private log?: LogPart;
   private leader?: { host: string; instance: string };
