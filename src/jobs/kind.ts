@@ -1,5 +1,6 @@
 import type { V1ObjectMeta, V1Pod } from '@kubernetes/client-node';
 import type { Hosts } from './hosts.js';
+import type { Outcome } from './outcome.js';
 import type { Problem } from './refusal.js';
 import type { PodTemplate } from './schema.js';
 import type { Settings } from './settings.js';
@@ -69,16 +70,6 @@ export interface JobSpec {
   implied?: Partial<Settings>;
   /** A Secret that the operator makes, whose name jobssh must leave free. */
   operatorSecret?: string;
-}
-
-/** What a job's operator says of it. */
-export interface Outcome {
-  /** It is meant to have no pods for now, also if it had some before. */
-  suspended?: boolean;
-  /** Set if it has failed or is about to: the operator's words. */
-  failure?: string;
-  /** How often the operator has made all of its pods anew after a failure. */
-  restarts?: number;
 }
 
 /** What jobssh keeps of a task. */

@@ -1,6 +1,7 @@
 import * as z from 'zod/mini';
 import { numbered, numbersIn } from './hosts.js';
-import { controllerOf, type Kind, type Outcome, type TaskSpec } from './kind.js';
+import { controllerOf, type Kind, type TaskSpec } from './kind.js';
+import type { Outcome } from './outcome.js';
 import { conditionReport, conditions, count, hasCondition, maybe, parse, podTemplate } from './schema.js';
 
 const TYPE_LABEL = 'training.kubeflow.org/replica-type';

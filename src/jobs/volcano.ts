@@ -1,27 +1,17 @@
 import * as z from 'zod/mini';
 import { numbered, numbersIn } from './hosts.js';
 import { controllerOf, subdomainOrOurs, type Kind, type TaskSpec } from './kind.js';
-import { count, lenient, maybe, parse, podTemplate, report, reportOf, text } from './schema.js';
+import { count, maybe, parse, podTemplate, text } from './schema.js';
+import { volcanoOutcome } from './volcano-outcome.js';
 
 const TASK_LABEL = 'volcano.sh/task-spec';
 
-const DEFAULT_MAX_RETRY = 3;
-
-const policies = lenient(z.array(z.object({ action: text })));
 const schema = z.object({
   spec: z.object({
-    policies,
-    maxRetry: lenient(z.int()),
     plugins: maybe(z.record(z.string(), z.unknown())),
-    tasks: z.array(z.object({ name: text, replicas: count, template: podTemplate, policies })),
+    tasks: z.array(z.object({ name: text, replicas: count, template: podTemplate })),
   }),
-  status: maybe(
-    z.object({
-      state: maybe(z.object({ phase: text, ...report })),
-      retryCount: lenient(z.int()),
-      failed: lenient(z.int()),
-    }),
-  ),
+  status: maybe(z.object({ state: maybe(z.object({ phase: text })) })),
 });
 
 export const volcanoJob: Kind = {
@@ -72,22 +62,7 @@ export const volcanoJob: Kind = {
           : [],
     };
   },
-  outcome(object) {
-    const { spec, status } = schema.safeParse(object).data ?? {};
-    const { state, retryCount, failed } = status ?? {};
-    const phase = state?.phase ?? '';
-    const isAborted = ['Aborting', 'Aborted'].includes(phase);
-    // vcctl suspends a job by aborting it too, but then no pod has failed.
-    const rules = [spec, ...(spec?.tasks ?? [])].flatMap((each) => each?.policies ?? []);
-    const isGivenUp = isAborted && !!failed && rules.some(({ action }) => action === 'AbortJob');
-    // The restart that reaches maxRetry is counted, and never made.
-    const isOutOfRetries = phase === 'Failed' && !!retryCount && retryCount >= (spec?.maxRetry || DEFAULT_MAX_RETRY);
-    return {
-      suspended: isAborted && !isGivenUp,
-      failure: state && (isGivenUp || ['Failed', 'Terminated'].includes(phase)) ? reportOf(state) : undefined,
-      restarts: isOutOfRetries ? retryCount - 1 : (retryCount ?? undefined),
-    };
-  },
+  outcome: volcanoOutcome,
   jobOf: controllerOf,
   replicaOf(pod, tasks) {
     const task = tasks.find(({ name }) => name === pod.metadata?.labels?.[TASK_LABEL]);
