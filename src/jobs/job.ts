@@ -28,7 +28,7 @@ export interface JobRef {
 }
 
 /** What jobssh keeps of a job. Its size does not depend on the number of replicas. */
-export interface Job extends JobRef, Pick<JobSpec, 'phase' | 'groups'> {
+export interface Job extends JobRef, Pick<JobSpec, 'phase' | 'groups' | 'hostfileForm'> {
   uid: string;
   settings: Settings;
   /** The author or the cluster's defaults chose `waitTimeout`. */
@@ -89,6 +89,7 @@ export function readJobOfAnySize(kind: Kind, object: JobObject): { job: Job; spe
     tasks,
     phase: spec.phase,
     groups: spec.groups,
+    hostfileForm: own.launcher ?? spec.hostfileForm ?? settings.launcher,
   };
   validate(job, spec);
   return { job, spec };
@@ -114,7 +115,7 @@ function recordedDefaults(annotations: Annotations | undefined): Annotations {
 }
 
 function toTask(task: TaskSpec, settings: Settings, earlier: string[] = []): Task {
-  const { name, hosts, dns, template, awaited, operatorSsh } = task;
+  const { name, hosts, dns, template, awaited, startsAfter, operatorSsh } = task;
   const chosen = containersOf(template).filter((container) => settings.containers?.includes(container.name) ?? true);
   const usesEnvFrom = chosen.some((container) => (container.envFrom?.length ?? 0) > 0);
   const containers = [...new Set([...chosen.map((container) => container.name), ...earlier])];
@@ -126,6 +127,7 @@ function toTask(task: TaskSpec, settings: Settings, earlier: string[] = []): Tas
     accelerators: countAccelerators(template),
     cpus: countCpus(template, settings.containers),
     preparatory: awaited === true || /(^|-)initializer$/.test(name),
+    startsAfter,
     usesRun: template.spec.containers.some(showsRun),
     serves: servesLogins(task),
     setsBinding: chosen.some(setsBinding),

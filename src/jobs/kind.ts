@@ -1,4 +1,5 @@
 import type { V1ObjectMeta, V1Pod } from '@kubernetes/client-node';
+import type { LauncherName } from '../ssh/launchers.js';
 import type { Hosts } from './hosts.js';
 import type { Outcome } from './outcome.js';
 import type { Problem } from './refusal.js';
@@ -52,6 +53,8 @@ export interface TaskSpec {
   awaited?: boolean;
   /** Set if other pods are made only when this task's are ready: how to have them made at once. */
   readyFirst?: string;
+  /** The tasks that must be ready before this one's pods are made: all of them, or with `any`, one. */
+  startsAfter?: { tasks: string[]; any: boolean };
   operatorSsh?: OperatorSsh;
 }
 
@@ -68,6 +71,8 @@ export interface JobSpec {
   overlapFix?: string;
   /** Settings that follow from the spec. They override the cluster's defaults, and give way to annotations. */
   implied?: Partial<Settings>;
+  /** The launcher that the spec names. The hostfile takes its form; the operator sets its variables. */
+  hostfileForm?: LauncherName;
   /** A Secret that the operator makes, whose name jobssh must leave free. */
   operatorSecret?: string;
 }
@@ -84,6 +89,7 @@ export interface Task {
   cpus: number;
   /** It has ended before the job's real work starts. */
   preparatory: boolean;
+  startsAfter?: TaskSpec['startsAfter'];
   /** Its command shows /etc/jobssh/run. */
   usesRun: boolean;
   /** Its command shows /etc/jobssh/serve or an sshd. */
@@ -124,6 +130,8 @@ export interface Kind {
   suspendField?: string;
   /** CEL on `object` and `oldObject`: a further change that a queue makes to a suspended job, which needs no check. */
   queueChange?: string;
+  /** CEL on `object`: whether its operator makes SSH keys for it, so that a namespace's label adopts it. */
+  adoptedIf?: string;
   /** How the reason starts of the Event with which its operator says that it makes a group of pods anew. */
   restartReason?: string;
   /** How its usual first pods' names go on after `<job>-`, for a user who may not list pods. */

@@ -1,4 +1,5 @@
 import * as z from 'zod/mini';
+import type { LauncherName } from '../ssh/launchers.js';
 import { numbered, numbersIn } from './hosts.js';
 import { controllerOf, type Kind, type TaskSpec } from './kind.js';
 import { KUBEFLOW_SUSPEND, kubeflowOutcome } from './kubeflow.js';
@@ -6,6 +7,10 @@ import { operatorSettings } from './operator-ssh.js';
 import { conditions, count, hasCondition, maybe, parse, podTemplate, text } from './schema.js';
 
 const LABEL = 'training.kubeflow.org/';
+const HOSTFILE_FORMS = new Map<unknown, LauncherName>([
+  ['MPICH', 'mpich'],
+  ['Intel', 'intel-mpi'],
+]);
 
 const replicaSpec = maybe(z.object({ replicas: count, template: podTemplate }));
 const schema = z.object({
@@ -14,6 +19,7 @@ const schema = z.object({
     runLauncherAsWorker: maybe(z.boolean()),
     launcherCreationPolicy: text,
     sshAuthMountPath: text,
+    mpiImplementation: text,
     mpiReplicaSpecs: z.object({ Launcher: replicaSpec, Worker: replicaSpec }),
   }),
   status: maybe(z.object({ conditions })),
@@ -51,6 +57,7 @@ export const mpiJob: Kind = {
   plural: 'mpijobs',
   templates: ['spec.mpiReplicaSpecs{}.template'],
   suspendField: KUBEFLOW_SUSPEND,
+  adoptedIf: 'true',
   firstPods: ['worker-0'],
   read(object, name) {
     const { spec, status } = parse(schema, object);
@@ -59,6 +66,7 @@ export const mpiJob: Kind = {
       tasks,
       // Never `waiting`: the launcher's Job is made while the MPIJob is suspended, and keeps the template that it got.
       phase: hasCondition(status?.conditions, 'Succeeded', 'Failed') ? 'finished' : 'running',
+      hostfileForm: HOSTFILE_FORMS.get(spec.mpiImplementation),
       operatorSecret: `${name}-ssh`,
       implied: {
         ...operatorSettings(tasks, spec.slotsPerWorker ?? 1),

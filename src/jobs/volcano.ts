@@ -1,15 +1,16 @@
 import * as z from 'zod/mini';
 import { numbered, numbersIn } from './hosts.js';
 import { controllerOf, subdomainOrOurs, type Kind, type TaskSpec } from './kind.js';
-import { count, maybe, parse, podTemplate, text } from './schema.js';
+import { count, lenient, maybe, parse, podTemplate, text } from './schema.js';
 import { volcanoOutcome } from './volcano-outcome.js';
 
 const TASK_LABEL = 'volcano.sh/task-spec';
 
+const dependsOn = lenient(z.object({ name: maybe(z.array(z.string())), iteration: text }));
 const schema = z.object({
   spec: z.object({
     plugins: maybe(z.record(z.string(), z.unknown())),
-    tasks: z.array(z.object({ name: text, replicas: count, template: podTemplate })),
+    tasks: z.array(z.object({ name: text, replicas: count, template: podTemplate, dependsOn })),
   }),
   status: maybe(z.object({ state: maybe(z.object({ phase: text })) })),
 });
@@ -26,7 +27,8 @@ export const volcanoJob: Kind = {
   read(object, name) {
     const { spec, status } = parse(schema, object);
     const plugins = Object.keys(spec.plugins ?? {});
-    const tasks = spec.tasks.map(({ name: given, replicas, template }, position): TaskSpec => {
+    const awaited = new Set(spec.tasks.flatMap((task) => task.dependsOn?.name ?? []));
+    const tasks = spec.tasks.map(({ name: given, replicas, template, dependsOn: after }, position): TaskSpec => {
       const task = given || `default${position}`;
       const { hostname, subdomain } = template.spec;
       return {
@@ -35,6 +37,8 @@ export const volcanoJob: Kind = {
         template,
         hosts: hostname && replicas ? { prefix: hostname, ranges: [] } : numbered(`${name}-${task}-`, replicas ?? 0),
         dns: subdomainOrOurs(subdomain || (hasServicePlugin(plugins) ? name : undefined)),
+        startsAfter: after?.name?.length ? { tasks: after.name, any: after.iteration === 'any' } : undefined,
+        readyFirst: awaited.has(task) ? 'remove the dependsOn on it' : undefined,
       };
     });
     // The mpi plugin brings the ssh plugin, which overwrites and deletes <job>-ssh by name.

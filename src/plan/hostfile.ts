@@ -58,7 +58,7 @@ export function hostsOf({ groups }: Job, { hosts }: Task, group?: Group): Hosts 
 
 /** Short names: they are what MPI compares with a pod's own host name, and 10,000 of them fit a Secret. */
 export function hostfileOf(job: Job, group?: Group): string {
-  const { line } = launcherFor(job.settings.launcher);
+  const { line } = launcherFor(job.hostfileForm);
   return job.tasks
     .filter((task) => runsRanks(job, task))
     .flatMap((task) => listHosts(hostsOf(job, task, group)).map((host) => `${line(host, slotsOf(job, task))}\n`))
