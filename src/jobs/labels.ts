@@ -10,6 +10,11 @@ export const ID_LABEL = 'jobssh.dev/job-id';
 /** On a store's Job, pod and claim: the UID of the job that it serves. Its pod also has that job's `ID_LABEL`. */
 export const STORE_LABEL = 'jobssh.dev/store-of';
 
+/** On a namespace, as "true": its new jobs are served in place of their operators' own keys, with no annotation. */
+export const ADOPT_LABEL = 'jobssh.dev/adopt';
+
+/** On a job, as "true": it is served because of its namespace's label, and stays so without it. */
+export const ADOPTED_ANNOTATION = 'applied.jobssh.dev/adopted';
 /** On a Job that needs a store: the image for that, which the command line could not know. */
 export const STORE_ANNOTATION = 'applied.jobssh.dev/store';
 /** On a job: the defaults when it was enabled, the cluster's and its port, so that new defaults never change a running job. */
