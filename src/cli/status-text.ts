@@ -67,6 +67,7 @@ export function jobsTable(jobs: JobStatus[], options: { wide: boolean; namespace
     ['NAME', true, (job) => `${job.kind}/${job.name}`],
     ['HOSTS', true, (job) => job.tasks.reduce((sum, task) => sum + task.replicas, 0)],
     ['AGE', true, (job) => age(job.created, now)],
+    ['ADOPTED', options.wide && jobs.some(({ adopted }) => adopted), ({ adopted }) => (adopted ? 'yes' : 'no')],
     ['SECRET', options.wide, ({ secret }) => (secret?.exists === false ? undefined : secret?.name)],
     ['KEY', options.wide, (job) => job.secret?.keyType],
     ['PORT', options.wide, (job) => job.port],
@@ -100,6 +101,7 @@ export function jobDetails(job: JobStatus, wide: boolean, now: Date): string[] {
   const facts = [
     ['Job:', `${job.kind}/${job.name} in ${job.namespace}, ${age(job.created, now)} old`],
     ['State:', state(job) + (job.activity && job.state !== 'Held' ? ` (${job.activity.toLowerCase()})` : '')],
+    ['Adopted:', job.adopted ? "yes, by the namespace's label jobssh.dev/adopt" : undefined],
     ['Running time:', runningTime(job)],
     ['Exit status:', job.exitStatus?.toString()],
     ['Results:', resultsInWords(job)],

@@ -1,4 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
+import { isAdopted } from '../jobs/annotated.js';
 import { countHosts, listHosts } from '../jobs/hosts.js';
 import type { Job } from '../jobs/job.js';
 import { hasKeys } from '../jobs/main-container.js';
@@ -26,6 +27,8 @@ export interface JobStatus extends Progress {
   namespace: string;
   name: string;
   created?: string;
+  /** Set if its namespace's label, and no annotation of its author's, had it served. */
+  adopted?: boolean;
   state: 'Ready' | 'Held' | 'Finished' | 'Failed' | 'Problem';
   /** Of a submitted Job with a download, once there are any. */
   results?: ResultsStatus;
@@ -44,7 +47,7 @@ export interface JobStatus extends Progress {
 
 export function statusOf(facts: Facts, now: Date): JobStatus {
   const { namespace = '', name = '', creationTimestamp: created } = facts.object.metadata ?? {};
-  const base = { kind: facts.kind.id, namespace, name, created };
+  const base = { kind: facts.kind.id, namespace, name, created, adopted: isAdopted(facts.object) || undefined };
   const pods = facts.pods?.map(podRow).sort((a, b) => byName(a.name, b.name));
   const events = latestEvents(facts);
   const job = servedJob(facts);
