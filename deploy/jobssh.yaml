@@ -281,6 +281,42 @@ metadata:
     # The next upgrade tells by this which expressions were the chart's.
     applied.jobssh.dev/namespace-selector: '[{"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["kube-system"]}]'
 webhooks:
+  # It is first, so that the next one takes an adopted job for an enabled one. It fails open: while jobssh is down, a new
+  # job keeps its operator's keys.
+  - name: adoptions.jobssh.dev
+    clientConfig:
+      service:
+        name: jobssh
+        namespace: jobssh-system
+        path: /adoptions
+        port: 443
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    timeoutSeconds: 15
+    # Other webhooks may add fsGroup or containers after the first call.
+    reinvocationPolicy: IfNeeded
+    namespaceSelector:
+      matchLabels:
+        jobssh.dev/adopt: "true"
+      matchExpressions:
+        - {"key":"kubernetes.io/metadata.name","operator":"NotIn","values":["kube-system"]}
+    sideEffects: None
+    rules:
+      - apiGroups: [batch.volcano.sh]
+        apiVersions: [v1alpha1]
+        resources: [jobs]
+        operations: [CREATE]
+        scope: Namespaced
+      - apiGroups: [kubeflow.org]
+        apiVersions: [v2beta1]
+        resources: [mpijobs]
+        operations: [CREATE]
+        scope: Namespaced
+    matchConditions:
+      - name: adoptable
+        expression: "!object.metadata.?annotations[?'jobssh.dev/enabled'].hasValue() && (false || (request.resource.group == 'batch.volcano.sh' && dyn(object).?spec.?plugins.orValue({}).exists(name, name in [\"ssh\",\"mpi\"])) || (request.resource.group == 'kubeflow.org' && true))"
+      - name: served-version-of-mpijobs
+        expression: "(request.requestResource.resource != 'mpijobs' || request.requestResource.version == 'v2beta1')"
   - name: jobs.jobssh.dev
     clientConfig:
       service:
@@ -354,10 +390,13 @@ webhooks:
         operations: [CREATE, UPDATE]
         scope: Namespaced
     matchConditions:
+      # A job that only opts out is not held up by an outage.
       - name: annotated
         expression: >-
-          (has(object.metadata.annotations) && object.metadata.annotations.exists(name, name.startsWith('jobssh.dev/')))
-          || (oldObject != null && has(oldObject.metadata.annotations) && 'jobssh.dev/enabled' in oldObject.metadata.annotations)
+          object.metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')
+          && (name != 'jobssh.dev/enabled' || object.metadata.annotations[name] != 'false'
+          || object.metadata.?labels[?'jobssh.dev/job-kind'].hasValue()))
+          || (oldObject != null && oldObject.metadata.?annotations[?'jobssh.dev/enabled'].orValue('false') != 'false')
       - name: served-version-of-mpijobs
         expression: "(request.requestResource.resource != 'mpijobs' || request.requestResource.version == 'v2beta1')"
       # An outage must not hold up the removal of a finalizer.
@@ -564,9 +603,9 @@ spec:
       expression: "!variables.annotated || variables.resource != 'cronjobs.batch'"
     - message: "jobssh.dev/ annotations have no effect on the metadata of a CronJob; move them to spec.jobTemplate.metadata.annotations"
       expression: "!variables.annotated || variables.resource != 'cronjobs.batch.volcano.sh'"
-    - message: "jobssh.dev/ annotations have no effect on the metadata of a JobTemplate; a JobFlow gives its jobs no annotations, so submit an annotated Volcano Job instead"
+    - message: "jobssh.dev/ annotations have no effect on the metadata of a JobTemplate; a JobFlow gives its jobs no annotations, so label the namespace jobssh.dev/adopt=true, which serves those with the ssh plugin"
       expression: "!variables.annotated || variables.resource != 'jobtemplates.flow.volcano.sh'"
-    - message: "jobssh.dev/ annotations have no effect on the metadata of a JobFlow; a JobFlow gives its jobs no annotations, so submit an annotated Volcano Job instead"
+    - message: "jobssh.dev/ annotations have no effect on the metadata of a JobFlow; a JobFlow gives its jobs no annotations, so label the namespace jobssh.dev/adopt=true, which serves those with the ssh plugin"
       expression: "!variables.annotated || variables.resource != 'jobflows.flow.volcano.sh'"
     - message: "jobssh.dev/ annotations have no effect on the metadata of a TrainJob; move them to spec.runtimePatches[].trainingRuntimeSpec.template.metadata.annotations, or before Trainer 2.2 to spec.annotations, which its JobSet gets"
       expression: "!variables.annotated || variables.resource != 'trainjobs.trainer.kubeflow.org'"
@@ -629,6 +668,29 @@ spec:
     - message: "jobssh.dev/ annotations have no effect on the metadata of a Pod; make the pods with an Indexed Job or a StatefulSet, and annotate that"
       expression: "false"
 ---
+# The adoption webhook fails open, and this says so. It sees the job after the webhooks.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: jobssh-warnings-adoptions
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    matchPolicy: Exact
+    namespaceSelector:
+      matchLabels:
+        jobssh.dev/adopt: "true"
+    resourceRules:
+      - {apiGroups: [batch.volcano.sh], apiVersions: [v1alpha1], resources: [jobs], operations: [CREATE]}
+      - {apiGroups: [kubeflow.org], apiVersions: [v2beta1], resources: [mpijobs], operations: [CREATE]}
+  validations:
+    - message: jobssh has not adopted this job; if it gives no reason, it is down or does not serve this namespace
+      expression: "!(!object.metadata.?annotations[?'jobssh.dev/enabled'].hasValue() && (false || (request.resource.group == 'batch.volcano.sh' && dyn(object).?spec.?plugins.orValue({}).exists(name, name in [\"ssh\",\"mpi\"])) || (request.resource.group == 'kubeflow.org' && true)))"
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -675,4 +737,16 @@ metadata:
     app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: jobssh-warnings-pods
+  validationActions: [Warn]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: jobssh-warnings-adoptions
+  labels:
+    app.kubernetes.io/name: jobssh
+    app.kubernetes.io/instance: jobssh
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  policyName: jobssh-warnings-adoptions
   validationActions: [Warn]

@@ -28,7 +28,7 @@ function servedVersionOf(other) {
 function table() {
   const paths = new Set([...KINDS, ...NON_JOB_KINDS].flatMap(({ templates = [] }) => templates));
   return JSON.stringify({
-    kinds: KINDS.map(({ id, group, version, plural }) => ({ id, group, version, plural })),
+    kinds: KINDS.map(({ id, group, version, plural, adoptedIf }) => ({ id, group, version, plural, adoptedIf })),
     nonJobKinds: NON_JOB_KINDS.map((each) => ({
       group: each.group,
       plural: each.plural,

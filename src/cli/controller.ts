@@ -9,7 +9,7 @@ import { Api } from '../kube/api.js';
 import { messageOf } from '../kube/errors.js';
 import { loadKubeconfig } from '../kube/kubeconfig.js';
 import { CertificateKeeper } from '../webhook/certificate.js';
-import { handleJob } from '../webhook/jobs.js';
+import { handleAdoption, handleJob } from '../webhook/jobs.js';
 import { handlePod } from '../webhook/pods.js';
 import { createProbeServer } from '../webhook/probes.js';
 import { createWebhookServer } from '../webhook/server.js';
@@ -37,7 +37,11 @@ export async function controller(flags: ControllerFlags): Promise<number> {
     log,
   );
   const { context } = reconciler;
-  const handlers = { jobs: handleJob.bind(undefined, context), pods: handlePod.bind(undefined, context) };
+  const handlers = {
+    adoptions: handleAdoption.bind(undefined, context),
+    jobs: handleJob.bind(undefined, context),
+    pods: handlePod.bind(undefined, context),
+  };
   const webhooks = createWebhookServer(handlers, context, () => stopping.signal.aborted);
   const certificate = new CertificateKeeper(
     api,

@@ -1,7 +1,12 @@
 import { once } from 'node:events';
 import { stringify } from 'yaml';
+import { isAnnotated } from '../jobs/annotated.js';
 import { Refusal } from '../jobs/refusal.js';
+import { isEnabled } from '../jobs/settings.js';
 import { secretsIn } from '../manifest/given-secrets.js';
+import { jobIn } from '../manifest/job-in.js';
+import { asJobObject } from '../manifest/metadata.js';
+import type { ManifestObject } from '../manifest/read.js';
 import { renderObject } from '../manifest/render.js';
 import { readClusterFlags, type ClusterFlags } from './cluster-flags.js';
 import { loadManifest, placeOf } from './manifest-input.js';
@@ -53,9 +58,17 @@ export async function render(flags: Flags): Promise<number> {
     }
   }
   await write(format.end);
-  if (printed === 0 && !refused)
+  if (printed === 0 && !refused && !hasEnabledJob(all))
     printError(`warning: ${manifest.name} has no job with the annotation jobssh.dev/enabled: "true"`);
   return refused ? 1 : 0;
+}
+
+/** One that renders nothing has had its own warning. */
+function hasEnabledJob(objects: ManifestObject[]): boolean {
+  return objects.some(({ value }) => {
+    const found = jobIn(value);
+    return found && isAnnotated(found.job) && isEnabled(asJobObject(found.job).metadata?.annotations);
+  });
 }
 
 /** Waits for a slow reader, so that the output never piles up in memory. */

@@ -34,7 +34,8 @@ export async function reportUnserved(context: Context): Promise<void> {
 
 function needsKeys(kind: Kind, object: JobObject): boolean {
   try {
-    return !isChild(kind, object) && kind.read(object, '').phase !== 'finished';
+    const { phase, leftToOperator } = kind.read(object, '');
+    return !isChild(kind, object) && phase !== 'finished' && !leftToOperator;
   } catch (error) {
     if (error instanceof Refusal) return true;
     throw error;

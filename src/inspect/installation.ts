@@ -6,6 +6,7 @@ import { KIND_LABEL } from '../jobs/labels.js';
 import type { Api } from '../kube/api.js';
 import { ApiError } from '../kube/errors.js';
 import { DEPLOYMENTS, PODS, SECRETS, pathOf } from '../kube/resources.js';
+import { checkAdoptions } from './adoption.js';
 import { isInstalled, type Unseen } from './find.js';
 import type { Finding } from './problem.js';
 import { namespaceProblem, overlaps } from './reach.js';
@@ -24,7 +25,8 @@ export async function checkInstallation(api: Api, namespace: string, unseen: Uns
     'webhook configurations, so replicas, certificate and kinds are not checked',
     () => listInstallations(api),
   );
-  if (!configurations) return probeWebhooks(api, namespace, KINDS[0], unseen);
+  const adoptions = (): Promise<Finding[]> => checkAdoptions(api, configurations, namespace, unseen);
+  if (!configurations) return [...(await probeWebhooks(api, namespace, KINDS[0], unseen)), ...(await adoptions())];
   if (configurations.length === 0) {
     return [
       {
@@ -37,7 +39,7 @@ export async function checkInstallation(api: Api, namespace: string, unseen: Uns
   const findings: Finding[] = overlaps(configurations);
   for (const installation of configurations)
     findings.push(...(await checkOne(api, installation, namespace, unseen, now)));
-  return findings;
+  return [...findings, ...(await adoptions())];
 }
 
 async function checkOne(

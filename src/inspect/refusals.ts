@@ -2,7 +2,7 @@
 import type { V1PodSpec } from '@kubernetes/client-node';
 import { asksForDevices } from '../jobs/accelerators.js';
 import { usesHostNetwork, type Job } from '../jobs/job.js';
-import { templateAt } from '../plan/admit-job.js';
+import { templateAt } from '../plan/marks.js';
 import { mayBeUnprivileged, needsCopies } from '../plan/pod/prepare.js';
 import { JOB_ROOM } from '../plan/pod/volumes.js';
 import type { Facts } from './gather.js';

@@ -1,5 +1,5 @@
 import { isAnnotated, isChild, isServed } from '../jobs/annotated.js';
-import { readJob, readJobOfAnySize, type Job } from '../jobs/job.js';
+import { nameOf, readJob, readJobOfAnySize, type Job } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
 import { SIZE_ANNOTATION, STORE_LABEL } from '../jobs/labels.js';
 import { nonJobKindOf, nonJobProblem } from '../jobs/non-job-kinds.js';
@@ -7,6 +7,7 @@ import { Refusal } from '../jobs/refusal.js';
 import { isEnabled } from '../jobs/settings.js';
 import { LIMITS, checkLimits } from '../jobs/validate.js';
 import { shrunk } from '../plan/shrunk.js';
+import { notAdopted } from './adoption.js';
 import type { Facts } from './gather.js';
 import { misplacedIn } from './misplaced.js';
 import type { Problem } from './problem.js';
@@ -42,8 +43,10 @@ export function servedJob(facts: Facts): ServedJob | Problem {
       const maker = parent && nonJobKindOf(parent);
       if (maker && isAnnotated(parent))
         return { code: 'misplaced-annotation', problem: nonJobProblem(maker), fix: maker.fix };
-      return misplacedIn(kind, object) ?? NOT_ENABLED;
+      return misplacedIn(kind, object) ?? notAdopted(kind, object, facts.namespaceLabels) ?? NOT_ENABLED;
     }
+    const { leftToOperator } = kind.read(object, nameOf(object));
+    if (leftToOperator && !isServed(kind, object)) return { ...leftToOperator, code: 'left-to-operator' };
     const job = isServed(kind, object)
       ? asServed(readJobOfAnySize(kind, object).job, secrets)
       : readJob(kind, object).job;

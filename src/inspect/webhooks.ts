@@ -1,4 +1,4 @@
-import type { V1MutatingWebhookConfiguration, V1Namespace } from '@kubernetes/client-node';
+import type { V1LabelSelectorRequirement, V1MutatingWebhookConfiguration, V1Namespace } from '@kubernetes/client-node';
 import type { Kind } from '../jobs/kind.js';
 import type { Api } from '../kube/api.js';
 import { NAMESPACES, WEBHOOK_CONFIGURATIONS, pathOf } from '../kube/resources.js';
@@ -20,24 +20,22 @@ export function servesKind({ webhooks = [] }: Installation, { group, plural }: K
 
 const NAME = 'kubernetes.io/metadata.name';
 
+/** Those of the webhook for pods, which is the last. The one for adoptions selects fewer namespaces. */
+function expressionsOf({ webhooks = [] }: Installation): V1LabelSelectorRequirement[] {
+  return webhooks.at(-1)?.namespaceSelector?.matchExpressions ?? [];
+}
+
 /** Whether the webhooks' selector takes the namespace. Where its labels may not be read, only its name can count. */
-export function selectsNamespace(
-  { webhooks = [] }: Installation,
-  name: string,
-  labels?: Record<string, string>,
-): boolean {
-  return (webhooks[0]?.namespaceSelector?.matchExpressions ?? []).every(({ key, operator, values }) => {
+export function selectsNamespace(installation: Installation, name: string, labels?: Record<string, string>): boolean {
+  return expressionsOf(installation).every(({ key, operator, values }) => {
     const value = key === NAME ? name : labels?.[key];
     const has = value !== undefined && (values?.includes(value) ?? true);
     return (key !== NAME && !labels) || has === ['In', 'Exists'].includes(operator);
   });
 }
 
-export function selectsByLabel({ webhooks = [] }: Installation): boolean {
-  return (
-    webhooks[0]?.namespaceSelector?.matchExpressions?.some(({ key, operator }) => key !== NAME && operator === 'In') ??
-    false
-  );
+export function selectsByLabel(installation: Installation): boolean {
+  return expressionsOf(installation).some(({ key, operator }) => key !== NAME && operator === 'In');
 }
 
 export async function namespaceLabels(api: Api, name: string | undefined): Promise<Record<string, string> | undefined> {
@@ -46,10 +44,8 @@ export async function namespaceLabels(api: Api, name: string | undefined): Promi
 }
 
 /** Undefined if it has no list. Some providers add expressions of their own to every webhook's selector. */
-export function servedNamespaces({ webhooks = [] }: Installation): string[] | undefined {
-  return webhooks[0]?.namespaceSelector?.matchExpressions?.find(
-    ({ key, operator }) => key === NAME && operator === 'In',
-  )?.values;
+export function servedNamespaces(installation: Installation): string[] | undefined {
+  return expressionsOf(installation).find(({ key, operator }) => key === NAME && operator === 'In')?.values;
 }
 
 /** The fix for a namespace that no installation selects. */

@@ -9,7 +9,7 @@ export function showsRun(container: Commanded): boolean {
 
 /** Whether the container runs mpi-operator's default command for a worker, be it written out or left to the operator. */
 export function hasDefaultSshd(container: Commanded, ssh: OperatorSsh | undefined): boolean {
-  if (container.name !== ssh?.container) return false;
+  if (!ssh || container.name !== ssh.container) return false;
   const line = commandLine(container);
   return line === '/usr/sbin/sshd -De' || (line === '' && ssh.startsSshd === true);
 }

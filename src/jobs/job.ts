@@ -5,7 +5,7 @@ import { countCpus, mayOwnCores } from './cpus.js';
 import { earlierContainers } from './earlier-containers.js';
 import { countHosts } from './hosts.js';
 import type { JobObject, JobSpec, Kind, Task, TaskSpec } from './kind.js';
-import { DEFAULTS_ANNOTATION, KIND_LABEL, STORE_ANNOTATION } from './labels.js';
+import { ADOPTED_ANNOTATION, DEFAULTS_ANNOTATION, KIND_LABEL, STORE_ANNOTATION } from './labels.js';
 import { Refusal } from './refusal.js';
 import { checkRules } from './rules.js';
 import { containersOf } from './schema.js';
@@ -37,6 +37,8 @@ export interface Job extends JobRef, Pick<JobSpec, 'phase' | 'groups' | 'hostfil
   /** `settings.agent`, with `auto` decided. The pods get the agent only if the job's scripts have one, too. */
   wantsAgent: boolean;
   hasStore: boolean;
+  /** Its namespace's label brought it, and not its author. */
+  adopted: boolean;
   tasks: Task[];
 }
 
@@ -86,6 +88,7 @@ export function readJobOfAnySize(kind: Kind, object: JobObject): { job: Job; spe
     ...isSet,
     wantsAgent: wantsAgent(settings, own, spec.tasks),
     hasStore: annotations?.[STORE_ANNOTATION] !== undefined,
+    adopted: annotations?.[ADOPTED_ANNOTATION] === 'true',
     tasks,
     phase: spec.phase,
     groups: spec.groups,
@@ -126,6 +129,7 @@ function toTask(task: TaskSpec, settings: Settings, earlier: string[] = []): Tas
     containers,
     accelerators: countAccelerators(template),
     cpus: countCpus(template, settings.containers),
+    isLauncher: task.isLauncher ?? ['launcher', 'mpimaster'].includes(name),
     preparatory: awaited === true || /(^|-)initializer$/.test(name),
     startsAfter,
     usesRun: template.spec.containers.some(showsRun),

@@ -35,8 +35,12 @@ export function subdomainOrOurs(subdomain: string | null | undefined): Dns {
 export interface OperatorSsh {
   volume: string;
   mountPath: string;
-  /** The container that mounts the volume. */
-  container: string;
+  /** Set if this tells the operator's mounts of the volume, whose path can differ between its versions. */
+  subPath?: string;
+  /** The one container that mounts the volume. Unset if all do. */
+  container?: string;
+  /** The operator's client config turns host key checking off for every host. */
+  checksNoHost?: boolean;
   /** The operator has that container run sshd if it has no command. */
   startsSshd?: boolean;
 }
@@ -49,6 +53,8 @@ export interface TaskSpec {
   /** Unset if the pods have no stable names. */
   hosts?: Hosts;
   dns: Dns;
+  /** Set where the spec says whether this task starts the ranks. Otherwise its name tells. */
+  isLauncher?: boolean;
   /** Another task starts only when this one has completed. */
   awaited?: boolean;
   /** Set if other pods are made only when this task's are ready: how to have them made at once. */
@@ -67,10 +73,14 @@ export interface JobSpec {
   warnings?: Problem[];
   /** Why this job cannot have jobssh, if so. */
   conflict?: Problem;
+  /** Why this job keeps its operator's keys even if it is annotated. It is not refused. */
+  leftToOperator?: Problem;
   /** Set if a resumed job's new pods can start while its old ones are still ending: how to prevent that. */
   overlapFix?: string;
   /** Settings that follow from the spec. They override the cluster's defaults, and give way to annotations. */
   implied?: Partial<Settings>;
+  /** The flags behind those implied settings that an annotation may not contradict. */
+  impliedBy?: Partial<Record<'sshDir' | 'port' | 'hostfileTasks', string>>;
   /** The launcher that the spec names. The hostfile takes its form; the operator sets its variables. */
   hostfileForm?: LauncherName;
   /** A Secret that the operator makes, whose name jobssh must leave free. */
@@ -87,6 +97,8 @@ export interface Task {
   accelerators: number;
   /** The main container's whole CPUs. */
   cpus: number;
+  /** It starts the ranks, and by default runs none. */
+  isLauncher: boolean;
   /** It has ended before the job's real work starts. */
   preparatory: boolean;
   startsAfter?: TaskSpec['startsAfter'];

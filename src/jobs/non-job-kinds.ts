@@ -1,5 +1,6 @@
 import type { JobObject } from './kind.js';
 import { kindOf } from './kinds.js';
+import { ADOPT_LABEL } from './labels.js';
 
 /** A kind that people annotate by mistake. None passes its own annotations on to a job. */
 export interface NonJobKind {
@@ -16,7 +17,7 @@ export interface NonJobKind {
 
 const TO_JOB_TEMPLATE = 'move them to spec.jobTemplate.metadata.annotations';
 const TO_STATEFULSET = 'use a StatefulSet, whose pods have stable names';
-const TO_VOLCANO_JOB = 'a JobFlow gives its jobs no annotations, so submit an annotated Volcano Job instead';
+const TO_ADOPTION = `a JobFlow gives its jobs no annotations, so label the namespace ${ADOPT_LABEL}=true, which serves those with the ssh plugin`;
 
 /** The chart's kinds.json is generated from this list by `npm run manifests`. */
 export const NON_JOB_KINDS: NonJobKind[] = [
@@ -43,10 +44,10 @@ export const NON_JOB_KINDS: NonJobKind[] = [
     version: 'v1alpha1',
     kind: 'JobTemplate',
     plural: 'jobtemplates',
-    fix: TO_VOLCANO_JOB,
+    fix: TO_ADOPTION,
     templates: ['spec.tasks[].template'],
   },
-  { group: 'flow.volcano.sh', version: 'v1alpha1', kind: 'JobFlow', plural: 'jobflows', fix: TO_VOLCANO_JOB },
+  { group: 'flow.volcano.sh', version: 'v1alpha1', kind: 'JobFlow', plural: 'jobflows', fix: TO_ADOPTION },
   {
     group: 'trainer.kubeflow.org',
     version: 'v1alpha1',

@@ -2,18 +2,20 @@
 // It has a port of its own, and serves ~/.ssh/id_rsa as its host key.
 import type { Job } from './job.js';
 import type { TaskSpec } from './kind.js';
+import { launcherPort } from './launcher-commands.js';
 import { commandLine } from './main-container.js';
 import type { Problem } from './refusal.js';
+import { probedPort, type Container } from './schema.js';
 import { annotationFor, type Settings } from './settings.js';
 import { ownSshdsIn, type OwnSshd } from './sshd-command.js';
 
-const OR_SERVE = 'or make /etc/jobssh/serve its command';
+export const OR_SERVE = 'or make /etc/jobssh/serve its command';
 
 function sshdsOf({ template }: TaskSpec, { containers }: Partial<Settings>): OwnSshd[] {
   return template.spec.containers.filter(({ name }) => containers?.includes(name) ?? true).flatMap(ownSshdsIn);
 }
 
-function usesOurSshd({ template }: TaskSpec): boolean {
+export function usesOurSshd({ template }: TaskSpec): boolean {
   return template.spec.containers.some((container) => /\/etc\/jobssh\/(run|serve)\b/.test(commandLine(container)));
 }
 
@@ -31,7 +33,18 @@ export function shownPort(tasks: TaskSpec[], settings: Partial<Settings>): numbe
   const [first, ...others] = tasks
     .map((task) => servingSshds(task, settings).flatMap(({ ports }) => ports))
     .filter((ports) => ports.length > 0);
-  return first?.find((port) => others.every((ports) => ports.includes(port)));
+  return first ? first.find((port) => others.every((ports) => ports.includes(port))) : dialledPort(tasks);
+}
+
+/** In a job that was written for its operator's keys: the port that a launcher's options name, or a probed port 22. */
+export function dialledPort(tasks: TaskSpec[]): number | undefined {
+  const containers = tasks.filter((task) => task.operatorSsh).flatMap(({ template }) => template.spec.containers);
+  const isProbedOn22 = (container: Container): boolean =>
+    ownSshdsIn(container).length > 0 &&
+    [container.readinessProbe, container.startupProbe, container.livenessProbe].some(
+      (probe) => probedPort(container, probe) === 22,
+    );
+  return containers.map(launcherPort).find(Boolean) ?? (containers.some(isProbedOn22) ? 22 : undefined);
 }
 
 /** Why an sshd that the author starts would refuse the job's logins. */

@@ -2,7 +2,7 @@
 import type { JobSpec, TaskSpec } from './kind.js';
 import { Refusal, quote, sentenceOf, type Problem } from './refusal.js';
 import { containersOf } from './schema.js';
-import type { Settings } from './settings.js';
+import { annotationFor, type Settings } from './settings.js';
 import { isReservedName } from './validate.js';
 
 /** `own` holds the settings that the author wrote. An update may keep a fault that the job had `before`. */
@@ -12,14 +12,26 @@ export function checkRules(spec: JobSpec, own: Partial<Settings>, before?: [JobS
   if (fault) throw new Refusal(fault.problem, fault.fix);
 }
 
-function faultsIn({ tasks, conflict }: JobSpec, own: Partial<Settings>): Problem[] {
+function faultsIn(spec: JobSpec, own: Partial<Settings>): Problem[] {
+  const { tasks, conflict } = spec;
   const containers = tasks.flatMap(({ template }) => containersOf(template));
   return [
     ...(conflict ? [conflict] : []),
     ...missingNames('containers', own.containers, containers),
     ...missingNames('hostfile-tasks', own.hostfileTasks, tasks),
+    ...contradictions(spec, own),
     ...tasks.flatMap(clashes),
   ];
+}
+
+/** A list may name more than the flag does, so that a master can run ranks too. */
+function contradictions({ implied = {}, impliedBy = {} }: JobSpec, own: Partial<Settings>): Problem[] {
+  return (Object.keys(impliedBy) as (keyof typeof impliedBy)[])
+    .filter((key) => own[key] !== undefined && ![implied[key]].flat().every((each) => [own[key]].flat().includes(each)))
+    .map((key) => ({
+      problem: `${annotationFor(key)} is ${quote(String(own[key]))}, which contradicts ${impliedBy[key]}`,
+      fix: 'remove the annotation, or make the two agree',
+    }));
 }
 
 function missingNames(annotation: string, named: string[] | undefined, present: { name: string }[]): Problem[] {

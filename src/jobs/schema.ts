@@ -24,9 +24,16 @@ const container = z.object({
   ports: lenient(z.array(z.object({ name: text, containerPort: z.int() }))),
   readinessProbe: probe,
   startupProbe: probe,
+  livenessProbe: probe,
   volumeMounts: maybe(z.array(z.object({ name: lenient(z.string()), mountPath: z.string() }))),
 });
 export type Container = z.infer<typeof container>;
+
+const volume = z.object({
+  name: z.string(),
+  secret: lenient(z.object({ secretName: text })),
+  projected: lenient(z.object({ sources: z.array(z.object({ secret: maybe(z.object({ name: text })) })) })),
+});
 
 /** The parts of a pod template that decide anything before a pod exists. */
 export const podTemplate = z.object({
@@ -40,7 +47,7 @@ export const podTemplate = z.object({
     resourceClaims: maybe(z.array(z.unknown())),
     containers: z.array(container).check(z.minLength(1)),
     initContainers: maybe(z.array(container)),
-    volumes: maybe(z.array(z.object({ name: z.string() }))),
+    volumes: maybe(z.array(volume)),
   }),
 });
 export type PodTemplate = z.infer<typeof podTemplate>;

@@ -1,8 +1,10 @@
 import * as z from 'zod/mini';
 import { numbered, numbersIn } from './hosts.js';
 import { controllerOf, subdomainOrOurs, type Kind, type TaskSpec } from './kind.js';
+import type { Problem } from './refusal.js';
 import { count, lenient, maybe, parse, podTemplate, text } from './schema.js';
 import { volcanoOutcome } from './volcano-outcome.js';
+import { SSH_PLUGINS, withSshPlugin } from './volcano-plugins.js';
 
 const TASK_LABEL = 'volcano.sh/task-spec';
 
@@ -15,6 +17,12 @@ const schema = z.object({
   status: maybe(z.object({ state: maybe(z.object({ phase: text })) })),
 });
 
+const SHARED_HOSTNAME: Problem = {
+  problem: "a template's hostname gives all its replicas one name",
+  fix: 'remove it to reach each',
+  code: 'shared-hostname',
+};
+
 export const volcanoJob: Kind = {
   id: 'vcjob',
   group: 'batch.volcano.sh',
@@ -23,6 +31,7 @@ export const volcanoJob: Kind = {
   plural: 'jobs',
   shortNames: ['vj'],
   templates: ['spec.tasks[].template'],
+  adoptedIf: `dyn(object).?spec.?plugins.orValue({}).exists(name, name in ${JSON.stringify(SSH_PLUGINS)})`,
   firstPods: ['worker-0', 'master-0', 'chief-0', 'launcher-0', 'mpimaster-0', 'mpiworker-0', 'default0-0'],
   read(object, name) {
     const { spec, status } = parse(schema, object);
@@ -41,30 +50,10 @@ export const volcanoJob: Kind = {
         readyFirst: awaited.has(task) ? 'remove the dependsOn on it' : undefined,
       };
     });
-    // The mpi plugin brings the ssh plugin, which overwrites and deletes <job>-ssh by name.
-    const rival = ['mpi', 'ssh'].find((plugin) => plugins.includes(plugin));
-    const shared = spec.tasks.filter(({ replicas, template }) => template.spec.hostname && (replicas ?? 0) > 1);
-    return {
-      tasks,
-      // An aborted job can be resumed.
-      phase: ['Completed', 'Failed', 'Terminated'].includes(status?.state?.phase ?? '') ? 'finished' : 'running',
-      conflict: rival
-        ? {
-            problem: `Volcano's ${rival} plugin would overwrite jobssh's keys`,
-            fix: `remove spec.plugins.${rival} (jobssh migrate shows how)`,
-          }
-        : undefined,
-      warnings:
-        shared.length > 0
-          ? [
-              {
-                problem: "a template's hostname gives all its replicas one name",
-                fix: 'remove it to reach each',
-                code: 'shared-hostname',
-              },
-            ]
-          : [],
-    };
+    const isShared = spec.tasks.some(({ replicas, template }) => template.spec.hostname && (replicas ?? 0) > 1);
+    // An aborted job can be resumed.
+    const phase = ['Completed', 'Failed', 'Terminated'].includes(status?.state?.phase ?? '') ? 'finished' : 'running';
+    return withSshPlugin({ tasks, phase, warnings: isShared ? [SHARED_HOSTNAME] : [] }, spec.plugins ?? {}, name);
   },
   outcome: volcanoOutcome,
   jobOf: controllerOf,
@@ -76,5 +65,5 @@ export const volcanoJob: Kind = {
 
 /** Volcano's webhook adds svc to a job with one of the framework plugins, and may run after ours. */
 function hasServicePlugin(plugins: string[]): boolean {
-  return ['svc', 'tensorflow', 'pytorch', 'ray'].some((plugin) => plugins.includes(plugin));
+  return ['svc', 'mpi', 'tensorflow', 'pytorch', 'ray'].some((plugin) => plugins.includes(plugin));
 }

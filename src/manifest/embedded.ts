@@ -1,9 +1,12 @@
+import { ADOPT_LABEL } from '../jobs/labels.js';
 import { nonJobKindOf } from '../jobs/non-job-kinds.js';
 import { Refusal, quote } from '../jobs/refusal.js';
 import type { Path } from './read.js';
 
 /** `ssh:` or `mpi:` before what can be a list of flags, in YAML or JSON. */
 const PLUGIN_KEY = /(?:^|[\s{,])["']?(?:ssh|mpi)["']?[ \t]*:[ \t]*(?:$|[[#*&~]|null\b|\{\{)/m;
+
+const ADOPT = `keep the plugin and label the namespace ${ADOPT_LABEL}=true`;
 
 /**
  * Throws a Refusal if an object that is not a Volcano Job holds one with the ssh plugin, as a JobTemplate does in its
@@ -17,14 +20,11 @@ export function refuseEmbeddedJobs(object: Record<string, unknown>): void {
   const more = paths.length > 5 ? ` and ${paths.length - 5} more places` : '';
   const problem = `it holds a Volcano job with the ssh plugin, at ${paths.slice(0, 5).map(written).join(', ')}${more}`;
   if (nonJobKindOf(object)?.group === 'flow.volcano.sh') {
-    throw new Refusal(
-      `${problem}, and a JobFlow gives its jobs no annotations`,
-      'keep the plugin for this one, or make it a Volcano Job and migrate that',
-    );
+    throw new Refusal(`${problem}, and a JobFlow gives its jobs no annotations`, ADOPT);
   }
   throw new Refusal(
     `${problem}, which migrate does not edit`,
-    `remove the plugin there and give that job the annotation jobssh.dev/enabled: "true", or migrate it in a file of its own`,
+    `${ADOPT}, or give that job the annotation jobssh.dev/enabled: "true"`,
   );
 }
 

@@ -36,7 +36,7 @@ export function rewrite(document: Document, values: Values, changes: Change[], s
 function replacePlugin(document: Document, job: YAMLMap, annotations: Replacement['annotations']): void {
   const spec = job.get('spec') as YAMLMap;
   const plugins = spec.get('plugins') as YAMLMap;
-  const comments = take(plugins, 'ssh');
+  const comments = plugins.has('ssh') ? take(plugins, 'ssh') : [];
   if (plugins.items.length === 0) comments.unshift(...take(spec, 'plugins'));
 
   // A CronJob's template often has no metadata, which people expect before its spec.

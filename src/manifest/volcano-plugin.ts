@@ -1,7 +1,9 @@
+import { parseGoInteger } from '../jobs/go-flags.js';
 import { nameOf } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
 import { Refusal, quote } from '../jobs/refusal.js';
-import { annotationFor, readAnnotations, type Annotations } from '../jobs/settings.js';
+import { annotationFor, isEnabled, readAnnotations, type Annotations } from '../jobs/settings.js';
+import { SSH_FLAGS, type Plugins } from '../jobs/volcano-plugins.js';
 import { UnusableKey, readAuthorKey } from '../ssh/author-key.js';
 
 /** What takes the place of one job's `plugins.ssh`. */
@@ -12,7 +14,8 @@ export interface Replacement {
   notes: string[];
 }
 
-const FLAGS = ['ssh-key-file-path', 'ssh-port', 'ssh-private-key', 'ssh-public-key'];
+const MPI_STAYS =
+  "the mpi plugin stays, since it sets MPI_HOST; Volcano adds the ssh plugin to it, and jobssh's files take the place of that one's";
 const MAX_FLAG_WORDS = 100;
 
 /**
@@ -22,22 +25,18 @@ const MAX_FLAG_WORDS = 100;
 export function replaceSshPlugin(job: JobObject, owner: JobObject): Replacement | undefined {
   const plugins = (job as { spec?: { plugins?: unknown } }).spec?.plugins;
   if (typeof plugins !== 'object' || plugins === null) return undefined;
-  if ('mpi' in plugins) {
-    throw new Refusal(
-      'the mpi plugin cannot be carried over, since it always brings the ssh plugin',
-      'replace it with "ssh: []" and "svc: []", ' +
-        'use /etc/jobssh/hostfile in place of MPI_HOST (jobssh.dev/launcher: openmpi sets it up), and migrate again',
-    );
-  }
-  if (!('ssh' in plugins)) return undefined;
+  const hasMpi = 'mpi' in plugins;
+  if (!('ssh' in plugins) && (!hasMpi || isEnabled(job.metadata?.annotations))) return undefined;
   const notes = [
     'hosts outside the job are now checked: the plugin turned host key checking off for every host, such as a git server',
     "the job's own pods are now checked against a host key that jobssh mounts, and ssh waits up to 10m for a late one",
   ];
-  const flags = readFlags(plugins.ssh, notes);
+  if (hasMpi) notes.push(MPI_STAYS);
+  const flags = readFlags((plugins as Plugins).ssh, notes);
   const annotations = { [annotationFor('enabled')]: 'true' };
   if (flags['ssh-key-file-path']) annotations[annotationFor('sshDir')] = flags['ssh-key-file-path'];
-  if (flags['ssh-port']) annotations[annotationFor('port')] = flags['ssh-port'];
+  const port = flags['ssh-port'];
+  if (port) annotations[annotationFor('port')] = String(parseGoInteger(port) ?? port);
   readAnnotations(annotations);
   const privateKey = flags['ssh-private-key'];
   if (!privateKey) {
@@ -72,7 +71,7 @@ function publicHalf(privateKey: string): string {
   }
 }
 
-/** `--flag=value`, `--flag value` in one item or two, and Go's `-flag`. */
+/** What the author meant, also where Volcano does not read it: `--flag value` in one item, or a flag after a mistake. */
 function readFlags(list: unknown, notes: string[]): Record<string, string | undefined> {
   const words = list ?? [];
   if (!Array.isArray(words)) throw new Refusal('spec.plugins.ssh must be a list of flags');
@@ -87,7 +86,7 @@ function readFlags(list: unknown, notes: string[]): Record<string, string | unde
     const [, name, inline] = /^--?([a-z][\w-]*)(?:(?:=|\s+)([\s\S]*))?$/i.exec(word) ?? [];
     // A stray word is not shown: it could be a key.
     if (name === undefined) notes.push('an item of spec.plugins.ssh that is not a flag is dropped');
-    else if (!FLAGS.includes(name))
+    else if (!Object.hasOwn(SSH_FLAGS, name))
       notes.push(`the flag ${quote(`--${name}`)} is dropped: Volcano's ssh plugin has no such flag`);
     else {
       const value = inline ?? rest.shift();

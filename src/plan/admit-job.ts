@@ -1,24 +1,14 @@
-import type { V1PodTemplateSpec } from '@kubernetes/client-node';
-import { isChild, isServed } from '../jobs/annotated.js';
+import { isAdopted, isChild, isServed } from '../jobs/annotated.js';
 import { recordEarlierContainers } from '../jobs/earlier-containers.js';
 import { nameOf, readJob, readJobOfAnySize, type Job } from '../jobs/job.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
-import { DEFAULTS_ANNOTATION, EARLIER_CONTAINERS_ANNOTATION, KIND_LABEL, STORE_ANNOTATION } from '../jobs/labels.js';
-import { Refusal } from '../jobs/refusal.js';
+import { Refusal, sentenceOf } from '../jobs/refusal.js';
 import { checkRules } from '../jobs/rules.js';
-import {
-  annotationFor,
-  isEnabled,
-  ownAnnotations,
-  readAnnotations,
-  readKnownAnnotations,
-  type Annotations,
-} from '../jobs/settings.js';
-import { needsStore, type StoreImage } from '../jobs/store.js';
+import { annotationFor, isEnabled, ownAnnotations, readAnnotations, readKnownAnnotations } from '../jobs/settings.js';
 import { agentWarnings, type JobVersion } from './agent-warnings.js';
 import { checkChange } from './change.js';
 import type { ClusterSettings } from './cluster-settings.js';
-import { defaultPort } from './default-port.js';
+import { withAnnotations, withMarks, withoutMarks } from './marks.js';
 import { checkPolicyAllowed } from './network-policy.js';
 import { checkSize } from './size.js';
 import { overlapWarnings, warningsFor } from './warnings.js';
@@ -34,12 +24,14 @@ export interface JobDecision {
 /** Decides on a created or updated job, and throws a Refusal for one that must not be stored. Idempotent. */
 export function admitJob(
   kind: Kind,
-  given: JobObject,
+  sent: JobObject,
   old: JobObject | undefined,
   cluster: ClusterSettings,
 ): JobDecision {
-  const unchanged = { object: given, warnings: [] };
-  if (isChild(kind, given)) return unchanged;
+  if (isChild(kind, sent)) return { object: sent, warnings: [] };
+  // An adopted job's own manifest lacks the annotation, and kubectl replace sends nothing but that manifest.
+  const lostAnnotation = isAdopted(old) && isServed(kind, old) && sent.metadata?.annotations?.[ENABLED] === undefined;
+  const given = lostAnnotation ? withAnnotations(sent, { [ENABLED]: 'true' }) : sent;
   const annotations = ownAnnotations(given.metadata?.annotations);
   const before = ownAnnotations(old?.metadata?.annotations);
   readAnnotations(Object.fromEntries(Object.entries(annotations).filter(([name, value]) => before[name] !== value)));
@@ -49,10 +41,13 @@ export function admitJob(
   if (!isEnabled(annotations)) {
     if (wasServed && frozen)
       throw new Refusal(`jobssh cannot be turned off for a ${kind.kind} that has started`, AGAIN);
-    const idle = !(annotationFor('enabled') in annotations) && Object.keys(annotations).length > 0;
+    const idle = !(ENABLED in annotations) && Object.keys(annotations).length > 0;
     const warnings = idle ? ['its annotations have no effect without jobssh.dev/enabled: "true"'] : [];
-    return { object: frozen ? given : marked(kind, given, undefined), warnings };
+    return { object: frozen ? given : withoutMarks(kind, given), warnings };
   }
+  const { leftToOperator } = kind.read(given, nameOf(given));
+  if (leftToOperator && !wasServed)
+    return { object: frozen ? given : withoutMarks(kind, given), warnings: [sentenceOf(leftToOperator)] };
   if (old && !wasServed) {
     if (frozen && !isEnabled(before)) {
       throw new Refusal(
@@ -66,7 +61,7 @@ export function admitJob(
   }
 
   const previous = old && wasServed ? readIfValid(kind, old) : undefined;
-  const object = marked(kind, given, recordsFor(kind, given, old, cluster));
+  const object = withMarks(kind, given, old, cluster);
   const { job, spec } = readJob(kind, object);
   const own = readKnownAnnotations(annotations);
   checkRules(spec, own, previous && [previous.spec, previous.own]);
@@ -84,6 +79,7 @@ export function admitJob(
   return { object, newlyServed: job, warnings: [...ofAgent, ...warningsFor(job, spec, given)] };
 }
 
+const ENABLED = annotationFor('enabled');
 const AGAIN = 'delete it and create it again';
 
 /** A stored job can be invalid, and the update that repairs it must go through. */
@@ -94,45 +90,4 @@ function readIfValid(kind: Kind, object: JobObject): JobVersion | undefined {
     if (error instanceof Refusal) return undefined;
     throw error;
   }
-}
-
-/** What jobssh notes on a served job. One that arrives with its label, as from a backup, keeps the notes that it has. */
-function recordsFor(
-  kind: Kind,
-  given: JobObject,
-  old: JobObject | undefined,
-  { defaults, toolkitImage, toolkitPullPolicy = 'IfNotPresent' }: ClusterSettings,
-): Annotations {
-  if (isServed(kind, old)) return old?.metadata?.annotations ?? {};
-  const spec = kind.read(given, nameOf(given));
-  const port = defaultPort(spec, ownAnnotations(given.metadata?.annotations), defaults);
-  const applied = { ...defaults, ...(port && { [annotationFor('port')]: String(port) }) };
-  const current: Annotations =
-    Object.keys(applied).length > 0 ? { [DEFAULTS_ANNOTATION]: JSON.stringify(applied) } : {};
-  const store = JSON.stringify({ image: toolkitImage, imagePullPolicy: toolkitPullPolicy } satisfies StoreImage);
-  return {
-    ...current,
-    ...(!old && isServed(kind, given) && given.metadata?.annotations),
-    ...(needsStore(spec.tasks) && { [STORE_ANNOTATION]: store }),
-  };
-}
-
-/** A copy with jobssh's marks on the job and its templates, or with none. */
-function marked(kind: Kind, given: JobObject, records: Annotations | undefined): JobObject {
-  const object = structuredClone(given);
-  const set = (holder: JobObject, field: 'labels' | 'annotations', name: string, value: string | undefined): void => {
-    if (value === undefined) delete holder.metadata?.[field]?.[name];
-    else ((holder.metadata ??= {})[field] ??= {})[name] = value;
-  };
-  for (const name of [DEFAULTS_ANNOTATION, EARLIER_CONTAINERS_ANNOTATION, STORE_ANNOTATION])
-    set(object, 'annotations', name, records?.[name]);
-  if (!records && given.metadata?.labels?.[KIND_LABEL] === undefined) return object;
-  const templates = kind.read(object, nameOf(object)).tasks.map(({ path }) => templateAt(object, path));
-  for (const holder of [object, ...templates]) set(holder as JobObject, 'labels', KIND_LABEL, records && kind.id);
-  return object;
-}
-
-/** The whole template, where an adapter's result holds only the fields that it reads. */
-export function templateAt(object: JobObject, path: (string | number)[]): V1PodTemplateSpec {
-  return path.reduce<unknown>((node, step) => (node as Record<string, unknown>)[step], object) as V1PodTemplateSpec;
 }

@@ -3,12 +3,8 @@ import { usesHostNetwork, type Job, type Task } from '../jobs/job.js';
 import { launcherFor, type Launcher } from '../ssh/launchers.js';
 import { namedTasks } from './peers.js';
 
-export function isCalledLauncher({ name }: Task): boolean {
-  return name === 'launcher' || name === 'mpimaster';
-}
-
 export function runsRanks({ settings }: Job, task: Task): boolean {
-  return settings.hostfileTasks?.includes(task.name) ?? !(task.preparatory || isCalledLauncher(task));
+  return settings.hostfileTasks?.includes(task.name) ?? !(task.preparatory || task.isLauncher);
 }
 
 function slotsOf({ settings }: Job, { accelerators, cpus }: Task): number {
@@ -68,7 +64,7 @@ export function hostfileOf(job: Job, group?: Group): string {
 /** Whether a launcher in this task's pods logs in to its own host, where no sshd may be listening, or none on port 22. */
 export function logsInToItself({ settings }: Job, task: Task): boolean {
   // An operator's hostfile can list the launcher by a long name, which it takes for another host's until DNS has it.
-  if (task.operatorSsh && isCalledLauncher(task)) return true;
+  if (task.operatorSsh && task.isLauncher) return true;
   return task.hostNetwork || settings.port === 'auto' || launcherFor(settings.launcher).logsInToItself === true;
 }
 

@@ -1,5 +1,5 @@
 import { posix } from 'node:path';
-import type { V1Container, V1PodSpec } from '@kubernetes/client-node';
+import type { V1Container, V1PodSpec, V1VolumeMount } from '@kubernetes/client-node';
 import { hasDefaultSshd } from '../jobs/commands.js';
 import type { Task } from '../jobs/job.js';
 import { LIVE_DIR } from '../ssh/paths.js';
@@ -10,11 +10,12 @@ import { LIVE_DIR } from '../ssh/paths.js';
  */
 export function replaceOperatorSsh(spec: V1PodSpec, chosen: V1Container[], { operatorSsh }: Task): void {
   if (!operatorSsh) return;
-  const { volume, mountPath } = operatorSsh;
+  const { volume, mountPath, subPath } = operatorSsh;
+  const isOperators = (mount: V1VolumeMount): boolean =>
+    mount.name === volume &&
+    (subPath ? mount.subPath === subPath : posix.resolve('/', mount.mountPath) === posix.resolve('/', mountPath));
   for (const container of chosen) {
-    container.volumeMounts &&= container.volumeMounts.filter(
-      (mount) => mount.name !== volume || posix.resolve('/', mount.mountPath) !== posix.resolve('/', mountPath),
-    );
+    container.volumeMounts &&= container.volumeMounts.filter((mount) => !isOperators(mount));
     if (hasDefaultSshd(container, operatorSsh)) serveInstead(container);
   }
   const mounts = [...spec.containers, ...(spec.initContainers ?? [])].flatMap(({ volumeMounts }) => volumeMounts ?? []);

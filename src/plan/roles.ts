@@ -1,10 +1,10 @@
 import { countHosts, hostName, listHosts } from '../jobs/hosts.js';
 import type { Job, Task } from '../jobs/job.js';
-import { hostsOf, isCalledLauncher, runsRanks, type Group } from './hostfile.js';
+import { hostsOf, runsRanks, type Group } from './hostfile.js';
 
 /** The pod of a launcher with no stable names goes by its task's. */
 export function unnamedLauncher(task: Task): string | undefined {
-  return isCalledLauncher(task) ? task.name : undefined;
+  return task.isLauncher ? task.name : undefined;
 }
 
 /** Tasks that are not in the hostfile, though their pods wait in `run` for the job's end. */
@@ -14,12 +14,12 @@ function unlistedTasks(job: Job): Task[] {
 
 /**
  * The task whose first host runs `run`'s command: the launcher task, else the hostfile's first that does not just serve.
- * A launcher task is called so, or has been left out of the hostfile and uses `run`.
+ * A launcher task is one by its name or the spec, or has been left out of the hostfile and uses `run`.
  */
 export function leadingTask(job: Job, group?: Group): Task | undefined {
   const listed = job.tasks.filter((task) => runsRanks(job, task));
   const candidates = [
-    ...job.tasks.filter(isCalledLauncher),
+    ...job.tasks.filter((task) => task.isLauncher),
     ...unlistedTasks(job),
     ...(listed.some(({ usesRun }) => usesRun) ? listed.filter((task) => task.usesRun || !task.serves) : []),
     ...listed,

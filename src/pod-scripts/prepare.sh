@@ -44,7 +44,9 @@ fill_ssh_dir() {
   done
   # A key that is replaced stays current, where this user can read the live one.
   [ -z "${JOBSSH_LINK_KEY:-}" ] || ln -sf "$live/$KEY" "$live/$KEY.pub" "$live/$KEY-cert.pub" "$1"
-  write 644 "$1/config" $live/config "$2/config"
+  # Only an adopted job has that file, and its operator's config was in ssh-dir alone.
+  if [ "$2" = "$ssh_dir" ]; then others=$live/other_hosts; else others=/dev/null; fi
+  write 644 "$1/config" $live/config "$others" "$2/config"
   if ignores_image_keys; then
     write 644 "$1/authorized_keys" $live/authorized_keys
     rm -f "$1/authorized_keys2"

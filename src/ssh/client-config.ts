@@ -105,6 +105,15 @@ export function fixedClientConfig(families: Family[], port: number | 'auto'): st
   return [HEADING, `Include ${LIVE_DIR}/config`, ...stanzas, 'Host *', ''].join('\n');
 }
 
+/** To follow the job's config, which has settled these for peers by then: ssh keeps a setting's first value. */
+export const UNCHECKED_OTHER_HOSTS = [
+  "# Hosts that are no peers are not checked, as under Volcano's ssh plugin.",
+  'Host *',
+  '  StrictHostKeyChecking no',
+  '  UserKnownHostsFile /dev/null',
+  '',
+].join('\n');
+
 /** For `port: auto`: each peer's own port, under all its names. */
 export function portStanzas(peers: (Peer & { port: number })[]): string {
   return peers.map((peer) => `${hostLine(peer)}\n  Port ${peer.port}\n`).join('');

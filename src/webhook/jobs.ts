@@ -10,12 +10,15 @@ import {
   hasOtherKeySettings,
   orphansInTheWay,
 } from '../controller/succession.js';
-import type { Job } from '../jobs/job.js';
-import type { JobObject } from '../jobs/kind.js';
+import { isAdopted } from '../jobs/annotated.js';
+import { jobKey, nameOf, type Job } from '../jobs/job.js';
+import type { JobObject, Kind } from '../jobs/kind.js';
 import { kindOf } from '../jobs/kinds.js';
 import { Refusal } from '../jobs/refusal.js';
-import { hasCode } from '../kube/errors.js';
+import { isEnabled } from '../jobs/settings.js';
+import { hasCode, messageOf } from '../kube/errors.js';
 import { admitJob } from '../plan/admit-job.js';
+import { adoptJob, passOver } from '../plan/adopt.js';
 import { keyFileIn, pairIn } from '../plan/keys.js';
 import { neededObjects, withRole } from '../plan/needs.js';
 import { secretNameOf } from '../plan/owned.js';
@@ -26,17 +29,45 @@ export async function handleJob(context: Context, request: AdmissionRequest): Pr
   const given: JobObject = request.object;
   const kind = kindOf(given);
   if (!kind || !context.store.kinds.includes(kind)) return { object: given };
+  // This comes after the adoption webhook, and again if another webhook has changed the job.
+  const wasAdopted = !request.oldObject && isAdopted(given) && isEnabled(given.metadata?.annotations);
+  const adopted = wasAdopted && (await adopt(context, kind, request));
+  if (adopted) return adopted;
   const { object, newlyServed, warnings } = admitJob(kind, given, request.oldObject ?? undefined, context.cluster);
-  if (!newlyServed) return { object, warnings };
-  const job = { ...newlyServed, namespace: request.namespace };
-  return {
-    object,
-    warnings: [...warnings, ...(await checkAgainstCluster(context, job, Boolean(given.metadata?.name)))],
-  };
+  const orphans = newlyServed && (await checkAgainstCluster(context, newlyServed, request));
+  return { object, warnings: [...warnings, ...(orphans ? [orphans.message] : [])] };
 }
 
-/** Whatever would refuse the job's pods later is found now, while its author is looking. Returns warnings. */
-async function checkAgainstCluster(context: Context, job: Job, hasName: boolean): Promise<string[]> {
+/** For a new job with no jobssh.dev/enabled, in a namespace that has the label. */
+export async function handleAdoption(context: Context, request: AdmissionRequest): Promise<Admitted> {
+  const kind = kindOf(request.object);
+  const adopted = kind && context.store.kinds.includes(kind) && (await adopt(context, kind, request));
+  return adopted || { object: request.object };
+}
+
+/** Refuses no job, whatever goes wrong: one that jobssh cannot serve still works with its operator's keys. */
+async function adopt(context: Context, kind: Kind, request: AdmissionRequest): Promise<Admitted | undefined> {
+  try {
+    const decision = adoptJob(kind, request.object, context.cluster);
+    const orphans = decision?.newlyServed && (await checkAgainstCluster(context, decision.newlyServed, request));
+    if (orphans) throw orphans;
+    return decision;
+  } catch (error) {
+    const cause = messageOf(error);
+    const job = jobKey({ kind, namespace: request.namespace, name: nameOf(request.object) });
+    context.log[error instanceof Refusal ? 'info' : 'warn']({ job, cause }, 'not adopted');
+    return passOver(kind, request.object, cause);
+  }
+}
+
+/** Whatever would refuse the job's pods later is found now, while its author is looking. Returns what it must wait for. */
+async function checkAgainstCluster(
+  context: Context,
+  read: Job,
+  request: AdmissionRequest,
+): Promise<Refusal | undefined> {
+  const job = { ...read, namespace: request.namespace };
+  const hasName = Boolean((request.object as JobObject).metadata?.name);
   // With generateName, only a name that the author chose can be taken.
   const others = hasName ? withRole(neededObjects(job, job.uid), 'network') : [];
   const main = hasName || job.settings.secretName ? [{ type: 'Secret' as const, name: secretNameOf(job) }] : [];
@@ -49,8 +80,7 @@ async function checkAgainstCluster(context: Context, job: Job, hasName: boolean)
   await checkKeySettings(context, job, secret);
   await checkPodSettings(context, job);
   if (job.settings.privateKeySecret) await checkAuthorKey(context, job, secret);
-  const orphans = await orphansInTheWay(context, job, secret);
-  return orphans ? [orphans.message] : [];
+  return orphansInTheWay(context, job, secret);
 }
 
 /** While a resource is throttled, the cache answers. The controller looks again before it writes. */

@@ -42,12 +42,20 @@ in its order, and the default expression, which AKS's imply, is not added to the
 {{- if and $others (not (has $default $before)) }}{{ $own = without $own $default }}{{ end -}}
 {{- $expressions := list -}}
 {{- range $before }}{{ if or (has . $others) (has . $own) }}{{ $expressions = append $expressions . }}{{ end }}{{ end -}}
-{{- with concat $expressions $own | uniq }}
+{{- $expressions = concat $expressions $own | uniq -}}
+{{- $adopts := eq (index . 1) "adoptions" -}}
+{{- if or $expressions $adopts }}
 namespaceSelector:
+  {{- if $adopts }}
+  matchLabels:
+    jobssh.dev/adopt: "true"
+  {{- end }}
+  {{- with $expressions }}
   matchExpressions:
     {{- range . }}
     - {{ toJson . }}
     {{- end }}
+  {{- end }}
 {{- end }}
 {{- end -}}
 

@@ -108,4 +108,38 @@ metadata:
 spec:
   policyName: {{ $name }}-warnings-pods
   validationActions: [Warn]
+{{- with include "jobssh.adoptedKinds" . | fromJsonArray }}
+---
+# The adoption webhook fails open, and this says so. It sees the job after the webhooks.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}-warnings-adoptions
+  labels:
+    {{- include "jobssh.labels" $ | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    matchPolicy: Exact
+    namespaceSelector:
+      matchLabels:
+        jobssh.dev/adopt: "true"
+    resourceRules:
+      {{- range . }}
+      - {apiGroups: [{{ .group }}], apiVersions: [{{ .version }}], resources: [{{ .plural }}], operations: [CREATE]}
+      {{- end }}
+  validations:
+    - message: jobssh has not adopted this job; if it gives no reason, it is down or does not serve this namespace
+      expression: {{ include "jobssh.isAdoptable" $ | printf "!(%s)" | quote }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}-warnings-adoptions
+  labels:
+    {{- include "jobssh.labels" $ | nindent 4 }}
+spec:
+  policyName: {{ $name }}-warnings-adoptions
+  validationActions: [Warn]
+{{- end }}
 {{- end }}

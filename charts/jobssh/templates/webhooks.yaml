@@ -8,7 +8,7 @@ clientConfig:
     path: /{{ index . 1 }}
     port: 443
 admissionReviewVersions: [v1]
-failurePolicy: {{ $root.Values.webhook.failurePolicy }}
+failurePolicy: {{ eq (index . 1) "adoptions" | ternary "Ignore" $root.Values.webhook.failurePolicy }}
 timeoutSeconds: {{ $root.Values.webhook.timeoutSeconds }}
 # Other webhooks may add fsGroup or containers after the first call.
 reinvocationPolicy: IfNeeded
@@ -18,6 +18,15 @@ reinvocationPolicy: IfNeeded
 {{- define "jobssh.isSuspended" -}}
 {{- $object := index . 1 -}}
 ({{ range $i, $field := (index . 0).suspendFields }}{{ if $i }} || {{ end }}{{ $object }}.?{{ replace "." ".?" $field }}.orValue(false) == true{{ end }})
+{{- end -}}
+{{- /* Takes the table. */}}
+{{- define "jobssh.servedVersions" -}}
+{{- range .nonJobKinds }}
+{{- if .servedVersion }}
+- name: served-version-of-{{ .plural }}
+  expression: {{ include "jobssh.isNotUnservedVersion" . | quote }}
+{{- end }}
+{{- end }}
 {{- end -}}
 {{- $table := .Files.Get "kinds.json" | fromJson -}}
 apiVersion: admissionregistration.k8s.io/v1
@@ -35,6 +44,25 @@ metadata:
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "jobssh.name" . }}
   {{- end }}
 webhooks:
+  {{- with include "jobssh.adoptedKinds" . | fromJsonArray }}
+  # It is first, so that the next one takes an adopted job for an enabled one. It fails open: while jobssh is down, a new
+  # job keeps its operator's keys.
+  - name: adoptions.jobssh.dev
+    {{- include "jobssh.webhook" (list $ "adoptions") | nindent 4 }}
+    sideEffects: None
+    rules:
+      {{- range . }}
+      - apiGroups: [{{ .group }}]
+        apiVersions: [{{ .version }}]
+        resources: [{{ .plural }}]
+        operations: [CREATE]
+        scope: Namespaced
+      {{- end }}
+    matchConditions:
+      - name: adoptable
+        expression: {{ include "jobssh.isAdoptable" $ | quote }}
+      {{- include "jobssh.servedVersions" $table | trim | nindent 6 }}
+  {{- end }}
   - name: jobs.jobssh.dev
     {{- include "jobssh.webhook" (list . "jobs") | nindent 4 }}
     sideEffects: None
@@ -47,16 +75,14 @@ webhooks:
         scope: Namespaced
       {{- end }}
     matchConditions:
+      # A job that only opts out is not held up by an outage.
       - name: annotated
         expression: >-
-          (has(object.metadata.annotations) && object.metadata.annotations.exists(name, name.startsWith('jobssh.dev/')))
-          || (oldObject != null && has(oldObject.metadata.annotations) && 'jobssh.dev/enabled' in oldObject.metadata.annotations)
-      {{- range $table.nonJobKinds }}
-      {{- if .servedVersion }}
-      - name: served-version-of-{{ .plural }}
-        expression: {{ include "jobssh.isNotUnservedVersion" . | quote }}
-      {{- end }}
-      {{- end }}
+          object.metadata.?annotations.orValue({}).exists(name, name.startsWith('jobssh.dev/')
+          && (name != 'jobssh.dev/enabled' || object.metadata.annotations[name] != 'false'
+          || object.metadata.?labels[?'jobssh.dev/job-kind'].hasValue()))
+          || (oldObject != null && oldObject.metadata.?annotations[?'jobssh.dev/enabled'].orValue('false') != 'false')
+      {{- include "jobssh.servedVersions" $table | trim | nindent 6 }}
       # An outage must not hold up the removal of a finalizer.
       - name: not-being-deleted
         expression: "!has(object.metadata.deletionTimestamp)"

@@ -6,7 +6,7 @@ import { isCovered, isWithin, mountPointsOf, normalized } from './paths.js';
 import { placedFiles } from './places.js';
 import { hasReadOnlyRoot, isNonRoot, needsCopies, needsPasswdByPath } from './prepare.js';
 import { VOLUMES, clientKeyFiles, fixedFile, preparedFile } from './volumes.js';
-import type { PodPlan } from './plan.js';
+import { leavesOthersUnchecked, type PodPlan } from './plan.js';
 
 const CLIENT_DROP_IN = '/etc/ssh/ssh_config.d/00-jobssh.conf';
 const SERVER_DROP_IN = '/etc/ssh/sshd_config.d/00-jobssh.conf';
@@ -57,7 +57,7 @@ function plainGroups(plan: PodPlan): Group[] {
   return [
     fixedKeyFiles(plan).map((file) => fixedFile(file, `${sshDir}/${file}`)),
     [fixedFile('authorized_keys', `${sshDir}/authorized_keys`)],
-    [fixedFile('ssh_config', `${sshDir}/config`)],
+    [fixedFile(leavesOthersUnchecked(plan) ? 'user_config' : 'ssh_config', `${sshDir}/config`)],
     HOST_KEYS.map((file) => fixedFile(file, `/etc/ssh/${file}`)),
     [fixedFile('ssh_config', CLIENT_DROP_IN)],
     [fixedFile('sshd_drop_in', SERVER_DROP_IN)],

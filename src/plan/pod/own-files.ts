@@ -1,12 +1,12 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { hostName } from '../../jobs/hosts.js';
 import { LIMITS } from '../../jobs/validate.js';
-import { SELF_FILE, fixedClientConfig, selfStanza } from '../../ssh/client-config.js';
+import { SELF_FILE, UNCHECKED_OTHER_HOSTS, fixedClientConfig, selfStanza } from '../../ssh/client-config.js';
 import { serverConfig, serverDropIn } from '../../ssh/server-config.js';
 import { hostfileOf, logsInToItself, namesIn, type Group } from '../hostfile.js';
 import { listFamilies, peerOf, portOf } from '../peers.js';
 import { rolesFile, unnamedLauncher } from '../roles.js';
-import type { PodPlan } from './plan.js';
+import { leavesOthersUnchecked, type PodPlan } from './plan.js';
 
 /** A public file that differs from pod to pod, or must never change. It comes from the pod's annotations. */
 export interface OwnFile {
@@ -23,13 +23,18 @@ export function ownFiles(pod: V1Pod, plan: PodPlan): OwnFile[] {
   const hasOtherHostName = pod.spec?.hostNetwork || (pod.spec?.hostname || pod.metadata?.name) !== name;
   const lacksIsPeer = plan.heldScripts?.includes('is-peer') === false;
   const server = { ...job.settings, port: portOf(job, id, task, numbers) };
+  const client = fixedClientConfig(listFamilies(job, plan.cluster), job.settings.port);
   const files = {
     ...(name && hasOtherHostName && { host: `${name}\n` }),
     ...(hosts &&
       logsInToItself(job, task) && { [SELF_FILE]: selfStanza(peerOf(job, { ...task, hosts }, numbers), lacksIsPeer) }),
     ...(task.accelerators > 0 && { accelerators: `${task.accelerators}\n` }),
     ...(job.groups && groupFiles(plan)),
-    ssh_config: fixedClientConfig(listFamilies(job, plan.cluster), job.settings.port),
+    ssh_config: client,
+    ...(leavesOthersUnchecked(plan) && {
+      other_hosts: UNCHECKED_OTHER_HOSTS,
+      user_config: client + UNCHECKED_OTHER_HOSTS,
+    }),
     sshd_config: serverConfig(server),
     sshd_drop_in: serverDropIn(server),
     grace: `${pod.spec?.terminationGracePeriodSeconds ?? 30}\n`,

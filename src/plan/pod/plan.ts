@@ -21,3 +21,11 @@ export interface PodPlan {
 export function hasAgent({ job, scriptsHaveAgent = false }: PodPlan): boolean {
   return scriptsHaveAgent && job.wantsAgent;
 }
+
+/**
+ * Whether the config in ssh-dir checks no host but the peers. The operator's config there checked none, and the author of
+ * an adopted job has not asked for a change. No other config of the pod's is loosened.
+ */
+export function leavesOthersUnchecked({ job, replica }: PodPlan): boolean {
+  return job.adopted && replica.task.operatorSsh?.checksNoHost === true;
+}

@@ -5,7 +5,7 @@ import { showsRun } from '../../jobs/commands.js';
 import { showsLauncher } from '../../jobs/launcher-commands.js';
 import { commandLine, defaultContainerName } from '../../jobs/main-container.js';
 import { DEFAULT_SETTINGS, type Settings } from '../../jobs/settings.js';
-import { isCalledLauncher, runsRanks } from '../hostfile.js';
+import { runsRanks } from '../hostfile.js';
 import { hostfileContainers } from './hostfile-mounts.js';
 import {
   agentContainer,
@@ -89,7 +89,7 @@ export function planPreparation(pod: V1Pod, chosen: V1Container[], plan: PodPlan
   // A key that is replaced and a launcher's hostfile take an init container too. A task that only stands beside the
   // hosts, such as an etcd, starts without them.
   const { task } = plan.replica;
-  const takesPart = settings.containers !== undefined || runsRanks(plan.job, task) || isCalledLauncher(task);
+  const takesPart = settings.containers !== undefined || runsRanks(plan.job, task) || task.isLauncher;
   const usesSsh = (container: V1Container): boolean =>
     takesPart || marked.some(({ image }) => image === container.image);
   const prepared = chosen

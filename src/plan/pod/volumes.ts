@@ -59,7 +59,7 @@ export function clientKeyFiles({ job, keyFile }: PodPlan): string[] {
  * ever differ. A key that is replaced is not among them, and the configs come from the pod's annotations.
  */
 const FIXED_IN_SECRET = [HOST_KEY, `${HOST_KEY}.pub`, 'known_hosts', 'authorized_keys'];
-const FIXED_IN_POD = ['ssh_config', 'sshd_drop_in', 'hostfile'];
+const FIXED_IN_POD = ['ssh_config', 'user_config', 'sshd_drop_in', 'hostfile'];
 
 export function fixedFile(file: string, mountPath: string): V1VolumeMount {
   return { name: VOLUMES.fixed, mountPath, subPath: file, readOnly: true };

@@ -1,0 +1,72 @@
+import type { V1Namespace } from '@kubernetes/client-node';
+import type { JobObject, Kind } from '../jobs/kind.js';
+import { KINDS } from '../jobs/kinds.js';
+import { ADOPT_LABEL } from '../jobs/labels.js';
+import { Refusal, quote } from '../jobs/refusal.js';
+import { annotationFor } from '../jobs/settings.js';
+import type { Api } from '../kube/api.js';
+import { NAMESPACES, pathOf } from '../kube/resources.js';
+import { adoptJob } from '../plan/adopt.js';
+import { DEFAULT_CLUSTER } from '../plan/cluster-settings.js';
+import type { Unseen } from './find.js';
+import type { Finding, Problem } from './problem.js';
+import { howToServe, namespaceLabels, selectsNamespace, servesKind, type Installation } from './webhooks.js';
+
+/** Lists the adopted namespaces, and each label that has no effect. A user who may not list them is told of `own`. */
+export async function checkAdoptions(
+  api: Api,
+  installations: Installation[] | undefined,
+  own: string,
+  unseen: Unseen,
+): Promise<Finding[]> {
+  const query = { labelSelector: ADOPT_LABEL };
+  const listed = await unseen.attempt(`the list of namespaces, so only ${own} is checked for adoption`, () =>
+    api.list<V1Namespace>(pathOf(NAMESPACES), { query }),
+  );
+  const labelled = (listed ?? [{ metadata: { name: own, labels: await namespaceLabels(api, own) } }])
+    .map(({ metadata }) => ({ name: metadata?.name ?? '', labels: metadata?.labels ?? {} }))
+    .filter(({ labels }) => (labels[ADOPT_LABEL] ?? 'false') !== 'false');
+  const problems = labelled.map(({ name, labels }) => idleLabel(name, labels, installations));
+  const adopted = labelled.filter((_, index) => !problems[index]).map(({ name }) => name);
+  return [
+    ...(adopted.length > 0 ? [`namespaces adopted: ${adopted.join(', ')}`] : []),
+    ...problems.flatMap((problem) => problem ?? []),
+  ];
+}
+
+function idleLabel(name: string, labels: Record<string, string>, all: Installation[] | undefined): Problem | undefined {
+  const idle = (cause: string, fix: string): Problem => ({
+    code: 'adoption-idle',
+    problem: `the label ${ADOPT_LABEL} has no effect on the namespace ${name}, since ${cause}`,
+    fix,
+  });
+  const value = labels[ADOPT_LABEL] ?? '';
+  if (value !== 'true') return idle(`it is ${quote(value)}`, 'set it to "true"');
+  if (!all) return undefined;
+  const serving = all.filter((each) => selectsNamespace(each, name, labels));
+  if (serving.length === 0) return idle('jobssh does not serve that namespace', howToServe(all, name));
+  const kinds = KINDS.filter(({ adoptedIf }) => adoptedIf);
+  if (serving.some((each) => kinds.some((kind) => servesKind(each, kind)))) return undefined;
+  const ids = kinds.map(({ id }) => id).join(' and ');
+  return idle(`the kinds ${ids} are turned off`, "turn one on in the chart's value kinds");
+}
+
+/** Why a job that its namespace's label would adopt is not served. Its warning may have gone to a controller. */
+export function notAdopted(kind: Kind, object: JobObject, labels: Record<string, string> = {}): Problem | undefined {
+  if (labels[ADOPT_LABEL] !== 'true' || object.metadata?.annotations?.[annotationFor('enabled')] !== undefined)
+    return undefined;
+  const code = 'not-adopted';
+  const start = "it was not adopted, and has its operator's keys";
+  try {
+    return (
+      adoptJob(kind, object, { ...DEFAULT_CLUSTER, jobNetworkPolicies: true }) && {
+        code,
+        problem: `${start}: it is older than the namespace's label, jobssh was down, or the cluster stood in the way`,
+        fix: 'delete it and create it again, and read the warnings of kubectl',
+      }
+    );
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    return { code, problem: `${start}: ${error.problem}`, fix: error.fix ?? 'correct it' };
+  }
+}

@@ -1,0 +1,36 @@
+// Volcano hands a plugin's list to Go's flag package, and goes on with whatever was read before a mistake.
+
+export interface GoFlags {
+  /** The last value of each flag. */
+  values: Map<string, string>;
+  /** The position of the first item that Go does not read, and so none after it. */
+  unreadFrom?: number;
+}
+
+/** `-name=value`, or `-name` and the value as the next item, with one dash or two. None of the flags is a boolean. */
+export function parseGoFlags(items: string[], types: Record<string, 'string' | 'int'>): GoFlags {
+  const values = new Map<string, string>();
+  for (let position = 0; position < items.length; position++) {
+    const unread = { values, unreadFrom: position };
+    const [, name = '', inline] = /^--?([^-=][^=]*)(?:=([^]*))?$/.exec(items[position] ?? '') ?? [];
+    const value = inline ?? items[++position];
+    if (!Object.hasOwn(types, name) || value === undefined) return unread;
+    if (types[name] === 'int' && parseGoInteger(value) === undefined) {
+      // Go has overwritten an earlier value by then.
+      values.delete(name);
+      return unread;
+    }
+    values.set(name, value);
+  }
+  return { values };
+}
+
+const INTEGER = /^([+-]?)(0x(?:_?[\da-f])+|0b(?:_?[01])+|0o(?:_?[0-7])+|0(?:_?[0-7])*|[1-9](?:_?\d)*)$/i;
+
+/** As Go writes an integer: also with a sign, with underscores, or in another base, where a leading 0 means octal. */
+export function parseGoInteger(text: string): number | undefined {
+  const [, sign, digits] = (text.length <= 100 && INTEGER.exec(text)) || [];
+  if (digits === undefined) return undefined;
+  const number = Number(digits.replaceAll('_', '').replace(/^0(?=\d)/, '0o'));
+  return sign === '-' ? -number : number;
+}

@@ -1,0 +1,99 @@
+// What Volcano's ssh and mpi plugins mean for a job that keeps them. No message shows a flag's value: it could be a key.
+import { parseGoFlags, parseGoInteger, type GoFlags } from './go-flags.js';
+import type { JobSpec, TaskSpec } from './kind.js';
+import type { Problem } from './refusal.js';
+import { DEFAULT_SETTINGS, sshDirectory } from './settings.js';
+
+export type Plugins = Record<string, unknown>;
+
+export const SSH_FLAGS = {
+  'ssh-key-file-path': 'string',
+  'ssh-port': 'int',
+  'ssh-private-key': 'string',
+  'ssh-public-key': 'string',
+} as const;
+const MPI_FLAGS = { master: 'string', worker: 'string', port: 'int' } as const;
+
+/** Volcano's webhook adds ssh to a job with mpi, and may run after ours. */
+export const SSH_PLUGINS = ['ssh', 'mpi'];
+
+const OWN_KEY: Problem = {
+  problem: "this job is left to Volcano's ssh plugin, since it has a key of its own in --ssh-private-key",
+  fix: 'jobssh migrate moves that key to a Secret, with which jobssh can serve the job',
+};
+
+/** The spec of a job with these plugins, in which jobssh's files take the place of the ssh plugin's. */
+export function withSshPlugin(spec: JobSpec, plugins: Plugins, job: string): JobSpec {
+  if (!SSH_PLUGINS.some((plugin) => plugin in plugins)) return spec;
+  const ssh = parseGoFlags(itemsOf(plugins.ssh), SSH_FLAGS);
+  const mpi = 'mpi' in plugins ? parseGoFlags(itemsOf(plugins.mpi), MPI_FLAGS) : undefined;
+  const mountPath = ssh.values.get('ssh-key-file-path') ?? DEFAULT_SETTINGS.sshDir;
+  const sshDir = sshDirectory(mountPath);
+  const asked = parseGoInteger(ssh.values.get('ssh-port') ?? '');
+  const port = asked !== undefined && asked >= 1 && asked <= 65_535 ? asked : undefined;
+  const { master, worker } = rolesIn(spec.tasks, mpi);
+  const namesRoles = worker && (mpi?.values.has('master') || mpi?.values.has('worker'));
+  // With no workers, the master's own replicas run the ranks.
+  const host = worker ?? (spec.tasks.length === 1 ? master : undefined);
+  const secret = `${job}-ssh`;
+  return {
+    ...spec,
+    tasks: spec.tasks.map((task) => ({
+      ...task,
+      operatorSsh: { volume: secret, subPath: '.ssh', mountPath, checksNoHost: true },
+      isLauncher: master && task === master,
+    })),
+    operatorSecret: secret,
+    implied: {
+      secretName: `${job}-jobssh`,
+      ...(sshDir && { sshDir }),
+      ...(port && { port }),
+      ...(host && { hostfileTasks: [host.name] }),
+    },
+    impliedBy: {
+      ...(sshDir && ssh.values.has('ssh-key-file-path') && { sshDir: '--ssh-key-file-path in spec.plugins.ssh' }),
+      ...(port && { port: '--ssh-port in spec.plugins.ssh' }),
+      ...(namesRoles && { hostfileTasks: '--worker in spec.plugins.mpi' }),
+    },
+    conflict: sshDir ? undefined : BAD_PATH,
+    leftToOperator: ssh.values.get('ssh-private-key') ? OWN_KEY : undefined,
+    warnings: [
+      ...(spec.warnings ?? []),
+      ...unread('ssh', ssh),
+      ...unread('mpi', mpi),
+      ...(asked !== undefined && !port ? [BAD_PORT] : []),
+    ],
+  };
+}
+
+const BAD_PATH: Problem = {
+  problem: 'jobssh cannot put keys at the --ssh-key-file-path in spec.plugins.ssh',
+  fix: "give an absolute directory such as /home/mpiuser/.ssh, of letters, digits and ._@+- and not a system's own",
+};
+const BAD_PORT: Problem = {
+  problem: 'Volcano ignores the --ssh-port in spec.plugins.ssh, and so does jobssh',
+  fix: 'give a number from 1 to 65535',
+  code: 'plugin-flags',
+};
+
+/** A manifest that no API server has seen may have a number for a port. */
+function itemsOf(list: unknown): string[] {
+  return Array.isArray(list) ? list.map((item) => (typeof item === 'object' ? '' : String(item))) : [];
+}
+
+function rolesIn(tasks: TaskSpec[], mpi: GoFlags | undefined): { master?: TaskSpec; worker?: TaskSpec } {
+  const taskFor = (role: string): TaskSpec | undefined =>
+    mpi && tasks.find(({ name }) => name === (mpi.values.get(role) ?? role));
+  return { master: taskFor('master'), worker: taskFor('worker') };
+}
+
+function unread(plugin: string, flags: GoFlags | undefined): Problem[] {
+  if (flags?.unreadFrom === undefined) return [];
+  return [
+    {
+      problem: `Volcano cannot read spec.plugins.${plugin}[${flags.unreadFrom}], so it ignores the list from there on, and so does jobssh`,
+      fix: "write each of the plugin's flags as one item, --name=value",
+      code: 'plugin-flags',
+    },
+  ];
+}

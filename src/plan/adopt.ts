@@ -1,0 +1,30 @@
+// A new job in a namespace with the label gets the annotation that its author would have written, and a mark.
+import { adoptionObstacle, isAdoptable } from '../jobs/adoptable.js';
+import { isChild } from '../jobs/annotated.js';
+import { nameOf, readJob } from '../jobs/job.js';
+import type { JobObject, Kind } from '../jobs/kind.js';
+import { ADOPTED_ANNOTATION } from '../jobs/labels.js';
+import { Refusal } from '../jobs/refusal.js';
+import { annotationFor, readKnownAnnotations } from '../jobs/settings.js';
+import { admitJob, type JobDecision } from './admit-job.js';
+import type { ClusterSettings } from './cluster-settings.js';
+import { withAnnotations, withoutMarks } from './marks.js';
+
+/** Undefined if the job is of no sort that is adopted. Throws a Refusal for one that must keep its operator's keys. */
+export function adoptJob(kind: Kind, given: JobObject, cluster: ClusterSettings): JobDecision | undefined {
+  const spec = kind.read(given, nameOf(given));
+  if (isChild(kind, given) || !isAdoptable(kind, spec)) return undefined;
+  if (spec.leftToOperator) throw new Refusal(spec.leftToOperator.problem, spec.leftToOperator.fix);
+  const marks = { [annotationFor('enabled')]: 'true', [ADOPTED_ANNOTATION]: 'true' };
+  const decision = admitJob(kind, withAnnotations(given, marks), undefined, cluster);
+  const own = readKnownAnnotations(given.metadata?.annotations);
+  const obstacle = adoptionObstacle(readJob(kind, decision.object).job, spec, own);
+  if (obstacle) throw new Refusal(obstacle.problem, obstacle.fix);
+  return decision;
+}
+
+/** The job as its author wrote it. It has marks to lose if it is a copy of an adopted job, or has been here before. */
+export function passOver(kind: Kind, given: JobObject, why: string): JobDecision {
+  const object = withoutMarks(kind, withAnnotations(given, { [annotationFor('enabled')]: undefined }));
+  return { object, warnings: [`not adopted, so it keeps its operator's keys: ${why}`] };
+}

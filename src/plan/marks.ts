@@ -1,0 +1,83 @@
+// What jobssh writes on a job that it serves: a label on the job and its templates, and notes in its annotations.
+import type { V1PodTemplateSpec } from '@kubernetes/client-node';
+import { isAdoptable } from '../jobs/adoptable.js';
+import { isAdopted, isServed } from '../jobs/annotated.js';
+import { nameOf } from '../jobs/job.js';
+import type { JobObject, Kind } from '../jobs/kind.js';
+import {
+  ADOPTED_ANNOTATION,
+  DEFAULTS_ANNOTATION,
+  EARLIER_CONTAINERS_ANNOTATION,
+  KIND_LABEL,
+  STORE_ANNOTATION,
+} from '../jobs/labels.js';
+import { annotationFor, ownAnnotations, type Annotations } from '../jobs/settings.js';
+import { needsStore, type StoreImage } from '../jobs/store.js';
+import type { ClusterSettings } from './cluster-settings.js';
+import { defaultPort } from './default-port.js';
+
+type Records = Record<string, string | undefined>;
+
+/** A copy with the marks of a served job. */
+export function withMarks(
+  kind: Kind,
+  given: JobObject,
+  old: JobObject | undefined,
+  cluster: ClusterSettings,
+): JobObject {
+  return marked(kind, given, recordsFor(kind, given, old, cluster));
+}
+
+export function withoutMarks(kind: Kind, given: JobObject): JobObject {
+  return marked(kind, given, undefined);
+}
+
+/** A copy with these annotations, less those whose value is undefined. */
+export function withAnnotations(given: JobObject, annotations: Records): JobObject {
+  const object = { ...given, metadata: structuredClone(given.metadata) };
+  for (const [name, value] of Object.entries(annotations)) set(object, 'annotations', name, value);
+  return object;
+}
+
+function set(holder: JobObject, field: 'labels' | 'annotations', name: string, value: string | undefined): void {
+  if (value === undefined) delete holder.metadata?.[field]?.[name];
+  else ((holder.metadata ??= {})[field] ??= {})[name] = value;
+}
+
+/** What jobssh notes on a served job. One that arrives with its label, as from a backup, keeps the notes that it has. */
+function recordsFor(
+  kind: Kind,
+  given: JobObject,
+  old: JobObject | undefined,
+  { defaults, toolkitImage, toolkitPullPolicy = 'IfNotPresent' }: ClusterSettings,
+): Records {
+  if (isServed(kind, old)) return old?.metadata?.annotations ?? {};
+  const spec = kind.read(given, nameOf(given));
+  const port = defaultPort(spec, ownAnnotations(given.metadata?.annotations), defaults);
+  const applied = { ...defaults, ...(port && { [annotationFor('port')]: String(port) }) };
+  const current: Annotations =
+    Object.keys(applied).length > 0 ? { [DEFAULTS_ANNOTATION]: JSON.stringify(applied) } : {};
+  const store = JSON.stringify({ image: toolkitImage, imagePullPolicy: toolkitPullPolicy } satisfies StoreImage);
+  return {
+    ...current,
+    ...(!old && isServed(kind, given) && given.metadata?.annotations),
+    ...(needsStore(spec.tasks) && { [STORE_ANNOTATION]: store }),
+    [ADOPTED_ANNOTATION]: isAdopted(given) && isAdoptable(kind, spec) ? 'true' : undefined,
+  };
+}
+
+/** A copy with jobssh's marks on the job and its templates, or with none. */
+function marked(kind: Kind, given: JobObject, records: Records | undefined): JobObject {
+  const object = structuredClone(given);
+  for (const name of [ADOPTED_ANNOTATION, DEFAULTS_ANNOTATION, EARLIER_CONTAINERS_ANNOTATION, STORE_ANNOTATION])
+    set(object, 'annotations', name, records?.[name]);
+  if (!records && given.metadata?.labels?.[KIND_LABEL] === undefined) return object;
+  const templates = kind.read(object, nameOf(object)).tasks.map(({ path }) => templateAt(object, path));
+  for (const holder of [object, ...templates]) set(holder as JobObject, 'labels', KIND_LABEL, records && kind.id);
+  return object;
+}
+
+/** The whole template, where an adapter's result holds only the fields that it reads. */
+export function templateAt(object: JobObject, path: (string | number)[]): V1PodTemplateSpec {
+  return path.reduce<unknown>((node, step) => (node as Record<string, unknown>)[step], object) as V1PodTemplateSpec;
+}
