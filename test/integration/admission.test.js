@@ -25,9 +25,9 @@ import {
   request,
   secretWith,
 } from '../support/kube.js';
-import { volcanoPod } from '../support/operators.js';
 import { useJobssh } from '../support/replica.js';
 import { eventually, must, scratch } from '../support/shell.js';
+import { volcanoPod } from '../support/volcano.js';
 
 const replicas = useJobssh();
 const directory = scratch();
@@ -86,11 +86,10 @@ test.concurrent.each([
     /has 64 characters but 63 is the limit/,
   ],
   [
-    "Volcano's ssh plugin",
-    volcanoJob('x', {}, { plugins: { ssh: [] } }),
-    /ssh plugin would overwrite.*remove spec.plugins.ssh/,
+    "an annotation against a flag of Volcano's ssh plugin",
+    volcanoJob('x', { port: '22' }, { plugins: { ssh: ['--ssh-port=2222'] } }),
+    /port is "22", which contradicts --ssh-port in spec.plugins.ssh; remove the annotation/,
   ],
-  ["Volcano's mpi plugin", volcanoJob('x', {}, { plugins: { mpi: [] } }), /mpi plugin would overwrite/],
   ['an unknown container', suspendedJob('x', { containers: 'mian' }), /containers names "mian", .* it has "main"/],
   ['an unknown task', volcanoJob('x', { 'hostfile-tasks': 'workers' }), /hostfile-tasks names "workers"/],
   ['two billion replicas', statefulSet('x', {}, { replicas: 2e9 }), /2000000000 replicas but the limit is 11000/],

@@ -91,7 +91,7 @@ test('the usual values reach a Deployment that the API server accepts', async ()
   });
   expect(
     (await get('mutatingwebhookconfigurations', undefined, 'jobssh')).webhooks.map((each) => each.failurePolicy),
-  ).toEqual(['Ignore', 'Ignore']);
+  ).toEqual(['Ignore', 'Ignore', 'Ignore']);
 });
 
 test.each([
@@ -147,7 +147,7 @@ test('helm upgrade under Helm 4 passes after AKS has edited the selectors, and k
   const added = { key: 'kubernetes.azure.com/managedby', operator: 'NotIn', values: ['aks'] };
   const edited = webhooks.map(({ name, namespaceSelector }) => ({
     name,
-    namespaceSelector: { matchExpressions: [...namespaceSelector.matchExpressions, added] },
+    namespaceSelector: { ...namespaceSelector, matchExpressions: [...namespaceSelector.matchExpressions, added] },
   }));
   const edit = ['--field-manager=admissionsenforcer', '-p', JSON.stringify({ webhooks: edited })];
   await kubectl(HOME, 'patch', 'mutatingwebhookconfiguration', 'jobssh', ...edit);
@@ -157,7 +157,11 @@ test('helm upgrade under Helm 4 passes after AKS has edited the selectors, and k
   // A change of the list is never lost in silence.
   await expect(installChart()).rejects.toThrow('admissionsenforcer');
   await installChart({}, { flags: ['--force-conflicts'] });
-  expect((await read()).webhooks[0].namespaceSelector).toEqual({ matchExpressions: [added] });
+  expect((await read()).webhooks.map(({ namespaceSelector }) => namespaceSelector)).toEqual([
+    { matchExpressions: [added], matchLabels: { 'jobssh.dev/adopt': 'true' } },
+    { matchExpressions: [added] },
+    { matchExpressions: [added] },
+  ]);
   await uninstallChart();
 });
 
