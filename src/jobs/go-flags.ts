@@ -11,6 +11,8 @@ export interface GoFlags {
 export function parseGoFlags(items: string[], types: Record<string, 'string' | 'int'>): GoFlags {
   const values = new Map<string, string>();
   for (let position = 0; position < items.length; position++) {
+    // This ends the flags, and is no mistake itself.
+    if (items[position] === '--') return { values, unreadFrom: position + 1 < items.length ? position + 1 : undefined };
     const unread = { values, unreadFrom: position };
     const [, name = '', inline] = /^--?([^-=][^=]*)(?:=([^]*))?$/.exec(items[position] ?? '') ?? [];
     const value = inline ?? items[++position];

@@ -1,4 +1,5 @@
 import { Refusal } from '../jobs/refusal.js';
+import { isEnabled } from '../jobs/settings.js';
 import { volcanoJob } from '../jobs/volcano.js';
 import { refuseEmbeddedJobs } from './embedded.js';
 import { jobIn } from './job-in.js';
@@ -47,10 +48,11 @@ function outcomeFor(object: ManifestObject): Outcome | undefined {
 
 function changeFor({ value, path }: ManifestObject): Change | undefined {
   const found = jobIn(value);
-  const replacement =
-    found?.kind === volcanoJob ? replaceSshPlugin(asJobObject(found.job), asJobObject(value)) : undefined;
+  const job = found?.kind === volcanoJob ? asJobObject(found.job) : undefined;
+  const replacement = job && replaceSshPlugin(job, asJobObject(value));
   if (!found || !replacement) {
-    refuseEmbeddedJobs(value);
+    // A job that has been migrated may still have the mpi plugin.
+    if (!isEnabled(job?.metadata?.annotations)) refuseEmbeddedJobs(value);
     return undefined;
   }
   if (found.path.length === 0)

@@ -1,8 +1,8 @@
 import { SLEEP, STOCK_SSHD, indexedJob, statefulSet, volcanoJob } from '../support/jobs.js';
 import { create, newNamespace } from '../support/kube.js';
-import { runVolcano } from '../support/operators.js';
 import { running, sh } from '../support/pods.js';
 import { eventually, jobssh } from '../support/shell.js';
+import { runVolcano } from '../support/volcano.js';
 import { pair, useInstalledJobssh } from './installed.js';
 
 useInstalledJobssh();

@@ -1,9 +1,9 @@
 // What status and doctor say of a job whose pods are not all there.
 import { SLEEP, STOCK_SSHD, indexedJob, statefulSet, volcanoJob } from '../support/jobs.js';
 import { appears, create, kubectl, newNamespace } from '../support/kube.js';
-import { runVolcano } from '../support/operators.js';
 import { ended, running } from '../support/pods.js';
 import { eventually, jobssh } from '../support/shell.js';
+import { runVolcano } from '../support/volcano.js';
 import { useInstalledJobssh } from './installed.js';
 
 useInstalledJobssh();

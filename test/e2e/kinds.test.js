@@ -2,9 +2,10 @@ import { readFileSync } from 'node:fs';
 import { parse } from 'yaml';
 import { SERVE, STOCK_SSHD, statefulSet, volcanoJob } from '../support/jobs.js';
 import { create, disappears, eventOn, get, kubectl, list, newNamespace, patch, remove } from '../support/kube.js';
-import { runJobSet, runKubeflow, runLeaderWorkerSet, runVolcano, setStatus } from '../support/operators.js';
+import { runJobSet, runKubeflow, runLeaderWorkerSet, setStatus } from '../support/operators.js';
 import { ended, expectLogin, logOf, running, sh } from '../support/pods.js';
 import { eventually, jobssh } from '../support/shell.js';
+import { runVolcano } from '../support/volcano.js';
 import { pair, useInstalledJobssh } from './installed.js';
 
 useInstalledJobssh();

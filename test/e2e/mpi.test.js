@@ -4,9 +4,9 @@ import { CACHE } from '../support/chart.js';
 import { NO_SSH, imageWith } from '../support/images.js';
 import { indexedJob, volcanoJob } from '../support/jobs.js';
 import { apply, create, disappears, newNamespace, pathTo, request } from '../support/kube.js';
-import { volcanoPod } from '../support/operators.js';
 import { ended, running, sh } from '../support/pods.js';
 import { eventually } from '../support/shell.js';
+import { volcanoPod } from '../support/volcano.js';
 import { pair, useInstalledJobssh } from './installed.js';
 
 useInstalledJobssh();

@@ -4,10 +4,10 @@ import { readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { SLEEP, indexedJob, statefulSet, volcanoJob } from '../support/jobs.js';
 import { create, disappears, filesOf, get, kubeconfigFor, kubectl, newNamespace, remove } from '../support/kube.js';
-import { runVolcano } from '../support/operators.js';
 import { printSshConfig, useProxy, userWith } from '../support/outside.js';
 import { ended, running, sh } from '../support/pods.js';
 import { eventually, jobssh, must, run, scratch } from '../support/shell.js';
+import { runVolcano } from '../support/volcano.js';
 import { useInstalledJobssh } from './installed.js';
 
 useInstalledJobssh();

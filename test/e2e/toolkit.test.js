@@ -1,9 +1,9 @@
 import { NO_SSH, imageWith } from '../support/images.js';
 import { IMAGE, SERVE, indexedJob, volcanoJob } from '../support/jobs.js';
 import { create, list, newNamespace } from '../support/kube.js';
-import { runVolcano } from '../support/operators.js';
 import { exitOf, expectLogin, logOf, running, sh } from '../support/pods.js';
 import { eventually, jobssh } from '../support/shell.js';
+import { runVolcano } from '../support/volcano.js';
 import { pair, single, useInstalledJobssh } from './installed.js';
 
 useInstalledJobssh();

@@ -20,9 +20,9 @@ import {
   request,
 } from '../support/kube.js';
 import { jobWithLargeTemplate, jobWithManyReplicas, jobWithSlowKeys } from '../support/large.js';
-import { volcanoPod } from '../support/operators.js';
 import { Replica, asInImage, leaderAmong, residentMiB, stopReplicas, useJobssh } from '../support/replica.js';
 import { eventually, inParallel, must, range } from '../support/shell.js';
+import { volcanoPod } from '../support/volcano.js';
 
 const METADATA_ONLY = { Accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1' };
 const VALUES = { defaults: { 'key-type': 'ecdsa' } };

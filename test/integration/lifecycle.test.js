@@ -20,9 +20,10 @@ import {
   request,
   secretWith,
 } from '../support/kube.js';
-import { runVolcano, setStatus, volcanoPod } from '../support/operators.js';
+import { setStatus } from '../support/operators.js';
 import { Replica, allLogs, tearDown } from '../support/replica.js';
 import { eventually, jobssh, must, scratch } from '../support/shell.js';
+import { runVolcano, volcanoPod } from '../support/volcano.js';
 
 const directory = scratch();
 let replica, early, lenient;

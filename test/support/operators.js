@@ -41,38 +41,6 @@ export function setStatus(job, status) {
   });
 }
 
-export function volcanoPod(job, taskName, index) {
-  const { name, namespace } = job.metadata;
-  const marks = { 'volcano.sh/job-name': name, 'volcano.sh/task-spec': taskName };
-  const task = job.spec.tasks.find((each) => each.name === taskName);
-  const template = structuredClone(
-    withMetadata(task.template, { ...marks, 'volcano.sh/job-namespace': namespace }, marks),
-  );
-  const podName = `${name}-${taskName}-${index}`;
-  if (job.spec.plugins?.svc) {
-    template.spec.hostname ??= podName;
-    template.spec.subdomain ??= name;
-    template.spec.volumes = [...(template.spec.volumes ?? []), { name: 'svc', configMap: { name: `${name}-svc` } }];
-    for (const container of template.spec.containers)
-      (container.volumeMounts ??= []).push({ name: 'svc', mountPath: '/etc/volcano' });
-  }
-  return pod(job, podName, template);
-}
-
-export async function runVolcano(job, skip = []) {
-  const { name, namespace } = job.metadata;
-  if (job.spec.plugins?.svc) {
-    await headless(job, name, { 'volcano.sh/job-name': name }, false);
-    const hosts = (task) => range(task.replicas).map((index) => `${name}-${task.name}-${index}.${name}`);
-    const data = Object.fromEntries(job.spec.tasks.map((task) => [`${task.name}.host`, hosts(task).join('\n')]));
-    await create(namespace, { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: `${name}-svc` }, data });
-  }
-  const replicas = job.spec.tasks.flatMap((task) => range(task.replicas).map((index) => [task.name, index]));
-  return Promise.all(
-    replicas.filter((replica) => !skip.includes(replica.join('-'))).map((replica) => volcanoPod(job, ...replica)),
-  );
-}
-
 export async function runJobSet(set, attempt = 0) {
   const { name, namespace, uid } = set.metadata;
   const prefix = 'jobset.sigs.k8s.io/';

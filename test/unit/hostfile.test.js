@@ -1,5 +1,5 @@
 import { hostsSecret } from '../../src/plan/secrets.js';
-import { annotations, indexedJob, statefulSet, template, volcanoJob } from '../support/jobs.js';
+import { annotations, indexedJob, mpiJob, statefulSet, template, volcanoJob } from '../support/jobs.js';
 import { admit, changedPod, jobOf, secretFiles } from '../support/planner.js';
 
 const asking = (limits) => indexedJob('a', {}, { replicas: 1, pod: { container: { resources: { limits } } } });
@@ -91,3 +91,16 @@ test('a job whose Secret has no room for the names twice gets hosts from another
   const sources = projected.sources.filter(({ secret }) => secret?.items?.some(({ path }) => path === 'hosts'));
   expect(sources.map(({ secret }) => secret.name)).toEqual([metadata.name]);
 });
+
+test.each([
+  [undefined, {}, {}, 'a-worker-0 slots=2'],
+  ['MPICH', {}, {}, 'a-worker-0:2'],
+  ['Intel', {}, { 'jobssh.dev/launcher': 'openmpi' }, 'a-worker-0:2'],
+  ['MPICH', { launcher: 'deepspeed' }, {}, 'a-worker-0 slots=2'],
+])(
+  'mpiImplementation %s with %j and the defaults %j gives the line %s',
+  (mpiImplementation, options, defaults, line) => {
+    const manifest = mpiJob('a', options, { workers: 1, slotsPerWorker: 2, mpiImplementation });
+    expect(secretFiles(manifest, { defaults }).hostfile).toBe(`${line}\n`);
+  },
+);

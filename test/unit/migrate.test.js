@@ -3,6 +3,7 @@ import { migrateManifest } from '../../src/manifest/migrate.js';
 import { parseManifest } from '../../src/manifest/read.js';
 import { generateKey } from '../../src/ssh/keys.js';
 import { annotations, unannotated, volcanoJob } from '../support/jobs.js';
+import { admit } from '../support/planner.js';
 import { jobssh } from '../support/shell.js';
 
 const migrate = (text) => migrateManifest(parseManifest('job.yaml', Buffer.from(text)));
@@ -49,10 +50,24 @@ test.each([
   [null, {}],
   [['--ssh-key-file-path=/home/u/.ssh', '--ssh-port=23'], { 'ssh-dir': '/home/u/.ssh', port: '23' }],
   [['--ssh-key-file-path', '/home/u/.ssh', '-ssh-port', 23], { 'ssh-dir': '/home/u/.ssh', port: '23' }],
+  [['-ssh-port=0x17'], { port: '23' }],
   [['--ssh-port 23', '--no-root'], { port: '23' }],
 ])('the flags %j become annotations, and JSON stays JSON', (flags, options) => {
   const { metadata, spec } = JSON.parse(migrate(JSON.stringify(withFlags(flags))).text);
   expect([metadata.annotations, spec.plugins]).toEqual([annotations(options), { svc: [] }]);
+});
+
+test.each([
+  [{}, {}],
+  [{ ssh: ['--ssh-port=23'] }, { port: '23' }],
+])('a job with the mpi plugin and %j keeps that plugin, is served, and is not migrated twice', (more, options) => {
+  const mpi = ['--master=mpimaster'];
+  const { text, jobs } = migrate(stringify(unannotated(volcanoJob('a', {}, { plugins: { mpi, ...more } }))));
+  const job = parse(text);
+  expect([job.metadata.annotations, job.spec.plugins]).toEqual([annotations(options), { mpi }]);
+  expect(jobs[0].change.notes).toContainEqual(expect.stringContaining('the mpi plugin stays'));
+  expect(admit(job)).toMatchObject({ newlyServed: { name: 'a' }, warnings: [] });
+  expect(migrate(text)).toEqual({ text, jobs: [] });
 });
 
 test('jobs of a List that share their plugins through an anchor are each migrated', () => {
@@ -80,7 +95,6 @@ test('an inline key becomes a Secret that render accepts, and never reaches the 
 });
 
 test.each([
-  [{ mpi: ['--master=m'], ssh: [] }, /the mpi plugin cannot be carried over/],
   [{ ssh: ['--ssh-port=http'] }, /jobssh.dev\/port is "http"/],
   [{ ssh: ['--ssh-port'] }, /--ssh-port in spec.plugins.ssh has no value/],
   [{ ssh: ['--ssh-private-key=nonsense'] }, /--ssh-private-key is not a private key/],
@@ -139,7 +153,7 @@ test.concurrent.each([
   [
     'a JobTemplate',
     object('flow.volcano.sh/v1alpha1', 'JobTemplate', { spec }),
-    /JobTemplate outer: .* at spec.plugins, and a JobFlow/,
+    /JobTemplate outer: .* at spec.plugins, and a JobFlow.* label the namespace jobssh.dev\/adopt=true/,
   ],
   [
     "a JobFlow's patch",

@@ -5,8 +5,9 @@ import { parseAllDocuments } from 'yaml';
 import { kindOf } from '../../src/jobs/kinds.js';
 import { Refusal } from '../../src/jobs/refusal.js';
 import { SETTING_KEYS, annotationFor } from '../../src/jobs/settings.js';
-import { admitJob, templateAt } from '../../src/plan/admit-job.js';
+import { admitJob } from '../../src/plan/admit-job.js';
 import { DEFAULT_CLUSTER } from '../../src/plan/cluster-settings.js';
+import { templateAt } from '../../src/plan/marks.js';
 import { IMAGE, statefulSet } from '../support/jobs.js';
 import { admit, changedPod, jobOf, secretFiles } from '../support/planner.js';
 
