@@ -66,6 +66,7 @@ webhook:
   # For EKS with an overlay network, whose control plane cannot reach pod addresses. Pod Security forbids it.
   hostNetwork: false
   # With Fail, annotated jobs and their pods are refused while jobssh is down. With Ignore they start without keys.
+  # Either way, a new job in an adopted namespace then keeps its operator's keys.
   failurePolicy: Fail
   timeoutSeconds: 15
   # The namespaces whose jobs and pods reach the webhooks. Jobs elsewhere get no keys. To serve kube-system too, set
@@ -87,7 +88,7 @@ certManager:
 admissionPolicy:
   # Keep jobssh's service account from writing anything but its own objects.
   enabled: true
-  # Warn at kubectl apply about annotations that can have no effect.
+  # Warn at kubectl apply about annotations that can have no effect, and about a job that its namespace did not adopt.
   warnings: true
 
 metrics:
