@@ -4,8 +4,7 @@ import { installCrds } from '../support/crds.js';
 import { IMAGE, mpiJob } from '../support/jobs.js';
 import { NO_SSH, imageWith } from '../support/images.js';
 import { apply, create, disappears, get, kubectl, newNamespace } from '../support/kube.js';
-import { mpiWorker, runMpiJob, runTrainJob } from '../support/mpi-operators.js';
-import { setStatus } from '../support/operators.js';
+import { mpiWorker, runMpiJob, runTrainJob, syncMpiJob } from '../support/mpi-operators.js';
 import { ended, expectLogin, logShows, running, sh } from '../support/pods.js';
 import { eventually, jobssh } from '../support/shell.js';
 import { useInstalledJobssh } from './installed.js';
@@ -32,8 +31,8 @@ test.concurrent(
     });
     expect((await get('pods', namespace, launcher.metadata.name)).status.containerStatuses[0].restartCount).toBe(0);
 
-    await setStatus(job, { conditions: [{ type: 'Succeeded', status: 'True' }] });
-    await kubectl(namespace, 'delete', 'pods', '-l', 'training.kubeflow.org/job-role=worker', '--now', '--wait=false');
+    await eventually(async () => (await get('jobs', namespace, 'hello-launcher')).status.completionTime);
+    await syncMpiJob(job);
     await disappears('secrets', namespace, 'hello-jobssh');
     expect(await get('secrets', namespace, 'hello-ssh')).toEqual(theirs);
   },
@@ -83,7 +82,9 @@ test.concurrent(
     /etc/jobssh/each sh -c 'echo $K_MPI_JOB_ROLE of $JOBSSH_COUNT'; exec sleep infinity`;
     const launcher = { container: { command: ['/etc/jobssh/run', 'sh', '-c', script] } };
     const options = { 'key-scope': 'replica', 'key-type': 'ed25519' };
-    const job = await create(namespace, mpiJob('m', options, { workers: 1, launcher }));
+    const manifest = mpiJob('m', options, { workers: 1, launcher });
+    manifest.spec.mpiReplicaSpecs.Launcher.restartPolicy = 'OnFailure';
+    const job = await create(namespace, manifest);
     await runMpiJob(job);
     const [pod] = await running(namespace, 'm', 2);
     await logShows(pod, 'worker of 1');

@@ -1,8 +1,8 @@
 // Stand-ins for mpi-operator and for Kubeflow Trainer's MPI plugin. As those in operators.js, each makes once what the
-// real one makes: the same names, owners, labels, volumes and variables.
+// real one makes: the same names, owners, labels, volumes and variables. `syncMpiJob` does what mpi-operator does later.
 import { generateKey } from '../../src/ssh/keys.js';
-import { create } from './kube.js';
-import { headless, ownedBy, pod, runJobSet, withMetadata } from './operators.js';
+import { create, get, list, patch, pathTo, remove, request } from './kube.js';
+import { headless, ownedBy, pod, runJobSet, setStatus, withMetadata } from './operators.js';
 import { range } from './shell.js';
 
 const RETRY = '-o ConnectionAttempts=10';
@@ -74,8 +74,13 @@ export function mpiWorker(job, index) {
   return pod(job, template.spec.hostname, template);
 }
 
+function isManagedElsewhere({ spec }) {
+  return (spec.runPolicy?.managedBy ?? 'kubeflow.org/mpi-operator') !== 'kubeflow.org/mpi-operator';
+}
+
 /** The workers with the indexes in `late` are left to `mpiWorker`. */
 export async function runMpiJob(job, late = []) {
+  if (isManagedElsewhere(job)) return;
   const { name, namespace } = job.metadata;
   const { slotsPerWorker: slots = 1, mpiImplementation = 'OpenMPI', runLauncherAsWorker = false } = job.spec;
   const workers = range(job.spec.mpiReplicaSpecs.Worker.replicas);
@@ -93,7 +98,63 @@ export async function runMpiJob(job, late = []) {
     apiVersion: 'batch/v1',
     kind: 'Job',
     metadata: { name: `${name}-launcher`, labels: { app: name }, ownerReferences: ownedBy(job) },
-    spec: { backoffLimit: job.spec.runPolicy?.backoffLimit, template },
+    spec: { backoffLimit: job.spec.runPolicy?.backoffLimit, podReplacementPolicy: 'Failed', template },
+  });
+}
+
+/** One pass of mpi-operator 0.8.2 over a job that `runMpiJob` has started. */
+export async function syncMpiJob({ apiVersion, metadata: { namespace, name } }) {
+  const job = await request('GET', pathTo('mpijobs', namespace, name, apiVersion));
+  if (isManagedElsewhere(job)) return;
+  const { suspend = false, cleanPodPolicy = 'None' } = job.spec.runPolicy ?? {};
+  const status = { conditions: [], ...job.status };
+  const launcher = await get('jobs', namespace, `${name}-launcher`);
+  const labels = Object.entries(labelsOf(job, { 'job-role': 'worker' }));
+  const workers = await list('pods', namespace, labels.map((pair) => pair.join('=')).join());
+  const end = launcher.status.conditions?.find(({ type }) => type === 'Complete' || type === 'Failed');
+  const evicted = workers.filter((worker) => worker.status.reason === 'Evicted');
+
+  if (!end && suspend !== launcher.spec.suspend) {
+    await patch('jobs', namespace, launcher.metadata.name, { spec: { suspend } });
+    await announce(job, status, 'Suspended', suspend, suspend ? 'MPIJobSuspended' : 'MPIJobResumed');
+  }
+  if (end) status.completionTime ??= now();
+  if (end?.type === 'Complete') await announce(job, status, 'Succeeded', true, 'MPIJobSucceeded');
+  else if (end) await announce(job, status, 'Failed', true, end.reason, end.message);
+  else if (evicted.length > 0)
+    await announce(
+      job,
+      status,
+      'Failed',
+      true,
+      'MPIJobEvicted',
+      `${evicted.length}/${workers.length} workers are evicted`,
+    );
+  await setStatus(job, status);
+
+  // It records no Event for these, and never replaces a worker that has failed.
+  const isKept = (worker) => cleanPodPolicy === 'Running' && !['Pending', 'Running'].includes(worker.status.phase);
+  if (suspend || (end && cleanPodPolicy !== 'None')) {
+    for (const worker of workers) if (!isKept(worker)) await remove('pods', namespace, worker.metadata.name);
+  } else if (!end) {
+    for (const index of range(job.spec.mpiReplicaSpecs.Worker.replicas))
+      if (!workers.some(({ metadata }) => metadata.name === `${name}-worker-${index}`)) await mpiWorker(job, index);
+  }
+}
+
+const now = () => new Date().toISOString().replace(/\.\d+/, '');
+
+/** Sets a condition and records its Event. Only a success takes back the Failed of an eviction. */
+function announce({ apiVersion, kind, metadata: { namespace, name, uid } }, status, type, value, reason, message) {
+  const others = status.conditions.filter((each) => each.type !== type);
+  for (const each of others) if (type === 'Succeeded' && each.type === 'Failed') each.status = 'False';
+  status.conditions = [
+    ...others,
+    { type, status: value ? 'True' : 'False', reason, message, lastTransitionTime: now() },
+  ];
+  return create(namespace, {
+    ...{ apiVersion: 'v1', kind: 'Event', metadata: { generateName: `${name}.` }, reason, message },
+    ...{ involvedObject: { apiVersion, kind, namespace, name, uid }, firstTimestamp: now(), lastTimestamp: now() },
   });
 }
 
