@@ -13,6 +13,7 @@ spec:
   mpiReplicaSpecs:
     Launcher:
       replicas: 1
+      restartPolicy: Never # with the default, OnFailure, a failed launcher's pod and log are deleted
       template:
         spec:
           containers:

@@ -4,6 +4,7 @@ import type { AttemptRecord } from '../agent/records.js';
 import { causeLine } from '../inspect/attempt-lines.js';
 import { jobFailure } from '../inspect/attempt-problems.js';
 import { attemptsOf } from '../inspect/attempts.js';
+import { runsElsewhere } from '../inspect/elsewhere.js';
 import { Unavailable } from '../inspect/errors.js';
 import { historyIn, withHistory } from '../inspect/history.js';
 import { commandContainer, leaderPods } from '../inspect/leader.js';
@@ -24,6 +25,8 @@ const OUTAGE_MS = 600_000;
 const CLEAN_UP_MS = 5000;
 /** Every failure passes through these, so they are told only if they last. */
 const PASSING = ['leader-ended', 'pod-deleting', 'pod-failed'];
+/** These last until the user acts. */
+const NEEDS_HAND = ['pod-evicted'];
 /** A fault can hide for a moment, as while a container is tried again. */
 const RELAPSE_MS = 30_000;
 const MOST_RECORDS = 2000;
@@ -115,10 +118,12 @@ export class Follower {
   private async waitFor({ what, patience }: Outlook & { is: 'waiting' }, running: Source | undefined): Promise<void> {
     const waited = this.waitedMs(what.code);
     const quiet = PASSING.includes(what.code) ? CLEAN_UP_MS : 0;
-    if (waited >= quiet && this.waitedMs(`said ${what.code}`) === 0) this.output.note(`waiting: ${what.problem}`);
+    const fix = what.fix ? `. Fix: ${what.fix}.` : '';
+    if (waited >= quiet && this.waitedMs(`said ${what.code}`) === 0)
+      this.output.note(`waiting: ${what.problem}${NEEDS_HAND.includes(what.code) ? fix : ''}`);
     // A command that has started may outlive a host, and `run` has its own time-out for that host's return.
     if (waited < patience * 1000 || (running && (await this.mayHaveStarted(running)))) return;
-    throw new Unavailable(`the job cannot start: ${what.problem}${what.fix ? `. Fix: ${what.fix}.` : ''}`);
+    throw new Unavailable(`the job cannot start: ${what.problem}${fix}`);
   }
 
   /** A leader that cannot be asked, as for lack of the right to exec, is left to the time-out of its `run`. */
@@ -153,6 +158,8 @@ export class Follower {
   }
 
   private async verdict(outlook: Outlook): Promise<number> {
+    const elsewhere = runsElsewhere(this.look.facts);
+    if (elsewhere && !this.waits.has(elsewhere.code)) this.output.note(elsewhere.problem);
     // A job that is deleted at its end may not be seen to succeed, if its last workers were still on their way out.
     if (outlook.is === 'over' ? outlook.succeeded : this.leaderStatus === 0) return 0;
     const { job } = this.look;

@@ -1,3 +1,4 @@
+import { runsElsewhere } from '../inspect/elsewhere.js';
 import { Unavailable } from '../inspect/errors.js';
 import { leaderPods } from '../inspect/leader.js';
 import { LogRelay } from '../inspect/log-relay.js';
@@ -53,6 +54,8 @@ async function printLogs({ api }: Session, { job, facts }: Look, tail?: number):
   const now = new Date();
   const sources = sourcesIn(leaderPods(job, facts.pods ?? []), now);
   if (sources.length === 0) {
+    const elsewhere = runsElsewhere(facts);
+    if (elsewhere) throw new Unavailable(`${elsewhere.problem}; ${elsewhere.fix}`);
     const outlook = outlookOf(job, facts, now);
     const why = outlook.is === 'waiting' ? `${outlook.what.problem}; -f waits for it` : "its leader's pods are gone";
     const kept = hasDownload(facts.object) ? '. The whole log comes with its results' : '';

@@ -1,6 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { formatDuration } from '../jobs/duration.js';
 import type { Job } from '../jobs/job.js';
+import { isJobRestart } from '../jobs/operator-events.js';
 import { LIVE_DIR } from '../ssh/paths.js';
 import { causeLine, isoTime } from './attempt-lines.js';
 import type { Attempt } from './attempts.js';
@@ -9,6 +10,8 @@ import { endingsOf, restartsIn } from './job-endings.js';
 import { commandContainer, commandStatus, hostOf, leaderPods } from './leader.js';
 import { isLive, nameOfPod, statusesIn, timeOf, timeOfEvent } from './pods.js';
 import { inline, type Problem } from './problem.js';
+import { rosterOf } from './roster.js';
+import { isEnding } from './success.js';
 
 /** The job's own doing, as a disruption is not. */
 const FAILURES: Attempt['cause'][] = ['failed', 'memory', 'stalled', 'unready', 'unhealthy', 'not-started'];
@@ -27,7 +30,7 @@ export function runningLeader(job: Job, { pods = [] }: Facts): V1Pod | undefined
 
 export function jobFailure(job: Job, facts: Facts, attempts: Attempt[]): Problem | undefined {
   const { object, pods = [] } = facts;
-  const failure = job.kind.outcome(object).failure;
+  const { failure, restartPolicyField } = job.kind.outcome(object);
   if (failure === undefined) return undefined;
   const last = attempts.at(-1);
   const problem = `the job has failed (${inline(failure)})`;
@@ -46,6 +49,12 @@ export function jobFailure(job: Job, facts: Facts, attempts: Attempt[]): Problem
         fix: 'the command need not run again; scale a job up only while its new pods can start in time',
       };
   }
+  if (restartPolicyField && last && FAILURES.includes(last.cause) && last.cause !== 'not-started')
+    return {
+      code,
+      problem: `${problem}; attempt ${last.attempt}: ${causeLine(last)}; under restartPolicy: OnFailure, Kubernetes has deleted the failing pod and its log`,
+      fix: `set ${restartPolicyField} to Never, and run the job again to read why it fails`,
+    };
   if (last && !['unknown', 'done', 'removed'].includes(last.cause)) {
     const own = culprit ? `, or kubectl logs -n ${job.namespace} pod/${nameOfPod(culprit)}` : '';
     const see = (leaderPods(job, pods).length > 0 ? seeLogs(job) : look) + own;
@@ -89,6 +98,7 @@ function timeLimitOf({ records = [], starts = 0 }: Facts, last: Attempt | undefi
 
 /** Between two failures every pod may well be running. */
 export function repeatedFailure(job: Job, facts: Facts, attempts: Attempt[], now: Date): Problem | undefined {
+  if (isEnding(job, facts, rosterOf(job, facts.pods ?? []), now)) return undefined;
   const timeLimit = timeLimitOf(facts, attempts.at(-1));
   if (timeLimit) return timeLimit;
   const isRecent = (ended = 0, began = ended): boolean =>
@@ -101,7 +111,7 @@ export function repeatedFailure(job: Job, facts: Facts, attempts: Attempt[], now
     return { code, problem, fix: seeLogs(job) };
   }
   // Each group has Events of its own, so one drain that hits several groups is no repetition.
-  const repeats = restartsIn(facts).map((event) =>
+  const repeats = [...restartsIn(facts), ...(facts.events ?? []).filter(isJobRestart)].map((event) =>
     isRecent(timeOfEvent(event)) ? (event.count ?? event.series?.count ?? 1) : 0,
   );
   const { restarts = Math.max(0, ...repeats) } = job.kind.outcome(facts.object);

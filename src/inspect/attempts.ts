@@ -16,7 +16,7 @@ const MOST_ATTEMPTS = 100;
 
 /** The starts of the job's command that have ended: those that `run` has noted, and each other end of a leader. */
 export function attemptsOf(job: Job, facts: Facts): Attempt[] {
-  const { failure, restarts = 0 } = facts.kind.outcome(facts.object);
+  const { failure, restarts = 0, restartPolicyField } = facts.kind.outcome(facts.object);
   const leader = leaderHost(job);
   const endings = endingsOf(job, facts).filter(({ gaveUp }) => !gaveUp);
   const ofLeader = endings.filter(({ host }) => host === leader);
@@ -43,6 +43,10 @@ export function attemptsOf(job: Job, facts: Facts): Attempt[] {
       : account;
   });
   const accounts = explained.filter((each, index) => !prolongsSilence(each, explained[index - 1], leader));
+  // Under OnFailure, the pod that is deleted is the one that has used up the retries, even if no record says so.
+  const [last, before] = accounts.toReversed();
+  if (restartPolicyField && last && ['unknown', 'removed'].includes(last.cause) && !(before && isRecorded(before)))
+    accounts.splice(-1, 1, { cause: 'failed', detail: 'its exit status is gone' });
   // An operator gives up because of the attempt before, while the leader is waiting to start the next.
   if (failure && accounts.length > 1 && accounts.at(-1)?.cause === 'removed') accounts.pop();
   // With nothing else to go by, the leader that it ended is no more to blame than any other host.

@@ -7,6 +7,7 @@ import { leaderHost } from './leader.js';
 import { someOf } from './problem.js';
 import { rosterOf } from './roster.js';
 import { whoFellSilent } from './silence.js';
+import { wasSuspendedAt } from './suspensions.js';
 
 /** These take a container away from outside, and never follow from another container's end. */
 const EXTERNAL_CAUSES: Ending['cause'][] = ['memory', 'evicted', 'preempted', 'node-lost', 'unhealthy'];
@@ -15,6 +16,7 @@ const EXTERNAL_CAUSES: Ending['cause'][] = ['memory', 'evicted', 'preempted', 'n
 const EXITING_MS = 10_000;
 
 const isExternal = ({ cause }: Ending): boolean => EXTERNAL_CAUSES.includes(cause);
+const isDeletion = ({ cause }: Ending): boolean => cause === 'deleted' || cause === 'removed';
 
 /**
  * A pod knows only that it was told to stop, or that a peer was lost. Kubernetes knows why, for a while. `endings` are
@@ -23,18 +25,24 @@ const isExternal = ({ cause }: Ending): boolean => EXTERNAL_CAUSES.includes(caus
 export function withCause(job: Job, facts: Facts, account: Account, endings: Ending[], isLast: boolean): Account {
   const { cause, host, ended = Infinity } = account;
   if (cause === 'memory') return { ...account, memoryLimit: limitOf(job, facts, host) };
-  if (cause === 'failed' && host === undefined)
-    return explained(job, account, firstOf(endings.filter((each) => isExternal(each) && each.at <= ended + SLACK_MS)));
+  const suspended: Account = { ...account, host: undefined, cause: 'suspended' };
+  if (cause === 'failed' && host === undefined) {
+    const external = firstOf(endings.filter((each) => isExternal(each) && each.at <= ended + SLACK_MS));
+    // A launcher can notice the loss of a worker before it is told to stop itself.
+    const lost = endings.find((each) => isDeletion(each) && each.at <= ended);
+    return !external && lost && wasSuspendedAt(job, facts, lost.at) ? suspended : explained(job, account, external);
+  }
   if (cause === 'silent') return withCauseOfSilence(job, account, account.witness ? undefined : host, endings);
   if (cause === 'unready' && account.witnesses?.some((each) => each.cause === 'silent' && each.witness === host))
     return withCauseOfSilence(job, account, host, endings);
   if (!['stopped', 'lost', 'unknown'].includes(cause)) return account;
 
   const own = endings.find((each) => each.host === host);
-  if (own && own.cause !== 'removed' && own.cause !== 'deleted') return explained(job, account, own);
+  if (own && !isDeletion(own)) return explained(job, account, own);
   // What is left may all be the operator's answer to something else.
   const ofJob = isLast ? causeInJob(facts) : undefined;
   if (ofJob) return { ...account, host: undefined, cause: ofJob };
+  if (wasSuspendedAt(job, facts, own?.at ?? ended)) return suspended;
   if (cause === 'lost' && own?.cause !== 'removed') return explained(job, account, own);
 
   const before = endings.filter((each) => each.cause !== 'removed' && each.at <= (own?.at ?? ended));

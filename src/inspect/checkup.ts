@@ -1,13 +1,15 @@
 import type { Job } from '../jobs/job.js';
 import { obstaclesIn } from '../jobs/obstacles.js';
 import type { Executor } from '../kube/exec.js';
+import { runsElsewhere } from './elsewhere.js';
 import type { Facts } from './gather.js';
-import { hostFaults, hostProblems, isEnding, problemWith, type HostFaults } from './host-problems.js';
+import { hostFaults, hostProblems, problemWith, type HostFaults } from './host-problems.js';
 import { keysOf } from './job-keys.js';
 import { planRounds, reachable, takesLogins, type Round } from './login-plans.js';
 import type { Finding, Problem } from './problem.js';
 import { rosterOf, type Member } from './roster.js';
 import { setupProblems } from './setup-problems.js';
+import { isEnding } from './success.js';
 import { tryLogins, type Logins } from './try-logins.js';
 
 /** What became of one host that should take logins. */
@@ -33,6 +35,9 @@ export interface CheckupOptions {
   progress: (rounds: Round[]) => (count: number) => void;
 }
 
+/** A warning at admission that can explain no failed login. */
+const NO_OBSTACLE = 'launcher-restart-policy';
+
 const STARTING = {
   code: 'not-started',
   cause: 'has not started yet',
@@ -49,7 +54,10 @@ export async function checkUp(
 ): Promise<Checkup> {
   const members = rosterOf(job, facts.pods ?? []);
   const setup = setupProblems(job, facts, keysOf(job, facts), now);
-  if (isEnding(members, now)) return { findings: ['the launcher has succeeded, and the job is ending'], hosts: [] };
+  const elsewhere = runsElsewhere(facts);
+  if (elsewhere) return { findings: [...setup, elsewhere], hosts: [] };
+  if (isEnding(job, facts, members, now))
+    return { findings: ['the launcher has succeeded, and the job is ending'], hosts: [] };
 
   const wanted = members.filter(takesLogins);
   const faults = hostFaults(job, facts, members, now);
@@ -74,10 +82,9 @@ export async function checkUp(
 
   const hosts = [...reports.values()];
   const problems = [...hostProblems(faults), ...failures];
-  const obstacles = obstaclesIn(job, job.kind.read(facts.object, job.name)).map((each) => ({
-    code: 'job-spec',
-    ...each,
-  }));
+  const obstacles = obstaclesIn(job, job.kind.read(facts.object, job.name))
+    .map((each) => ({ code: 'job-spec', ...each }))
+    .filter(({ code }) => code !== NO_OBSTACLE);
   if (problems.length > 0) return { findings: [...setup, ...obstacles, ...problems], hosts };
   return { findings: [...setup, summary(rounds, hosts) ?? nothingToTry(job, facts)], hosts };
 }

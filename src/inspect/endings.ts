@@ -6,7 +6,7 @@ import { COPY_VARIABLES } from '../jobs/store.js';
 import type { Wire } from '../kube/resources.js';
 import { commandContainer, commandStatus, hostOf, leaderHost } from './leader.js';
 import { faultOf, wasKilledForMemory } from './pod-fault.js';
-import { disruptionOf, isLive, timeOf, timeOfEvent } from './pods.js';
+import { deletedAt, disruptionOf, isLive, timeOf, timeOfEvent } from './pods.js';
 import { inline } from './problem.js';
 import { OWN_LINE, recordsSaidBy } from './records.js';
 
@@ -122,10 +122,9 @@ function hasGivenUp(job: Job, ending: Omit<Ending, 'cause'>, last: AttemptRecord
 }
 
 function stopOf(pod: V1Pod, events: Event[]): Pick<Ending, 'at' | 'cause' | 'detail'> | undefined {
-  const { metadata, status } = pod;
+  const { status } = pod;
   const condition = disruptionOf(pod);
-  const deadline = timeOf(metadata?.deletionTimestamp);
-  const deleted = deadline && deadline - (metadata?.deletionGracePeriodSeconds ?? 0) * 1000;
+  const deleted = deletedAt(pod);
   const at = timeOf(condition?.lastTransitionTime) ?? deleted ?? lastChangeOf(pod);
   const cause = DISRUPTIONS[status?.reason ?? ''] ?? DISRUPTIONS[condition?.reason ?? ''];
   if ((cause || deleted) && hasLostNode(events)) return { at, cause: 'node-lost', detail: pod.spec?.nodeName };

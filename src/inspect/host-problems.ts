@@ -2,32 +2,45 @@ import type { V1Pod } from '@kubernetes/client-node';
 import type { Job } from '../jobs/job.js';
 import { ID_LABEL } from '../jobs/labels.js';
 import { hasKeys } from '../jobs/main-container.js';
-import type { Event } from './endings.js';
+import { absence, awaitedTasks } from './absence.js';
+import { runsElsewhere } from './elsewhere.js';
 import type { Facts } from './gather.js';
-import { ENDING_MS, areEnding, lateFault, unsettledWorkers } from './late-pods.js';
+import { areEnding, lateFault, unsettledWorkers } from './late-pods.js';
 import { faultOf, type Fault } from './pod-fault.js';
-import { containersIn, hasSucceeded, isLive, nameOfPod, stateOf, timeOfEvent } from './pods.js';
-import { inline, someOf, type Problem } from './problem.js';
-import { policyFix } from './refusals.js';
-import type { Member } from './roster.js';
+import { containersIn, deletedAt, hasSucceeded, isLive, nameOfPod } from './pods.js';
+import { someOf, type Problem } from './problem.js';
+import { rosterOf, type Member } from './roster.js';
+import { isEnding } from './success.js';
+import { wasSuspendedAt } from './suspensions.js';
 
 export type HostFaults = Map<Member, Fault>;
 
 /** More hosts than this with one cause share a line. */
 const MOST_LINES = 5;
 
+const STILL_ENDING = {
+  code: 'pod-deleting',
+  cause: 'is still ending, since the job was suspended',
+  fix: 'wait until it is replaced',
+};
+
 /** For each host that cannot take part in the job, why not. */
 export function hostFaults(job: Job, facts: Facts, members: Member[], now: Date): HostFaults {
   const faults: HostFaults = new Map();
-  if (job.kind.outcome(facts.object).suspended || isEnding(members, now)) return faults;
+  if (job.kind.outcome(facts.object).suspended || runsElsewhere(facts) || isEnding(job, facts, members, now))
+    return faults;
   const absent = absence(job, facts, members);
+  const all = job.tasks.some(({ startsAfter }) => startsAfter) ? rosterOf(job, facts.pods ?? []) : [];
+  const awaited = new Map(job.tasks.map((task) => [task, awaitedTasks(task, all)]));
   const isOver = !job.groups && members.some(({ leads, pod }) => leads && pod && hasSucceeded(pod));
   for (const member of members) {
     const { pod, task, inHostfile, leads } = member;
     // Under `run`, a worker is meant to end with its leader's success.
     const isNeeded = leads || (inHostfile && !(isOver && task.usesRun));
     if (!pod) {
-      if (isNeeded || !task.preparatory) faults.set(member, absent);
+      if (isNeeded || !task.preparatory) faults.set(member, awaited.get(task) ?? absent);
+    } else if (pod.metadata?.deletionTimestamp && wasSuspendedAt(job, facts, deletedAt(pod) ?? 0)) {
+      faults.set(member, STILL_ENDING);
     } else if (leads && hasSucceeded(pod)) {
       faults.set(
         member,
@@ -60,17 +73,6 @@ export function hostProblems(faults: HostFaults): Problem[] {
   });
 }
 
-/** The leader has succeeded, and every other pod has too or is about to. */
-export function isEnding(members: Member[], now: Date): boolean {
-  const pod = members.find(({ leads }) => leads)?.pod;
-  if (!pod || !hasSucceeded(pod)) return false;
-  const justNow = now.getTime() - Date.parse(String(stateOf(pod)?.terminated?.finishedAt)) < ENDING_MS;
-  return members.every(
-    ({ pod, task }) =>
-      pod && (hasSucceeded(pod) || (justNow && task.usesRun && isLive(pod) && pod.status?.phase === 'Running')),
-  );
-}
-
 function lateness(job: Job, members: Member[], leader: V1Pod, now: Date): Fault | undefined {
   const workers = job.kind.longLived ? [] : unsettledWorkers(members, leader, now);
   return workers.length === 0 || areEnding(workers, leader, now) ? undefined : lateFault(workers, leader);
@@ -86,33 +88,6 @@ function leftBehind(members: Member[]): Fault | undefined {
     fix: running.every(({ task }) => task.usesRun)
       ? 'see their logs for what they wait for, and delete the job'
       : 'delete the job, and next time start every pod with /etc/jobssh/run, which ends the workers with the launcher',
-  };
-}
-
-function absence(job: Job, facts: Facts, members: Member[]): Fault {
-  const { namespace, kind, name, tasks } = job;
-  const { events = [], podEvents = [] } = facts;
-  const awaited = members.find(({ task, pod }) => task.preparatory && pod && isLive(pod));
-  if (awaited)
-    return {
-      code: 'awaits-task',
-      cause: `has no pod yet, as the task ${awaited.task.name} has not ended`,
-      fix: 'wait for it',
-    };
-  const isOfChild = ({ involvedObject: { name: child } }: Event): boolean =>
-    tasks.some((task) => child?.replace(/-\d+$/, '') === `${name}-${task.name}`);
-  const told = [...podEvents.filter(isOfChild), ...events].sort((a, b) => timeOfEvent(a) - timeOfEvent(b));
-  const last = told.findLast(({ reason }) => reason === 'FailedCreate');
-  const refusal = last?.message;
-  // An operator that is still refused keeps trying, so a pod that it has made since means that the refusal has passed.
-  const hasPassed =
-    last && told.some((each) => each.reason === 'SuccessfulCreate' && timeOfEvent(each) > timeOfEvent(last));
-  const code = !refusal || hasPassed ? 'no-pod' : refusal.includes('exceeded quota') ? 'quota-full' : 'pod-refused';
-  const fix = code === 'pod-refused' ? policyFix(job, facts, refusal ?? '') : undefined;
-  return {
-    code,
-    cause: `has no pod${refusal ? ` (the last refusal of one: ${inline(refusal)})` : ''}`,
-    fix: fix ?? `see why in kubectl describe -n ${namespace} ${kind.plural}.${kind.group}/${name}`,
   };
 }
 

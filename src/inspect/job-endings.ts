@@ -7,7 +7,7 @@ import { inline } from './problem.js';
 
 const EVENTS_BEFORE_MERGING = 9;
 /** An operator deletes a job's pods within this time. */
-const SWEEP_MS = 120_000;
+export const SWEEP_MS = 120_000;
 
 /** How the job's containers have ended, in order: by their pods, and by the Events of pods that are gone. */
 export function endingsOf(job: Job, facts: Facts): Ending[] {
@@ -48,6 +48,8 @@ function removals(facts: Facts): (pod: string, ending: Ending) => Ending {
   const told = [...events, ...podEvents].filter(({ reason }) => reason?.startsWith('SuccessfulDelete'));
   const named = new Set(told.flatMap(({ message = '' }) => message.split(' ')));
   const sweeps = [...(told.length >= EVENTS_BEFORE_MERGING ? told : []), ...restartsIn(facts)].map(timeOfEvent);
+  const { cleanedUpAt } = facts.kind.outcome(facts.object);
+  if (cleanedUpAt) sweeps.push(cleanedUpAt);
   // The pod that brought a restart about went for a reason of its own.
   const causes = new Set(restartsIn(facts).map(({ message = '' }) => / pod (\S+) failed/.exec(message)?.[1]));
   return (pod, ending) => {

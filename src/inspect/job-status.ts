@@ -13,13 +13,14 @@ import { lastOutputOf, type LastOutput } from './last-output.js';
 import { reachable } from './login-plans.js';
 import { reasonIn, unscheduled } from './pod-fault.js';
 import { containersIn, isLive, nameOfPod, statusesIn, timeOfEvent } from './pods.js';
-import { byName, type Problem } from './problem.js';
+import { byName, inline, type Problem } from './problem.js';
 import { progressOf, type Progress } from './progress.js';
 import { resultsOf, storeProblems, type ResultsStatus } from './results.js';
 import { rosterOf } from './roster.js';
 import { servedJob } from './served-job.js';
 import { setupProblems } from './setup-problems.js';
 import { hasDownload } from './store.js';
+import { isEnding } from './success.js';
 
 /** The output of `status -o json`. */
 export interface JobStatus extends Progress {
@@ -29,6 +30,8 @@ export interface JobStatus extends Progress {
   created?: string;
   /** Set if its namespace's label, and no annotation of its author's, had it served. */
   adopted?: boolean;
+  /** The controller that runs it in place of its kind's own. */
+  managedBy?: string;
   state: 'Ready' | 'Held' | 'Finished' | 'Failed' | 'Problem';
   /** Of a submitted Job with a download, once there are any. */
   results?: ResultsStatus;
@@ -47,7 +50,9 @@ export interface JobStatus extends Progress {
 
 export function statusOf(facts: Facts, now: Date): JobStatus {
   const { namespace = '', name = '', creationTimestamp: created } = facts.object.metadata ?? {};
-  const base = { kind: facts.kind.id, namespace, name, created, adopted: isAdopted(facts.object) || undefined };
+  const { managedBy } = facts.kind.outcome(facts.object);
+  const adopted = isAdopted(facts.object) || undefined;
+  const base = { kind: facts.kind.id, namespace, name, created, adopted, managedBy: managedBy && inline(managedBy) };
   const pods = facts.pods?.map(podRow).sort((a, b) => byName(a.name, b.name));
   const events = latestEvents(facts);
   const job = servedJob(facts);
@@ -80,6 +85,7 @@ function verdict(
   if (failure) return { state: 'Failed', problems: [failure, ...ofStore] };
   if (job.phase === 'finished') return { state: ofStore.length > 0 ? 'Problem' : 'Finished', problems: ofStore };
   const members = facts.pods ? rosterOf(job, facts.pods) : [];
+  if (isEnding(job, facts, members, now)) return { state: ofStore.length > 0 ? 'Problem' : 'Ready', problems: ofStore };
   const hold = holdOf(job, facts, attempts, now);
   const problems = [
     ...ofStore,

@@ -2,6 +2,7 @@ import type { V1Pod } from '@kubernetes/client-node';
 import { countHosts } from '../jobs/hosts.js';
 import type { Job, Task } from '../jobs/job.js';
 import { leadingTask } from '../plan/roles.js';
+import { runsElsewhere } from './elsewhere.js';
 import type { Facts } from './gather.js';
 import { hostFaults, problemWith } from './host-problems.js';
 import { endingsOf } from './job-endings.js';
@@ -10,6 +11,7 @@ import { commandStatus, leaderPods } from './leader.js';
 import { disruptionOf, isLive, timeOf } from './pods.js';
 import type { Problem } from './problem.js';
 import { rosterOf } from './roster.js';
+import { isSureToSucceed } from './success.js';
 
 /** What someone who follows a job can expect of it. `status` is that of a leader that has ended. */
 export type Outlook =
@@ -30,7 +32,7 @@ const SLOW_SECONDS = 1800;
 const REPLACEMENT_SECONDS = 660;
 
 /** What a job waits for while others have its place. */
-const ROOM = /^(unschedulable|quota-full|no-pod|pod-deleting|pod-failed)$/;
+const ROOM = /^(unschedulable|quota-full|no-pod|pod-deleting|pod-failed|pod-evicted)$/;
 const INTERRUPTIONS = ['evicted', 'preempted', 'node-lost', 'deleted', 'removed'];
 /** An operator makes a job's first pods in this time. */
 const FIRST_PODS_MS = 120_000;
@@ -48,7 +50,9 @@ export function outlookOf(job: Job, facts: Facts, now: Date, waitsForRoom = fals
   const { failure, suspended } = job.kind.outcome(facts.object);
   if (failure !== undefined) return { is: 'over', succeeded: false, status };
   const hasSucceeded = status === 0 && !leader?.metadata?.deletionTimestamp && leader?.status?.phase !== 'Failed';
-  if (job.phase === 'finished') return SUCCESS;
+  if (job.phase === 'finished' || (hasSucceeded && isSureToSucceed(job, facts, now))) return SUCCESS;
+  const elsewhere = runsElsewhere(facts);
+  if (elsewhere) return { is: 'waiting', what: elsewhere, patience: Infinity };
   if (leader && hasSucceeded && leaderDecides(job)) return afterSuccess(job, pods, leader, now);
   if (hasSucceeded) return waiting('leader-ended', YET_TO_END, Infinity);
   // Such a pod is started again for ever, so its job never fails.

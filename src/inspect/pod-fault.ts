@@ -119,6 +119,13 @@ function failure(pod: V1Pod, where: string): Fault {
   const ended = status?.state?.terminated;
   const { reason = ended ? reasonOfEnd(ended) : 'Error', message = status && startError(status) } = pod.status ?? {};
   const end = inline([reason, message ?? (ended && `exit status ${ended.exitCode}`)].filter(Boolean).join(': '));
+  // A pod that was given its name, and not a generated one, keeps its replacement from being made.
+  if ((reason === 'Evicted' || disruptionOf(pod)) && !pod.metadata?.generateName && !pod.metadata?.deletionTimestamp)
+    return {
+      code: 'pod-evicted',
+      cause: `has failed (${end}), and is not replaced while it exists`,
+      fix: `delete the evicted pod: kubectl delete pod -n ${pod.metadata?.namespace} ${nameOfPod(pod)}`,
+    };
   return {
     code: status && neverRan(pod, status) ? 'cannot-start' : 'pod-failed',
     cause: `has failed (${end})`,

@@ -60,6 +60,12 @@ export function timeOf(time: Date | string | undefined): number | undefined {
   return Date.parse(String(time)) || undefined;
 }
 
+/** When it was told to go. Its deletionTimestamp is the end of its grace period. */
+export function deletedAt({ metadata }: V1Pod): number | undefined {
+  const deadline = timeOf(metadata?.deletionTimestamp);
+  return deadline && deadline - (metadata?.deletionGracePeriodSeconds ?? 0) * 1000;
+}
+
 /** When it last happened. Events have their time in one of several fields, by which API made them. */
 export function timeOfEvent({ series, lastTimestamp, eventTime, metadata }: Wire<CoreV1Event>): number {
   return (

@@ -4,13 +4,14 @@ import type { Job } from '../jobs/job.js';
 import { lenient } from '../jobs/schema.js';
 import { runningLeader, startOf } from './attempt-problems.js';
 import type { Attempt } from './attempts.js';
+import { runsElsewhere } from './elsewhere.js';
 import type { Facts } from './gather.js';
 import { commandStatus, leaderPods } from './leader.js';
 import { isLive, timeOf } from './pods.js';
 import { fetchedOf } from './store.js';
 
 export interface Progress {
-  /** Unset once the job has ended, or if the user may not read pods. */
+  /** Unset once the job has ended, or if its pods cannot be seen. */
   activity?: 'Queued' | 'Suspended' | 'Starting' | 'Running' | 'Storing';
   /** The command's, once it has ended for good and if that is still known. */
   exitStatus?: number;
@@ -55,7 +56,7 @@ export function progressOf(job: Job, facts: Facts, attempts: Attempt[], now: Dat
 function activityOf(job: Job, facts: Facts, last: Attempt | undefined): Progress['activity'] {
   const { object, pods } = facts;
   if (job.kind.outcome(object).suspended) return object.metadata?.labels?.[QUEUE_LABEL] ? 'Queued' : 'Suspended';
-  if (!pods) return undefined;
+  if (!pods || runsElsewhere(facts)) return undefined;
   if (last?.next === 'handover') return 'Storing';
   const live = pods.filter(isLive);
   return live.length > 0 && live.every(({ status }) => status?.phase === 'Running') ? 'Running' : 'Starting';
@@ -76,6 +77,8 @@ function failureStatus(job: Job, { object, pods = [] }: Facts, last: Attempt | u
 /** For a job whose pods are gone. A resumed job's start is that of its last stretch. */
 function timeByOperator({ object, pods }: Facts): number | undefined {
   const { startTime, completionTime, conditions } = statusSchema.safeParse(object).data?.status ?? {};
+  // A suspension can clear startTime, and the time since the job's creation may all have been spent in a queue.
+  if (!startTime && conditions?.some(({ type, status }) => type === 'Suspended' && status === 'True')) return undefined;
   const changes = (conditions ?? []).map(({ lastTransitionTime }) => timeOf(lastTransitionTime ?? undefined) ?? 0);
   const release = conditions?.findLast(({ type, status }) => status === (type === 'Suspended' ? 'False' : 'Running'));
   const began = timeOf(startTime ?? release?.lastTransitionTime ?? object.metadata?.creationTimestamp);

@@ -1,7 +1,9 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import * as z from 'zod/mini';
+import { hasStarted } from './batch-job-start.js';
 import { numbered, toNumbers } from './hosts.js';
 import { controllerOf, subdomainOrOurs, type Kind } from './kind.js';
+import { isOutOfRetries, otherManager } from './outcome.js';
 import type { Problem } from './refusal.js';
 import {
   conditionReport,
@@ -22,6 +24,7 @@ export const batchJobSpec = z.object({
   completions: count,
   parallelism: count,
   suspend: maybe(z.boolean()),
+  managedBy: lenient(z.string()),
   podReplacementPolicy: lenient(z.string()),
   podFailurePolicy: maybe(z.unknown()),
   template: podTemplate,
@@ -32,8 +35,15 @@ const KUEUE = 'kueue.x-k8s.io/';
 const schema = z.object({
   metadata: lenient(z.object({ annotations: maybe(z.record(z.string(), z.string())) })),
   spec: batchJobSpec,
-  status: maybe(z.object({ startTime: text, conditions })),
+  status: maybe(z.object({ conditions })),
 });
+
+const restarting = z.object({ spec: z.object({ template: z.object({ spec: z.object({ restartPolicy: text }) }) }) });
+
+/** Of a Job, or of a template for one. */
+export function restartPolicyOf(job: unknown): string | undefined {
+  return restarting.safeParse(job).data?.spec.template.spec.restartPolicy ?? undefined;
+}
 
 export function completionIndexOf(pod: V1Pod): string | undefined {
   return pod.metadata?.annotations?.[COMPLETION_INDEX];
@@ -92,7 +102,7 @@ export const batchJob: Kind = {
     // The Job controller sets an indexed pod's host name, whatever the template says.
     const hosts = indexed ? numbered(`${name}-`, spec.completions ?? 1) : undefined;
     const { template } = spec;
-    const waiting = spec.suspend && !status?.startTime;
+    const waiting = spec.suspend && !hasStarted(object);
     const partial = indexed ? partialAdmission(metadata?.annotations) : undefined;
     return {
       tasks: [
@@ -105,9 +115,14 @@ export const batchJob: Kind = {
   },
   outcome(object) {
     const { spec, status } = schema.safeParse(object).data ?? {};
+    const failure = conditionReport(status?.conditions, 'Failed', 'FailureTarget');
+    const hasLostPod = isOutOfRetries(failure) && restartPolicyOf(object) === 'OnFailure';
     return {
       suspended: spec?.suspend === true,
-      failure: conditionReport(status?.conditions, 'Failed', 'FailureTarget'),
+      failure,
+      isCompleting: hasCondition(status?.conditions, 'SuccessCriteriaMet') || undefined,
+      restartPolicyField: hasLostPod ? 'spec.template.spec.restartPolicy' : undefined,
+      managedBy: otherManager(spec?.managedBy, 'kubernetes.io/job-controller'),
     };
   },
   jobOf: controllerOf,

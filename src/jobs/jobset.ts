@@ -1,9 +1,10 @@
 import * as z from 'zod/mini';
 import { batchJobSpec, batchJobWarnings, completionIndexOf, replacesEarly } from './batch-job.js';
 import { numbered, toNumbers } from './hosts.js';
+import { jobSetOutcome } from './jobset-outcome.js';
 import { subdomainOrOurs, type Kind, type TaskSpec } from './kind.js';
 import type { Problem } from './refusal.js';
-import { conditionReport, conditions, count, hasCondition, lenient, maybe, parse, text } from './schema.js';
+import { conditions, count, hasCondition, lenient, maybe, parse, text } from './schema.js';
 import { trainerSettings, trainerSsh } from './trainer.js';
 
 const LABEL = 'jobset.sigs.k8s.io/';
@@ -22,7 +23,7 @@ const schema = z.object({
       }),
     ),
   }),
-  status: maybe(z.object({ conditions, restarts: lenient(z.int()) })),
+  status: maybe(z.object({ conditions })),
 });
 
 export const jobSet: Kind = {
@@ -48,6 +49,7 @@ export const jobSet: Kind = {
         hosts: indexed ? numbered(`${name}-${task}-`, replicas ?? 1, child.completions ?? 1) : undefined,
         dns: subdomainOrOurs(dnsOff ? child.template.spec.subdomain : spec.network?.subdomain || name),
         ...waitsFor(spec, task),
+        startsAfter: startsAfter(spec, position),
         operatorSsh: trainerSsh(child.template),
       };
     });
@@ -62,11 +64,7 @@ export const jobSet: Kind = {
       implied: trainerSettings(tasks),
     };
   },
-  outcome(object) {
-    const { spec, status } = schema.safeParse(object).data ?? {};
-    const failure = conditionReport(status?.conditions, 'Failed');
-    return { suspended: spec?.suspend === true, failure, restarts: status?.restarts ?? undefined };
-  },
+  outcome: jobSetOutcome,
   restartReason: 'RestartJobSet',
   jobOf(pod) {
     const labels = pod.metadata?.labels ?? {};
@@ -90,4 +88,15 @@ function waitsFor(spec: z.infer<typeof schema>['spec'], task: string): Pick<Task
   const inOrder = spec.startupPolicy?.startupPolicyOrder === 'InOrder' && spec.replicatedJobs.at(-1)?.name !== task;
   const orderFix = inOrder ? 'set startupPolicyOrder: AnyOrder' : undefined;
   return { awaited: isAwaited('Complete'), readyFirst: isAwaited('Ready') ? 'remove the dependsOn on it' : orderFix };
+}
+
+function startsAfter(
+  { replicatedJobs, startupPolicy }: z.infer<typeof schema>['spec'],
+  position: number,
+): TaskSpec['startsAfter'] {
+  const awaited =
+    startupPolicy?.startupPolicyOrder === 'InOrder'
+      ? replicatedJobs.slice(0, position)
+      : replicatedJobs[position]?.dependsOn?.filter(({ status }) => status === 'Ready');
+  return awaited?.length ? { tasks: awaited.flatMap(({ name }) => name ?? []), any: false } : undefined;
 }

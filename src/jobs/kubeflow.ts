@@ -1,22 +1,27 @@
 import * as z from 'zod/mini';
 import { numbered, numbersIn } from './hosts.js';
 import { controllerOf, type Kind, type TaskSpec } from './kind.js';
-import type { Outcome } from './outcome.js';
-import { conditionReport, conditions, count, hasCondition, maybe, parse, podTemplate } from './schema.js';
+import { otherManager, type Outcome } from './outcome.js';
+import { conditionReport, conditions, count, hasCondition, lenient, maybe, parse, podTemplate } from './schema.js';
 
 const TYPE_LABEL = 'training.kubeflow.org/replica-type';
+const MASTER = /^(chief|master)$/i;
 
 const common = z.object({
-  spec: z.object({ runPolicy: maybe(z.object({ suspend: maybe(z.boolean()) })) }),
+  spec: z.object({ runPolicy: maybe(z.object({ suspend: maybe(z.boolean()), managedBy: lenient(z.string()) })) }),
   status: maybe(z.object({ conditions })),
 });
 
 /** An MPIJob says these things as the training jobs do. */
 export const KUBEFLOW_SUSPEND = 'spec.runPolicy.suspend';
 
-export function kubeflowOutcome(object: unknown): Outcome {
+export function kubeflowOutcome(object: unknown, operator: string): Outcome {
   const { spec, status } = common.safeParse(object).data ?? {};
-  return { suspended: spec?.runPolicy?.suspend === true, failure: conditionReport(status?.conditions, 'Failed') };
+  return {
+    suspended: spec?.runPolicy?.suspend === true,
+    failure: conditionReport(status?.conditions, 'Failed'),
+    managedBy: otherManager(spec?.runPolicy?.managedBy, `kubeflow.org/${operator}`),
+  };
 }
 
 /** Kubeflow's v1 training kinds differ only in the name of the field that holds their replica specs. */
@@ -36,7 +41,7 @@ function trainingKind(kind: string, field: string): Kind {
       const { spec, status } = parse(common, object);
       const specs = Object.entries(parse(schema, object).spec[field] ?? {});
       // A map has no order, and the first host of a hostfile gets rank 0.
-      const rank = (type: string): string => `${/^(chief|master)$/i.test(type) ? 0 : 1}${type.toLowerCase()}`;
+      const rank = (type: string): string => `${MASTER.test(type) ? 0 : 1}${type.toLowerCase()}`;
       const tasks = specs
         .sort(([a], [b]) => (rank(a) < rank(b) ? -1 : 1))
         .map(([type, { replicas, template }]): TaskSpec => ({
@@ -49,7 +54,12 @@ function trainingKind(kind: string, field: string): Kind {
       const finished = hasCondition(status?.conditions, 'Succeeded', 'Failed');
       return { tasks, phase: finished ? 'finished' : spec.runPolicy?.suspend ? 'waiting' : 'running' };
     },
-    outcome: kubeflowOutcome,
+    outcome(object) {
+      const types = Object.keys(schema.safeParse(object).data?.spec[field] ?? {});
+      const master = types.find((type) => MASTER.test(type));
+      const completedBy = master === undefined ? undefined : [master.toLowerCase()];
+      return { ...kubeflowOutcome(object, 'training-operator'), completedBy };
+    },
     jobOf: controllerOf,
     replicaOf(pod, tasks) {
       const task = tasks.find(({ name }) => name === pod.metadata?.labels?.[TYPE_LABEL]?.toLowerCase());

@@ -4,7 +4,8 @@ import { numbered, numbersIn } from './hosts.js';
 import { controllerOf, type Kind, type TaskSpec } from './kind.js';
 import { KUBEFLOW_SUSPEND, kubeflowOutcome } from './kubeflow.js';
 import { operatorSettings } from './operator-ssh.js';
-import { conditions, count, hasCondition, maybe, parse, podTemplate, text } from './schema.js';
+import { isOutOfRetries } from './outcome.js';
+import { conditions, count, hasCondition, lenient, maybe, parse, podTemplate, text } from './schema.js';
 
 const LABEL = 'training.kubeflow.org/';
 const HOSTFILE_FORMS = new Map<unknown, LauncherName>([
@@ -12,7 +13,14 @@ const HOSTFILE_FORMS = new Map<unknown, LauncherName>([
   ['Intel', 'intel-mpi'],
 ]);
 
-const replicaSpec = maybe(z.object({ replicas: count, template: podTemplate }));
+const RESTART_POLICY = 'spec.mpiReplicaSpecs.Launcher.restartPolicy';
+const LOSES_LOG = {
+  problem: 'the launcher has restartPolicy: OnFailure, so its pod and its log are deleted if the job fails',
+  fix: `set ${RESTART_POLICY}: Never`,
+  code: 'launcher-restart-policy',
+};
+
+const replicaSpec = maybe(z.object({ replicas: count, restartPolicy: lenient(z.string()), template: podTemplate }));
 const schema = z.object({
   spec: z.object({
     slotsPerWorker: count,
@@ -22,22 +30,35 @@ const schema = z.object({
     mpiImplementation: text,
     mpiReplicaSpecs: z.object({ Launcher: replicaSpec, Worker: replicaSpec }),
   }),
-  status: maybe(z.object({ conditions })),
+  status: maybe(z.object({ conditions, completionTime: lenient(z.string()) })),
 });
+type MpiJob = z.infer<typeof schema>;
 
-function tasksOf(spec: z.infer<typeof schema>['spec'], job: string): TaskSpec[] {
+/** The operator also sets Failed when a kubelet evicts a worker. It then goes on, and the job can still succeed. */
+function hasFailed(status: MpiJob['status']): boolean {
+  const { conditions: all, completionTime } = status ?? {};
+  return Boolean(completionTime) && hasCondition(all, 'Failed') && !hasCondition(all, 'Succeeded');
+}
+
+/** The operator overwrites the restartPolicy in a template. */
+function restartsInPlace({ mpiReplicaSpecs: { Launcher } }: MpiJob['spec']): boolean {
+  return Boolean(Launcher) && (Launcher?.restartPolicy || 'OnFailure') === 'OnFailure';
+}
+
+function tasksOf(spec: MpiJob['spec'], job: string): TaskSpec[] {
   return (['Launcher', 'Worker'] as const).flatMap((type) => {
     const { replicas, template } = spec.mpiReplicaSpecs[type] ?? {};
     if (!template) return [];
     const isWorker = type === 'Worker';
-    const holdsUpLauncher = isWorker && spec.launcherCreationPolicy === 'WaitForWorkersReady';
+    const workersFirst = spec.launcherCreationPolicy === 'WaitForWorkersReady';
     return {
       name: type.toLowerCase(),
       path: ['spec', 'mpiReplicaSpecs', type, 'template'],
       template,
       hosts: isWorker ? numbered(`${job}-worker-`, replicas ?? 0) : numbered(`${job}-launcher`),
       dns: { by: 'subdomain', subdomain: job },
-      readyFirst: holdsUpLauncher ? 'set launcherCreationPolicy: AtStartup' : undefined,
+      startsAfter: workersFirst && !isWorker ? { tasks: ['worker'], any: false } : undefined,
+      readyFirst: workersFirst && isWorker ? 'set launcherCreationPolicy: AtStartup' : undefined,
       operatorSsh: {
         volume: 'ssh-auth',
         mountPath: spec.sshAuthMountPath || '/root/.ssh',
@@ -65,7 +86,8 @@ export const mpiJob: Kind = {
     return {
       tasks,
       // Never `waiting`: the launcher's Job is made while the MPIJob is suspended, and keeps the template that it got.
-      phase: hasCondition(status?.conditions, 'Succeeded', 'Failed') ? 'finished' : 'running',
+      phase: hasCondition(status?.conditions, 'Succeeded') || hasFailed(status) ? 'finished' : 'running',
+      warnings: restartsInPlace(spec) ? [LOSES_LOG] : [],
       hostfileForm: HOSTFILE_FORMS.get(spec.mpiImplementation),
       operatorSecret: `${name}-ssh`,
       implied: {
@@ -75,7 +97,19 @@ export const mpiJob: Kind = {
       },
     };
   },
-  outcome: kubeflowOutcome,
+  outcome(object) {
+    const { spec, status } = schema.safeParse(object).data ?? {};
+    const outcome = kubeflowOutcome(object, 'mpi-operator');
+    const failure = hasFailed(status) ? outcome.failure : undefined;
+    const hasLostPod = spec && isOutOfRetries(failure) && restartsInPlace(spec);
+    return {
+      ...outcome,
+      failure,
+      cleanedUpAt: Date.parse(status?.completionTime ?? '') || undefined,
+      completedBy: ['launcher'],
+      restartPolicyField: hasLostPod ? RESTART_POLICY : undefined,
+    };
+  },
   jobOf(pod) {
     const name = pod.metadata?.labels?.[`${LABEL}job-name`];
     const owner = controllerOf(pod);

@@ -3,32 +3,72 @@ import type { Outcome } from './outcome.js';
 import { lenient, maybe, report, reportOf, text } from './schema.js';
 
 const DEFAULT_MAX_RETRY = 3;
+const PARTIAL_RESTARTS = ['RestartPod', 'RestartTask', 'RestartPartition'];
 
-const policies = lenient(z.array(z.object({ action: text })));
+const policies = lenient(z.array(z.object({ action: text, event: text, events: lenient(z.array(z.string())) })));
 const schema = z.object({
-  spec: z.object({ policies, maxRetry: lenient(z.int()), tasks: z.array(z.object({ policies })) }),
+  spec: z.object({ policies, maxRetry: lenient(z.int()), tasks: z.array(z.object({ name: text, policies })) }),
   status: maybe(
     z.object({
       state: maybe(z.object({ phase: text, ...report })),
+      conditions: lenient(z.array(z.object({ status: text, lastTransitionTime: text }))),
       retryCount: lenient(z.int()),
       failed: lenient(z.int()),
     }),
   ),
 });
+type VolcanoJob = z.infer<typeof schema>;
 
 export function volcanoOutcome(object: unknown): Outcome {
-  const { spec, status } = schema.safeParse(object).data ?? {};
-  const { state, retryCount, failed } = status ?? {};
+  const job = schema.safeParse(object).data;
+  const { state, failed, conditions } = job?.status ?? {};
   const phase = state?.phase ?? '';
-  const isAborted = ['Aborting', 'Aborted'].includes(phase);
+  const isAborted = isAbortion(phase);
   // vcctl suspends a job by aborting it too, but then no pod has failed.
-  const rules = [spec, ...(spec?.tasks ?? [])].flatMap((each) => each?.policies ?? []);
-  const isGivenUp = isAborted && !!failed && rules.some(({ action }) => action === 'AbortJob');
-  // The restart that reaches maxRetry is counted, and never made.
-  const isOutOfRetries = phase === 'Failed' && !!retryCount && retryCount >= (spec?.maxRetry || DEFAULT_MAX_RETRY);
+  const isGivenUp = isAborted && !!failed && hasAction(job, 'AbortJob');
   return {
     suspended: isAborted && !isGivenUp,
+    suspendedAt: hasAction(job, 'AbortJob')
+      ? undefined
+      : conditions
+          ?.filter(({ status }) => status === 'Aborting')
+          .map((each) => Date.parse(each.lastTransitionTime ?? '')),
     failure: state && (isGivenUp || ['Failed', 'Terminated'].includes(phase)) ? reportOf(state) : undefined,
-    restarts: isOutOfRetries ? retryCount - 1 : (retryCount ?? undefined),
+    restarts: job && restartsOf(job),
+    isCompleting: phase === 'Completing' || undefined,
+    completedBy: job && completingTasks(job),
   };
+}
+
+function isAbortion(phase: string): boolean {
+  return phase === 'Aborting' || phase === 'Aborted';
+}
+
+function hasAction(job: VolcanoJob | undefined, ...actions: string[]): boolean {
+  const all = [job?.spec, ...(job?.spec.tasks ?? [])].flatMap((each) => each?.policies ?? []);
+  return all.some(({ action }) => actions.includes(action ?? ''));
+}
+
+/** retryCount also counts each resume, and each restart of a pod, a task or a partition. Undefined if they cannot be told apart. */
+function restartsOf(job: VolcanoJob): number | undefined {
+  const { state, conditions, retryCount } = job.status ?? {};
+  if (!retryCount || !hasAction(job, 'RestartJob') || hasAction(job, ...PARTIAL_RESTARTS)) return undefined;
+  const phases = (conditions ?? []).map(({ status }) => status ?? '');
+  const beforeRetries = phases.filter((phase, index) => phase !== 'Restarting' && phases[index + 1] === 'Restarting');
+  // A newer Volcano keeps only the last condition of each phase.
+  if (phases.some(isAbortion) && beforeRetries.length !== retryCount) return undefined;
+  // The restart that reaches maxRetry is counted, and never made.
+  const isOutOfRetries = state?.phase === 'Failed' && retryCount >= (job.spec.maxRetry || DEFAULT_MAX_RETRY);
+  return Math.max(0, retryCount - beforeRetries.filter(isAbortion).length - (isOutOfRetries ? 1 : 0));
+}
+
+/** A task's own policy for an event goes before the job's. */
+function completingTasks({ spec }: VolcanoJob): string[] | undefined {
+  const names = spec.tasks.flatMap(({ name, policies: own }, position) => {
+    const policy = [...(own ?? []), ...(spec.policies ?? [])].find(({ event, events }) =>
+      [event, ...(events ?? [])].includes('TaskCompleted'),
+    );
+    return policy?.action === 'CompleteJob' ? name || `default${position}` : [];
+  });
+  return names.length > 0 ? names : undefined;
 }

@@ -1,4 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
+import { runsElsewhere } from '../inspect/elsewhere.js';
 import { BadName, Unavailable, noSuchJob } from '../inspect/errors.js';
 import { Unseen, findJob, splitJobName, type Found } from '../inspect/find.js';
 import { belongsTo, isLive, nameOfPod, podsWhere } from '../inspect/pods.js';
@@ -72,6 +73,8 @@ async function siteOfJob(api: Api, found: Found, labelled: V1Pod[] | undefined):
   if (pods && members.some(({ pod }) => !pod)) {
     members = rosterOf(job, pods.concat(await podsWhere(api, job.namespace, `!${NAME_LABEL}`, isOwn)));
   }
+  const elsewhere = pods && runsElsewhere({ ...found, pods: members.flatMap(({ pod }) => pod ?? []) });
+  if (elsewhere) throw new Unavailable(`${elsewhere.problem}; ${elsewhere.fix}`);
   const hosts = members
     .toSorted((a, b) => Number(b.inHostfile) - Number(a.inHostfile))
     .map(({ host, task, pod }) => ({ name: host, task: task.name, pod, preparatory: task.preparatory }));

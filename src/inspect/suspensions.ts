@@ -1,0 +1,30 @@
+import type { Job } from '../jobs/job.js';
+import { isResumption, isSuspension } from '../jobs/operator-events.js';
+import { SLACK_MS } from './account.js';
+import type { Event } from './endings.js';
+import type { Facts } from './gather.js';
+import { SWEEP_MS } from './job-endings.js';
+import { leaderHost } from './leader.js';
+import { timeOf, timeOfEvent } from './pods.js';
+
+/** Whether a pod that was deleted at this time went because the job was suspended, also if it has been resumed since. */
+export function wasSuspendedAt(job: Job, { object, events = [], podEvents = [] }: Facts, at: number): boolean {
+  if (job.kind.outcome(object).suspendedAt?.some((time) => Math.abs(at - time) <= SLACK_MS)) return true;
+  // Kubernetes drops the Events of an object that has many, so those of a launcher's own Job count too.
+  const leader = leaderHost(job);
+  const all = [...events, ...podEvents.filter(({ involvedObject }) => involvedObject.name === leader)];
+  const created = timeOf(object.metadata?.creationTimestamp) ?? 0;
+  const resumptions = all.filter(isResumption).flatMap(timesOf);
+  return all
+    .filter(isSuspension)
+    .flatMap(timesOf)
+    .some((from) => {
+      const until = Math.min(from + SWEEP_MS, ...resumptions.filter((time) => time >= from));
+      return from >= created && at >= from - SLACK_MS && at <= until + SLACK_MS;
+    });
+}
+
+/** An Event that has been repeated keeps its first time and its last. */
+function timesOf(event: Event): number[] {
+  return [timeOf(event.firstTimestamp) ?? timeOfEvent(event), timeOfEvent(event)];
+}

@@ -1,0 +1,38 @@
+// Whether a suspended Job has had pods. `startTime` alone does not tell: a suspension clears it from Kubernetes 1.36 on,
+// and Kueue does so on every version. The pods that a suspension ends are not counted as failed, either.
+import * as z from 'zod/mini';
+import { count, lenient, maybe, text } from './schema.js';
+
+/** The Job controller marks a Job that was made suspended at once, and both times are in whole seconds. */
+const MARKING_MS = 1000;
+
+const owned = lenient(z.object({ 'f:spec': z.record(z.string(), z.unknown()) }));
+const schema = z.object({
+  metadata: lenient(
+    z.object({
+      creationTimestamp: text,
+      generation: count,
+      managedFields: lenient(z.array(z.object({ operation: text, fieldsV1: owned }))),
+    }),
+  ),
+  status: lenient(
+    z.object({
+      startTime: text,
+      ...{ active: count, terminating: count, succeeded: count, failed: count },
+      conditions: maybe(z.array(z.object({ type: text, lastTransitionTime: text }))),
+    }),
+  ),
+});
+
+export function hasStarted(suspendedJob: unknown): boolean {
+  const { metadata, status } = schema.safeParse(suspendedJob).data ?? {};
+  if (status?.startTime || status?.active || status?.terminating || status?.succeeded || status?.failed) return true;
+  if ((metadata?.generation ?? 1) <= 1) return false;
+  const suspended = status?.conditions?.find(({ type }) => type === 'Suspended')?.lastTransitionTime;
+  if (Date.parse(suspended ?? '') - Date.parse(metadata?.creationTimestamp ?? '') > MARKING_MS) return true;
+  // An update owns only the fields that it has changed, and the Job's maker also owns the defaults, such as this one.
+  return (metadata?.managedFields ?? []).some(({ operation, fieldsV1 }) => {
+    const fields = fieldsV1?.['f:spec'] ?? {};
+    return operation === 'Update' && 'f:suspend' in fields && !('f:completionMode' in fields);
+  });
+}

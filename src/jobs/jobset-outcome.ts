@@ -1,0 +1,37 @@
+import * as z from 'zod/mini';
+import { restartPolicyOf } from './batch-job.js';
+import { otherManager, type Outcome } from './outcome.js';
+import { conditionReport, conditions, lenient, maybe, text } from './schema.js';
+
+const template = z.looseObject({ spec: z.looseObject({ activeDeadlineSeconds: lenient(z.int()) }) });
+const schema = z.object({
+  spec: z.object({
+    suspend: maybe(z.boolean()),
+    managedBy: lenient(z.string()),
+    successPolicy: lenient(z.object({ operator: text, targetReplicatedJobs: maybe(z.array(z.string())) })),
+    replicatedJobs: z.array(z.object({ name: z.string(), template })),
+  }),
+  status: maybe(z.object({ conditions, restarts: lenient(z.int()) })),
+});
+
+export function jobSetOutcome(object: unknown): Outcome {
+  const { spec, status } = schema.safeParse(object).data ?? {};
+  const failure = conditionReport(status?.conditions, 'Failed');
+  const { operator, targetReplicatedJobs: named } = spec?.successPolicy ?? {};
+  const targets = named?.length ? named : spec?.replicatedJobs.map(({ name }) => name);
+  const child = /first failed job: (\S+)-\d+\)/.exec(failure ?? '')?.[1];
+  const failed = spec?.replicatedJobs
+    .filter(({ name }) => child?.endsWith(`-${name}`))
+    .sort((a, b) => b.name.length - a.name.length)[0];
+  // JobSet does not say why its child failed. OnFailure is its default.
+  const hasLostPod =
+    failed && !failed.template.spec.activeDeadlineSeconds && restartPolicyOf(failed.template) !== 'Never';
+  return {
+    suspended: spec?.suspend === true,
+    failure,
+    restarts: status?.restarts ?? undefined,
+    completedBy: operator === 'Any' || named?.length === 1 ? targets : undefined,
+    restartPolicyField: hasLostPod ? `the restartPolicy of the replicated job ${failed.name}` : undefined,
+    managedBy: otherManager(spec?.managedBy, 'jobset.sigs.k8s.io/jobset-controller'),
+  };
+}
