@@ -94,7 +94,7 @@ test.each([
     condition('FailureTarget'),
     { suspended: true, failure: 'no reason is given' },
   ],
-  [volcanoJob('a'), { state: { phase: 'Aborted' }, retryCount: 2 }, { suspended: true, restarts: 2 }],
+  [volcanoJob('a'), { state: { phase: 'Aborted' }, retryCount: 2 }, { suspended: true }],
   [volcanoJob('a'), { state: { phase: 'Terminated', reason: 'Why' } }, { suspended: false, failure: 'Why' }],
   [
     volcanoJob('a', {}, { policies: [{ event: 'PodFailed', action: 'AbortJob' }] }),
@@ -102,12 +102,17 @@ test.each([
     { suspended: false, failure: 'Why' },
   ],
   [
-    volcanoJob('a'),
+    volcanoJob('a', {}, { policies: [{ event: 'PodFailed', action: 'RestartJob' }] }),
     { state: { phase: 'Failed', reason: 'Why' }, retryCount: 3 },
     { suspended: false, failure: 'Why', restarts: 2 },
   ],
   [jobSet({ replicatedJobs }), { ...failed, restarts: 3 }, { suspended: false, failure: 'Why: how', restarts: 3 }],
-  [mpiJob('a', {}, { runPolicy: { suspend: true } }), failed, { suspended: true, failure: 'Why: how' }],
+  [mpiJob('a', {}, { runPolicy: { suspend: true } }), failed, { suspended: true, completedBy: ['launcher'] }],
+  [
+    mpiJob('a'),
+    { ...failed, completionTime: '1970-01-01T00:00:01Z' },
+    { suspended: false, failure: 'Why: how', cleanedUpAt: 1000, completedBy: ['launcher'] },
+  ],
   [torch, 'malformed', { suspended: false }],
 ])('job %# has the outcome that its operator reports', (manifest, status, outcome) => {
   expect(kindOf(manifest).outcome({ ...manifest, status })).toEqual(outcome);
