@@ -14,11 +14,8 @@ const ADOPT = 'jobssh.dev/adopt';
 const pod = { container: { command: STOCK_SSHD } };
 const volcano = (name, plugins = { mpi: ['--master=mpimaster'] }) =>
   unannotated(volcanoJob(name, {}, { plugins, pod }));
-const mpi = (name, spec) => {
-  const job = unannotated(mpiJob(name, {}, { launcher: { container: { command: ['mpirun', './sim'] } }, ...spec }));
-  job.spec.mpiReplicaSpecs.Launcher.restartPolicy = 'Never';
-  return job;
-};
+const mpi = (name, spec) =>
+  unannotated(mpiJob(name, {}, { launcher: { container: { command: ['mpirun', './sim'] } }, ...spec }));
 const withAnnotations = (job, annotations) => ({ ...job, metadata: { ...job.metadata, annotations } });
 const OPT_OUT = { 'jobssh.dev/enabled': 'false' };
 

@@ -222,7 +222,7 @@ test('with cert-manager, jobssh serves what is issued for it and writes neither 
     for (const hours of [1, 2]) {
       const { ca, cert, key } = await issueServingCertificate(spec.dnsNames, new Date(), hours * 3_600_000);
       await apply(HOME, secretWith(spec.secretName, { 'tls.crt': cert, 'tls.key': key }));
-      const webhooks = ['jobs', 'pods'].map((name) => ({
+      const webhooks = ['adoptions', 'jobs', 'pods'].map((name) => ({
         name: `${name}.jobssh.dev`,
         clientConfig: { caBundle: btoa(ca) },
       }));

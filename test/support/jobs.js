@@ -97,7 +97,7 @@ export function mpiJob(name, options, { workers = 2, launcher, worker, ...spec }
     metadata: { name, annotations: annotations(options) },
     spec: {
       mpiReplicaSpecs: {
-        Launcher: { replicas: 1, template: template(launcher) },
+        Launcher: { replicas: 1, restartPolicy: 'Never', template: template(launcher) },
         Worker: { replicas: workers, template: template(workerPod) },
       },
       ...spec,
