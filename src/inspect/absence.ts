@@ -12,7 +12,10 @@ import type { Member } from './roster.js';
 export function awaitedTasks({ startsAfter }: Task, members: Member[]): Fault | undefined {
   if (!startsAfter) return undefined;
   const { tasks, any } = startsAfter;
-  const unready = tasks.filter((name) => members.some((each) => each.task.name === name && !isReady(each)));
+  const unready = tasks.filter((name) => {
+    const own = members.filter(({ task }) => task.name === name);
+    return own.filter(isReady).length < Math.min(own[0]?.task.minReady ?? Infinity, own.length);
+  });
   if (unready.length === 0 || (any && unready.length < tasks.length)) return undefined;
   return {
     code: 'awaits-task',

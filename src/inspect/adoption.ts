@@ -1,5 +1,4 @@
 import type { V1Namespace } from '@kubernetes/client-node';
-import type { JobObject, Kind } from '../jobs/kind.js';
 import { KINDS } from '../jobs/kinds.js';
 import { ADOPT_LABEL } from '../jobs/labels.js';
 import { Refusal, quote } from '../jobs/refusal.js';
@@ -9,6 +8,7 @@ import { NAMESPACES, pathOf } from '../kube/resources.js';
 import { adoptJob } from '../plan/adopt.js';
 import { DEFAULT_CLUSTER } from '../plan/cluster-settings.js';
 import type { Unseen } from './find.js';
+import type { Facts } from './gather.js';
 import type { Finding, Problem } from './problem.js';
 import { howToServe, namespaceLabels, selectsNamespace, servesKind, type Installation } from './webhooks.js';
 
@@ -34,7 +34,12 @@ export async function checkAdoptions(
   ];
 }
 
-function idleLabel(name: string, labels: Record<string, string>, all: Installation[] | undefined): Problem | undefined {
+function idleLabel(
+  name: string,
+  labels: Record<string, string>,
+  all: Installation[] | undefined,
+  kinds = KINDS.filter(({ adoptedIf }) => adoptedIf),
+): Problem | undefined {
   const idle = (cause: string, fix: string): Problem => ({
     code: 'adoption-idle',
     problem: `the label ${ADOPT_LABEL} has no effect on the namespace ${name}, since ${cause}`,
@@ -45,21 +50,29 @@ function idleLabel(name: string, labels: Record<string, string>, all: Installati
   if (!all) return undefined;
   const serving = all.filter((each) => selectsNamespace(each, name, labels));
   if (serving.length === 0) return idle('jobssh does not serve that namespace', howToServe(all, name));
-  const kinds = KINDS.filter(({ adoptedIf }) => adoptedIf);
-  if (serving.some((each) => kinds.some((kind) => servesKind(each, kind)))) return undefined;
-  const ids = kinds.map(({ id }) => id).join(' and ');
-  return idle(`the kinds ${ids} are turned off`, "turn one on in the chart's value kinds");
+  const adopts = ({ webhooks }: Installation): boolean => {
+    const adoptions = { webhooks: webhooks?.filter((webhook) => webhook.name === 'adoptions.jobssh.dev') };
+    return kinds.some((kind) => servesKind(adoptions, kind));
+  };
+  if (serving.some(adopts)) return undefined;
+  const ids = kinds.map(({ id }) => id).join(' or ');
+  return idle(`the installed jobssh adopts no ${ids}`, "upgrade it, or turn the kind on in the chart's value kinds");
 }
 
 /** Why a job that its namespace's label would adopt is not served. Its warning may have gone to a controller. */
-export function notAdopted(kind: Kind, object: JobObject, labels: Record<string, string> = {}): Problem | undefined {
-  if (labels[ADOPT_LABEL] !== 'true' || object.metadata?.annotations?.[annotationFor('enabled')] !== undefined)
+export function notAdopted({ kind, object, installations, namespaceLabels: labels = {} }: Facts): Problem | undefined {
+  if (
+    !kind.adoptedIf ||
+    labels[ADOPT_LABEL] !== 'true' ||
+    object.metadata?.annotations?.[annotationFor('enabled')] !== undefined
+  )
     return undefined;
   const code = 'not-adopted';
   const start = "it was not adopted, and has its operator's keys";
   try {
+    if (!adoptJob(kind, object, { ...DEFAULT_CLUSTER, jobNetworkPolicies: true })) return undefined;
     return (
-      adoptJob(kind, object, { ...DEFAULT_CLUSTER, jobNetworkPolicies: true }) && {
+      idleLabel(object.metadata?.namespace ?? '', labels, installations, [kind]) ?? {
         code,
         problem: `${start}: it is older than the namespace's label, jobssh was down, or the cluster stood in the way`,
         fix: 'delete it and create it again, and read the warnings of kubectl',

@@ -7,7 +7,7 @@ import { leaderHost } from './leader.js';
 import { someOf } from './problem.js';
 import { rosterOf } from './roster.js';
 import { whoFellSilent } from './silence.js';
-import { wasSuspendedAt } from './suspensions.js';
+import { suspensionsOf } from './suspensions.js';
 
 /** These take a container away from outside, and never follow from another container's end. */
 const EXTERNAL_CAUSES: Ending['cause'][] = ['memory', 'evicted', 'preempted', 'node-lost', 'unhealthy'];
@@ -25,12 +25,13 @@ const isDeletion = ({ cause }: Ending): boolean => cause === 'deleted' || cause 
 export function withCause(job: Job, facts: Facts, account: Account, endings: Ending[], isLast: boolean): Account {
   const { cause, host, ended = Infinity } = account;
   if (cause === 'memory') return { ...account, memoryLimit: limitOf(job, facts, host) };
+  const wasSuspendedAt = suspensionsOf(job, facts);
   const suspended: Account = { ...account, host: undefined, cause: 'suspended' };
   if (cause === 'failed' && host === undefined) {
     const external = firstOf(endings.filter((each) => isExternal(each) && each.at <= ended + SLACK_MS));
     // A launcher can notice the loss of a worker before it is told to stop itself.
     const lost = endings.find((each) => isDeletion(each) && each.at <= ended);
-    return !external && lost && wasSuspendedAt(job, facts, lost.at) ? suspended : explained(job, account, external);
+    return !external && lost && wasSuspendedAt(lost.at) ? suspended : explained(job, account, external);
   }
   if (cause === 'silent') return withCauseOfSilence(job, account, account.witness ? undefined : host, endings);
   if (cause === 'unready' && account.witnesses?.some((each) => each.cause === 'silent' && each.witness === host))
@@ -42,7 +43,7 @@ export function withCause(job: Job, facts: Facts, account: Account, endings: End
   // What is left may all be the operator's answer to something else.
   const ofJob = isLast ? causeInJob(facts) : undefined;
   if (ofJob) return { ...account, host: undefined, cause: ofJob };
-  if (wasSuspendedAt(job, facts, own?.at ?? ended)) return suspended;
+  if (wasSuspendedAt(own?.at ?? ended)) return suspended;
   if (cause === 'lost' && own?.cause !== 'removed') return explained(job, account, own);
 
   const before = endings.filter((each) => each.cause !== 'removed' && each.at <= (own?.at ?? ended));

@@ -11,7 +11,7 @@ import { containersIn, deletedAt, hasSucceeded, isLive, nameOfPod } from './pods
 import { someOf, type Problem } from './problem.js';
 import { rosterOf, type Member } from './roster.js';
 import { isEnding } from './success.js';
-import { wasSuspendedAt } from './suspensions.js';
+import { suspensionsOf } from './suspensions.js';
 
 export type HostFaults = Map<Member, Fault>;
 
@@ -32,6 +32,7 @@ export function hostFaults(job: Job, facts: Facts, members: Member[], now: Date)
   const absent = absence(job, facts, members);
   const all = job.tasks.some(({ startsAfter }) => startsAfter) ? rosterOf(job, facts.pods ?? []) : [];
   const awaited = new Map(job.tasks.map((task) => [task, awaitedTasks(task, all)]));
+  const wasSuspendedAt = suspensionsOf(job, facts);
   const isOver = !job.groups && members.some(({ leads, pod }) => leads && pod && hasSucceeded(pod));
   for (const member of members) {
     const { pod, task, inHostfile, leads } = member;
@@ -39,7 +40,7 @@ export function hostFaults(job: Job, facts: Facts, members: Member[], now: Date)
     const isNeeded = leads || (inHostfile && !(isOver && task.usesRun));
     if (!pod) {
       if (isNeeded || !task.preparatory) faults.set(member, awaited.get(task) ?? absent);
-    } else if (pod.metadata?.deletionTimestamp && wasSuspendedAt(job, facts, deletedAt(pod) ?? 0)) {
+    } else if (pod.metadata?.deletionTimestamp && wasSuspendedAt(deletedAt(pod) ?? 0)) {
       faults.set(member, STILL_ENDING);
     } else if (leads && hasSucceeded(pod)) {
       faults.set(

@@ -43,7 +43,7 @@ export function servedJob(facts: Facts): ServedJob | Problem {
       const maker = parent && nonJobKindOf(parent);
       if (maker && isAnnotated(parent))
         return { code: 'misplaced-annotation', problem: nonJobProblem(maker), fix: maker.fix };
-      return misplacedIn(kind, object) ?? notAdopted(kind, object, facts.namespaceLabels) ?? NOT_ENABLED;
+      return misplacedIn(kind, object) ?? notAdopted(facts) ?? NOT_ENABLED;
     }
     const { leftToOperator } = kind.read(object, nameOf(object));
     if (leftToOperator && !isServed(kind, object)) return { ...leftToOperator, code: 'left-to-operator' };

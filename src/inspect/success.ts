@@ -21,14 +21,20 @@ export function isEnding(job: Job, facts: Facts, members: Member[], now: Date): 
 export function isSureToSucceed(job: Job, { object, pods = [] }: Facts, now: Date): boolean {
   const { isCompleting = false, completedBy } = job.kind.outcome(object);
   if (isCompleting || !completedBy) return isCompleting;
-  // A pod's phase follows its container's by a moment, unless a sidecar keeps the pod running.
+  // A pod's phase follows its last container's end by a moment.
   const isDone = ({ pod }: Member): boolean =>
-    pod !== undefined && (pod.status?.phase === 'Succeeded' || (hasSucceeded(pod) && hasJustEnded(pod, now)));
+    pod?.status?.phase === 'Succeeded' || (pod !== undefined && haveAllSucceeded(pod) && hasJustEnded(pod, now));
   const members = rosterOf(job, pods);
   return completedBy.some((name) => {
     const own = members.filter(({ task }) => task.name === name);
     return own.length > 0 && own.every(isDone);
   });
+}
+
+function haveAllSucceeded(pod: V1Pod): boolean {
+  return (
+    hasSucceeded(pod) && (pod.status?.containerStatuses ?? []).every(({ state }) => state?.terminated?.exitCode === 0)
+  );
 }
 
 function hasJustEnded(pod: V1Pod, now: Date): boolean {

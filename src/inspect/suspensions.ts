@@ -7,21 +7,22 @@ import { SWEEP_MS } from './job-endings.js';
 import { leaderHost } from './leader.js';
 import { timeOf, timeOfEvent } from './pods.js';
 
-/** Whether a pod that was deleted at this time went because the job was suspended, also if it has been resumed since. */
-export function wasSuspendedAt(job: Job, { object, events = [], podEvents = [] }: Facts, at: number): boolean {
-  if (job.kind.outcome(object).suspendedAt?.some((time) => Math.abs(at - time) <= SLACK_MS)) return true;
+/** Gives the test of whether a pod that was deleted at a time went for a suspension, also if the job has been resumed since. */
+export function suspensionsOf(job: Job, { object, events = [], podEvents = [] }: Facts): (at: number) => boolean {
   // Kubernetes drops the Events of an object that has many, so those of a launcher's own Job count too.
   const leader = leaderHost(job);
   const all = [...events, ...podEvents.filter(({ involvedObject }) => involvedObject.name === leader)];
   const created = timeOf(object.metadata?.creationTimestamp) ?? 0;
   const resumptions = all.filter(isResumption).flatMap(timesOf);
-  return all
-    .filter(isSuspension)
-    .flatMap(timesOf)
-    .some((from) => {
-      const until = Math.min(from + SWEEP_MS, ...resumptions.filter((time) => time >= from));
-      return from >= created && at >= from - SLACK_MS && at <= until + SLACK_MS;
-    });
+  const spans = [
+    ...(job.kind.outcome(object).suspendedAt ?? []).map((time) => ({ from: time, until: time })),
+    ...all
+      .filter(isSuspension)
+      .flatMap(timesOf)
+      .filter((from) => from >= created)
+      .map((from) => ({ from, until: Math.min(from + SWEEP_MS, ...resumptions.filter((time) => time >= from)) })),
+  ];
+  return (at) => spans.some(({ from, until }) => at >= from - SLACK_MS && at <= until + SLACK_MS);
 }
 
 /** An Event that has been repeated keeps its first time and its last. */

@@ -118,7 +118,7 @@ function recordedDefaults(annotations: Annotations | undefined): Annotations {
 }
 
 function toTask(task: TaskSpec, settings: Settings, earlier: string[] = []): Task {
-  const { name, hosts, dns, template, awaited, startsAfter, operatorSsh } = task;
+  const { name, hosts, dns, template, awaited, startsAfter, minReady, operatorSsh } = task;
   const chosen = containersOf(template).filter((container) => settings.containers?.includes(container.name) ?? true);
   const usesEnvFrom = chosen.some((container) => (container.envFrom?.length ?? 0) > 0);
   const containers = [...new Set([...chosen.map((container) => container.name), ...earlier])];
@@ -132,6 +132,7 @@ function toTask(task: TaskSpec, settings: Settings, earlier: string[] = []): Tas
     isLauncher: task.isLauncher ?? ['launcher', 'mpimaster'].includes(name),
     preparatory: awaited === true || /(^|-)initializer$/.test(name),
     startsAfter,
+    minReady,
     usesRun: template.spec.containers.some(showsRun),
     serves: servesLogins(task),
     setsBinding: chosen.some(setsBinding),

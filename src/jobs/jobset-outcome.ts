@@ -3,13 +3,20 @@ import { restartPolicyOf } from './batch-job.js';
 import { otherManager, type Outcome } from './outcome.js';
 import { conditionReport, conditions, lenient, maybe, text } from './schema.js';
 
-const template = z.looseObject({ spec: z.looseObject({ activeDeadlineSeconds: lenient(z.int()) }) });
+const template = z.looseObject({
+  spec: z.looseObject({
+    activeDeadlineSeconds: lenient(z.int()),
+    completionMode: lenient(z.string()),
+    completions: lenient(z.int()),
+    parallelism: lenient(z.int()),
+  }),
+});
 const schema = z.object({
   spec: z.object({
     suspend: maybe(z.boolean()),
     managedBy: lenient(z.string()),
     successPolicy: lenient(z.object({ operator: text, targetReplicatedJobs: maybe(z.array(z.string())) })),
-    replicatedJobs: z.array(z.object({ name: z.string(), template })),
+    replicatedJobs: z.array(z.object({ name: z.string(), replicas: lenient(z.int()), template })),
   }),
   status: maybe(z.object({ conditions, restarts: lenient(z.int()) })),
 });
@@ -18,7 +25,14 @@ export function jobSetOutcome(object: unknown): Outcome {
   const { spec, status } = schema.safeParse(object).data ?? {};
   const failure = conditionReport(status?.conditions, 'Failed');
   const { operator, targetReplicatedJobs: named } = spec?.successPolicy ?? {};
-  const targets = named?.length ? named : spec?.replicatedJobs.map(({ name }) => name);
+  // Where the pods have no names, those that exist need not be all that must succeed.
+  const targets = spec?.replicatedJobs
+    .filter(({ name }) => !named?.length || named.includes(name))
+    .filter(
+      ({ replicas, template: { spec: job } }) =>
+        job.completionMode !== 'NonIndexed' || (replicas ?? 1) * (job.completions ?? job.parallelism ?? 1) === 1,
+    )
+    .map(({ name }) => name);
   const child = /first failed job: (\S+)-\d+\)/.exec(failure ?? '')?.[1];
   const failed = spec?.replicatedJobs
     .filter(({ name }) => child?.endsWith(`-${name}`))

@@ -61,6 +61,8 @@ export interface TaskSpec {
   readyFirst?: string;
   /** The tasks that must be ready before this one's pods are made: all of them, or with `any`, one. */
   startsAfter?: { tasks: string[]; any: boolean };
+  /** How many ready pods make this task ready, if fewer than all do. */
+  minReady?: number;
   operatorSsh?: OperatorSsh;
 }
 
@@ -102,6 +104,7 @@ export interface Task {
   /** It has ended before the job's real work starts. */
   preparatory: boolean;
   startsAfter?: TaskSpec['startsAfter'];
+  minReady?: number;
   /** Its command shows /etc/jobssh/run. */
   usesRun: boolean;
   /** Its command shows /etc/jobssh/serve or an sshd. */

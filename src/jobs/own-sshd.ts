@@ -1,12 +1,13 @@
 // The examples of mpi-operator and Trainer start `sshd -f` with a config of the image's, which reads nothing of ours.
 // It has a port of its own, and serves ~/.ssh/id_rsa as its host key.
+import { hasDefaultSshd } from './commands.js';
 import type { Job } from './job.js';
 import type { TaskSpec } from './kind.js';
-import { launcherPort } from './launcher-commands.js';
 import { commandLine } from './main-container.js';
 import type { Problem } from './refusal.js';
-import { probedPort, type Container } from './schema.js';
+import { probedPorts } from './schema.js';
 import { annotationFor, type Settings } from './settings.js';
+import { loginPort } from './ssh-options.js';
 import { ownSshdsIn, type OwnSshd } from './sshd-command.js';
 
 export const OR_SERVE = 'or make /etc/jobssh/serve its command';
@@ -36,15 +37,16 @@ export function shownPort(tasks: TaskSpec[], settings: Partial<Settings>): numbe
   return first ? first.find((port) => others.every((ports) => ports.includes(port))) : dialledPort(tasks);
 }
 
-/** In a job that was written for its operator's keys: the port that a launcher's options name, or a probed port 22. */
+/** In a job that was written for its operator's keys: the port that its logins name, or on which its sshd is probed. */
 export function dialledPort(tasks: TaskSpec[]): number | undefined {
-  const containers = tasks.filter((task) => task.operatorSsh).flatMap(({ template }) => template.spec.containers);
-  const isProbedOn22 = (container: Container): boolean =>
-    ownSshdsIn(container).length > 0 &&
-    [container.readinessProbe, container.startupProbe, container.livenessProbe].some(
-      (probe) => probedPort(container, probe) === 22,
-    );
-  return containers.map(launcherPort).find(Boolean) ?? (containers.some(isProbedOn22) ? 22 : undefined);
+  const connected = tasks.filter((task) => task.operatorSsh);
+  const named = connected.flatMap(({ template }) => template.spec.containers.map(loginPort));
+  const probed = connected.flatMap(({ template, operatorSsh }) =>
+    template.spec.containers.flatMap((container) =>
+      probedPorts(container).filter((port) => port === 22 || hasDefaultSshd(container, operatorSsh)),
+    ),
+  );
+  return [...named, ...probed].find((port) => typeof port === 'number');
 }
 
 /** Why an sshd that the author starts would refuse the job's logins. */

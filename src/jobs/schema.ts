@@ -62,6 +62,13 @@ export function probedPort({ ports }: Container, given: z.infer<typeof probe>): 
   return typeof port === 'string' ? ports?.find(({ name }) => name === port)?.containerPort : port;
 }
 
+export function probedPorts(each: Container): number[] {
+  const ports = [each.readinessProbe, each.startupProbe, each.livenessProbe].map(
+    (given) => probedPort(each, given) ?? 0,
+  );
+  return ports.filter((port) => port >= 1 && port <= 65_535);
+}
+
 export const report = { reason: lenient(z.string()), message: lenient(z.string()) };
 export const conditions = maybe(z.array(z.object({ type: text, status: text, ...report })));
 

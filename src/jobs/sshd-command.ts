@@ -1,6 +1,6 @@
 // What a container's command shows of an sshd that the author starts.
 import { commandLine } from './main-container.js';
-import { probedPort, type Container } from './schema.js';
+import { probedPorts, type Container } from './schema.js';
 
 export interface OwnSshd {
   /** Those that the command names. sshd then ignores the ports of its config, the job's among them. */
@@ -8,6 +8,8 @@ export interface OwnSshd {
   /** It names a port by a variable whose value the spec does not show. */
   hidesPort: boolean;
   hasOwnConfig: boolean;
+  /** The files that its -h options name. */
+  hostKeys: string[];
 }
 
 /** With options, but not those that only test the config. */
@@ -31,7 +33,8 @@ export function ownSshdsIn(container: Container): OwnSshd[] {
     const hasOwnConfig = /\s-[A-Za-z]*f(?!\s*\/etc\/(ssh|jobssh)\/sshd_config\b)/.test(options);
     // A probe tells only of a container that runs nothing but sshd.
     const probed = named.length === 0 && hasOwnConfig && /^\S*sshd /.test(line);
-    const probe = probed ? probedPort(container, container.readinessProbe) : undefined;
-    return { ports: probe ? [probe] : ports, hidesPort: ports.length < named.length, hasOwnConfig };
+    const probe = probed ? probedPorts(container)[0] : undefined;
+    const hostKeys = [...options.matchAll(/\s-[46Dde]{0,9}h ?["']?([^\s"']+)/g)].map(([, path = '']) => path);
+    return { hostKeys, ports: probe ? [probe] : ports, hidesPort: ports.length < named.length, hasOwnConfig };
   });
 }

@@ -12,7 +12,9 @@ const dependsOn = lenient(z.object({ name: maybe(z.array(z.string())), iteration
 const schema = z.object({
   spec: z.object({
     plugins: maybe(z.record(z.string(), z.unknown())),
-    tasks: z.array(z.object({ name: text, replicas: count, template: podTemplate, dependsOn })),
+    tasks: z.array(
+      z.object({ name: text, replicas: count, minAvailable: lenient(z.int()), template: podTemplate, dependsOn }),
+    ),
   }),
   status: maybe(z.object({ state: maybe(z.object({ phase: text })) })),
 });
@@ -37,19 +39,22 @@ export const volcanoJob: Kind = {
     const { spec, status } = parse(schema, object);
     const plugins = Object.keys(spec.plugins ?? {});
     const awaited = new Set(spec.tasks.flatMap((task) => task.dependsOn?.name ?? []));
-    const tasks = spec.tasks.map(({ name: given, replicas, template, dependsOn: after }, position): TaskSpec => {
-      const task = given || `default${position}`;
-      const { hostname, subdomain } = template.spec;
-      return {
-        name: task,
-        path: ['spec', 'tasks', position, 'template'],
-        template,
-        hosts: hostname && replicas ? { prefix: hostname, ranges: [] } : numbered(`${name}-${task}-`, replicas ?? 0),
-        dns: subdomainOrOurs(subdomain || (hasServicePlugin(plugins) ? name : undefined)),
-        startsAfter: after?.name?.length ? { tasks: after.name, any: after.iteration === 'any' } : undefined,
-        readyFirst: awaited.has(task) ? 'remove the dependsOn on it' : undefined,
-      };
-    });
+    const tasks = spec.tasks.map(
+      ({ name: given, replicas, minAvailable, template, dependsOn: after }, position): TaskSpec => {
+        const task = given || `default${position}`;
+        const { hostname, subdomain } = template.spec;
+        return {
+          name: task,
+          path: ['spec', 'tasks', position, 'template'],
+          template,
+          hosts: hostname && replicas ? { prefix: hostname, ranges: [] } : numbered(`${name}-${task}-`, replicas ?? 0),
+          dns: subdomainOrOurs(subdomain || (hasServicePlugin(plugins) ? name : undefined)),
+          startsAfter: after?.name?.length ? { tasks: after.name, any: after.iteration === 'any' } : undefined,
+          minReady: minAvailable ?? undefined,
+          readyFirst: awaited.has(task) ? 'remove the dependsOn on it' : undefined,
+        };
+      },
+    );
     const isShared = spec.tasks.some(({ replicas, template }) => template.spec.hostname && (replicas ?? 0) > 1);
     // An aborted job can be resumed.
     const phase = ['Completed', 'Failed', 'Terminated'].includes(status?.state?.phase ?? '') ? 'finished' : 'running';

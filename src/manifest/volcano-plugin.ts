@@ -1,6 +1,8 @@
+import { isAdopted } from '../jobs/annotated.js';
 import { parseGoInteger } from '../jobs/go-flags.js';
 import { nameOf } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
+import { ADOPTED_ANNOTATION } from '../jobs/labels.js';
 import { Refusal, quote } from '../jobs/refusal.js';
 import { annotationFor, isEnabled, readAnnotations, type Annotations } from '../jobs/settings.js';
 import { SSH_FLAGS, type Plugins } from '../jobs/volcano-plugins.js';
@@ -34,6 +36,7 @@ export function replaceSshPlugin(job: JobObject, owner: JobObject): Replacement 
   if (hasMpi) notes.push(MPI_STAYS);
   const flags = readFlags((plugins as Plugins).ssh, notes);
   const annotations = { [annotationFor('enabled')]: 'true' };
+  if (isAdopted(job)) annotations[ADOPTED_ANNOTATION] = 'false';
   if (flags['ssh-key-file-path']) annotations[annotationFor('sshDir')] = flags['ssh-key-file-path'];
   const port = flags['ssh-port'];
   if (port) annotations[annotationFor('port')] = String(parseGoInteger(port) ?? port);

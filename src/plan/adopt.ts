@@ -25,6 +25,13 @@ export function adoptJob(kind: Kind, given: JobObject, cluster: ClusterSettings)
 
 /** The job as its author wrote it. It has marks to lose if it is a copy of an adopted job, or has been here before. */
 export function passOver(kind: Kind, given: JobObject, why: string): JobDecision {
-  const object = withoutMarks(kind, withAnnotations(given, { [annotationFor('enabled')]: undefined }));
-  return { object, warnings: [`not adopted, so it keeps its operator's keys: ${why}`] };
+  const plain = withAnnotations(given, { [annotationFor('enabled')]: undefined });
+  const warnings = [`not adopted, so it keeps its operator's keys: ${why}`];
+  try {
+    return { object: withoutMarks(kind, plain), warnings };
+  } catch (error) {
+    // The templates of a spec that cannot be read keep their labels, which serve no job without the annotation.
+    if (error instanceof Refusal) return { object: plain, warnings };
+    throw error;
+  }
 }

@@ -1,24 +1,26 @@
 import { posix } from 'node:path';
 import type { V1Container, V1PodSpec, V1VolumeMount } from '@kubernetes/client-node';
 import { hasDefaultSshd } from '../jobs/commands.js';
-import type { Task } from '../jobs/job.js';
+import type { Job, Task } from '../jobs/job.js';
 import { LIVE_DIR } from '../ssh/paths.js';
 
 /**
  * Makes room in the `chosen` containers for jobssh's keys, where the job's operator has mounted its own, and has `serve`
  * stand in for the operator's sshd. A mount of the operator's volume that the author has put elsewhere stays.
  */
-export function replaceOperatorSsh(spec: V1PodSpec, chosen: V1Container[], { operatorSsh }: Task): void {
+export function replaceOperatorSsh(spec: V1PodSpec, chosen: V1Container[], job: Job, { operatorSsh }: Task): void {
   if (!operatorSsh) return;
+  const all = [...spec.containers, ...(spec.initContainers ?? [])];
   const { volume, mountPath, subPath } = operatorSsh;
   const isOperators = (mount: V1VolumeMount): boolean =>
     mount.name === volume &&
     (subPath ? mount.subPath === subPath : posix.resolve('/', mount.mountPath) === posix.resolve('/', mountPath));
-  for (const container of chosen) {
+  // A config that checks no host leaves the other containers too, unless the job is adopted and may count on it.
+  for (const container of operatorSsh.checksNoHost && !job.adopted ? all : chosen) {
     container.volumeMounts &&= container.volumeMounts.filter((mount) => !isOperators(mount));
     if (hasDefaultSshd(container, operatorSsh)) serveInstead(container);
   }
-  const mounts = [...spec.containers, ...(spec.initContainers ?? [])].flatMap(({ volumeMounts }) => volumeMounts ?? []);
+  const mounts = all.flatMap(({ volumeMounts }) => volumeMounts ?? []);
   if (!mounts.some(({ name }) => name === volume)) spec.volumes &&= spec.volumes.filter(({ name }) => name !== volume);
 }
 

@@ -1,3 +1,4 @@
+import { notAdopted } from '../../src/inspect/adoption.js';
 import { kindOf } from '../../src/jobs/kinds.js';
 import { adoptJob } from '../../src/plan/adopt.js';
 import { DEFAULT_CLUSTER } from '../../src/plan/cluster-settings.js';
@@ -34,6 +35,21 @@ test.each([
     {},
     2022,
   ],
+  ...[
+    '-mca plm_rsh_args "-o Port=2022"',
+    '-mca plm_rsh_args "-q -l root -i /root/.ssh/id_rsa -p 2022"',
+    `-mca plm_rsh_args '-o "ConnectTimeout 5" -p 2022'`,
+    '-mca plm_rsh_args "-p ${PORT:-2022}"',
+    '-mca plm_rsh_agent "/usr/bin/ssh -p 2022"',
+    '-bootstrap-exec-args "-p 2022"',
+  ].map((option) => [option, mpi({}, sh(`mpirun ${option} ./sim`)), {}, 2022]),
+  ['a loop that logs in', mpi({}, sh('until ssh -p 2022 -q a-worker-0.a true; do :; done')), {}, 2022],
+  ['a port in env', mpi({}, { ...sh('deepspeed --ssh_port $(P) x.py'), env: [{ name: 'P', value: '23' }] }), {}, 23],
+  ["a program's own arguments", mpi({}, { env: [{ name: 'TRAIN_EXTRA_ARGS', value: '-p 10' }] }), {}, 22],
+  ['a liveness probe of the default sshd', mpi({ livenessProbe: { tcpSocket: { port: 2222 } } }), {}, 2222],
+  ['a script that is probed on 22', volcano({ command: ['/start.sh'], ...probe(22) }), { port: '2200' }, 22],
+  ['ssh-keygen -A', volcano(sh('ssh-keygen -A; cat /etc/ssh/ssh_host_*.pub; /usr/sbin/sshd -D')), {}, 22],
+  ["su to the keys' user", volcano(sh('su u -c "mpirun x"'), { ssh: ['--ssh-key-file-path=/home/u/.ssh'] }), {}, 22],
   ["Horovod's port", mpi({}, sh('horovodrun -np 2 --verbose -p 2022 python train.py')), {}, 2022],
   ["a program's own -p", mpi({}, sh('horovodrun -np 2 python train.py -p 10; ssh -p 443 git@example.com')), {}, 22],
 ])('a job with %s is adopted', (_name, manifest, defaults, port) => {
@@ -58,6 +74,22 @@ test.each([
   ['keys in /etc/ssh', mpi({}, undefined, { sshAuthMountPath: '/etc/ssh' }), {}, /cannot put keys/],
   ['id_rsa in its command', volcano(sh('cp ~/.ssh/id_rsa /tmp')), { 'key-type': 'ecdsa' }, /names id_rsa/],
   ['a config that needs RSA', mpi({ ...OWN_CONFIG, ...probe(2222) }), { 'key-type': 'ecdsa' }, /one lasting RSA key/],
+  ["a launcher's hidden port", mpi({}, sh('mpirun -mca plm_rsh_args "-p $PORT" x')), {}, /logs in on a port/],
+  ['a step that makes the host key', volcano(sh('ssh-keygen -t ecdsa -f /etc/ssh/ssh_host_ecdsa_key')), {}, /changes/],
+  ['a step that deletes it', volcano(sh('set -e; rm -f /etc/ssh/ssh_host_*; ssh-keygen -A')), {}, /changes/],
+  ['a launcher under su', volcano(sh("cp -rL ~/.ssh /home/u; su u -c 'mpirun x'")), {}, /as another user/],
+  [
+    'no known hosts',
+    volcano(sh('mpirun -mca plm_rsh_args "-o UserKnownHostsFile=/dev/null" x')),
+    {},
+    /another UserKnown/,
+  ],
+  [
+    'a task that defaults leave out',
+    mpi({ name: 'other' }),
+    { containers: 'main' },
+    /leaves out a container of task worker/,
+  ],
   ['too many replicas', mpi({}, undefined, { workers: 20_000 }), {}, /limit is 11000/],
 ])('a job with %s keeps its own keys', (_name, manifest, defaults, reason) => {
   expect(() => adopt(manifest, defaults)).toThrow(reason);
@@ -82,4 +114,14 @@ test.each([
   };
   expect(imagesUnder({ retries: '3' })).toEqual([IMAGE]);
   expect(imagesUnder({ toolkit: 'true' })).toEqual([IMAGE, DEFAULT_CLUSTER.toolkitImage]);
+});
+
+test('status does not blame a job where the installed release has no webhook for adoptions', () => {
+  const rules = [{ apiGroups: ['kubeflow.org'], resources: ['mpijobs'] }];
+  const codeWith = (name) => {
+    const object = unannotated(mpi());
+    const facts = { kind: kindOf(object), object, installations: [{ webhooks: [{ name, rules }] }] };
+    return notAdopted({ ...facts, namespaceLabels: { 'jobssh.dev/adopt': 'true' } }).code;
+  };
+  expect(['jobs.jobssh.dev', 'adoptions.jobssh.dev'].map(codeWith)).toEqual(['adoption-idle', 'not-adopted']);
 });

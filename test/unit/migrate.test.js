@@ -70,6 +70,13 @@ test.each([
   expect(migrate(text)).toEqual({ text, jobs: [] });
 });
 
+test('a saved copy of an adopted job is no longer adopted once it is migrated', () => {
+  const saved = volcanoJob('a', {}, { plugins: { mpi: [], ssh: [] } });
+  saved.metadata.annotations['applied.jobssh.dev/adopted'] = 'true';
+  expect(admit(saved).newlyServed.adopted).toBe(true);
+  expect(admit(parse(migrate(stringify(saved)).text)).newlyServed.adopted).toBe(false);
+});
+
 test('jobs of a List that share their plugins through an anchor are each migrated', () => {
   const job = (name, plugins) =>
     `- {apiVersion: batch.volcano.sh/v1alpha1, kind: Job, metadata: {name: ${name}}, spec: {plugins: ${plugins}}}\n`;

@@ -1,6 +1,6 @@
 import { statusOf } from '../../src/inspect/job-status.js';
 import { outlookOf } from '../../src/inspect/outlook.js';
-import { wasSuspendedAt } from '../../src/inspect/suspensions.js';
+import { suspensionsOf } from '../../src/inspect/suspensions.js';
 import { indexedJob, jobSet, mpiJob, template, volcanoJob } from '../support/jobs.js';
 import { admit, jobOf } from '../support/planner.js';
 
@@ -74,6 +74,26 @@ test.each([
   expect(codesWith(manifest, {}, { pods })).toEqual(codes);
 });
 
+test('a job is not taken for a success while another container or pod of its leading task may still fail', () => {
+  const outlookWith = (manifest, leader) =>
+    outlookOf(jobOf(manifest), factsOf(manifest, {}, { pods: [leader, pod('worker'), pod('ps')] }), NOW, false).is;
+  // Pods that only serve could not fail the job.
+  const working = { container: { command: ['./work'] } };
+  const completing = volcano({ pod: working }, { policies: [{ event: 'TaskCompleted', action: 'CompleteJob' }] });
+  const master = pod('master');
+  master.status.containerStatuses[0].state = { terminated: { exitCode: 0, finishedAt: ago(2) } };
+  expect(outlookWith(completing, master)).toBe('over');
+  master.status.containerStatuses.push({ name: 'side', state: { running: {} } });
+  expect(outlookWith(completing, master)).not.toBe('over');
+
+  const three = set({
+    tasks: { launcher: working, worker: working },
+    successPolicy: { operator: 'All', targetReplicatedJobs: ['launcher'] },
+  });
+  Object.assign(three.spec.replicatedJobs[0].template.spec, { completionMode: 'NonIndexed', completions: 3 });
+  expect(outlookWith(three, pod('launcher', 'Succeeded'))).not.toBe('over');
+});
+
 test.each([
   [volcano(), { state: { phase: 'Completing' } }],
   [indexedJob('a'), condition('SuccessCriteriaMet')],
@@ -98,7 +118,11 @@ describe('a task that starts after others', () => {
   const after = (iteration) => volcano({}, { dependsOn: { name: ['worker', 'ps'], iteration } });
   const [unready, ready] = [false, true].map((is) => (task) => pod(task, 'Running', is));
 
+  const fewer = after();
+  Object.assign(fewer.spec.tasks[2], { replicas: 2, minAvailable: 1 });
+
   test.each([
+    [fewer, [ready('worker'), ready('ps')], 'no-pod'],
     [after(), [ready('worker'), unready('ps')], 'awaits-task'],
     [after(), [ready('worker'), pod('ps', 'Succeeded', false)], 'no-pod'],
     [after('any'), [unready('worker'), unready('ps')], 'awaits-task'],
@@ -157,7 +181,7 @@ describe('a suspension', () => {
     lastTimestamp: ago(seconds),
     ...more,
   });
-  const isSuspended = (facts, seconds) => wasSuspendedAt(jobOf(facts.object), facts, Date.parse(ago(seconds)));
+  const isSuspended = (facts, seconds) => suspensionsOf(jobOf(facts.object), facts)(Date.parse(ago(seconds)));
 
   test.each([
     ['Suspended', 'Resumed'],

@@ -100,3 +100,11 @@ test("Volcano's mount leaves every container, also where an older Volcano has pu
     expect(volumeMounts.map(({ mountPath }) => mountPath)).toContain('/keys/id_rsa');
   }
 });
+
+test("a container that gets no keys does not keep Volcano's", () => {
+  const containers = ['main', 'side'].map((name) => ({ name, image: 'i' }));
+  const job = jobOf(withPlugins({ ssh: [] }, { containers: 'main' }, { pod: { containers } }));
+  const volumeMounts = [{ name: 'a-ssh', mountPath: ROOT, subPath: '.ssh' }];
+  const { spec } = changedPod(job, { spec: { containers: containers.map((each) => ({ ...each, volumeMounts })) } });
+  expect(spec.containers[1].volumeMounts).toEqual([]);
+});

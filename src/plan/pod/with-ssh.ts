@@ -32,8 +32,8 @@ export function withSsh(given: V1Pod, plan: PodPlan): V1Pod {
   const chosen = [...spec.containers, ...(spec.initContainers ?? [])].filter(({ name }) =>
     plan.replica.task.containers.includes(name),
   );
+  replaceOperatorSsh(spec, chosen, plan.job, plan.replica.task);
   if (chosen.length === 0) return pod;
-  replaceOperatorSsh(spec, chosen, plan.replica.task);
   const preparation = planPreparation(pod, chosen, plan);
   noteUnprepared(pod, preparation.unprepared);
   for (const [index, container] of chosen.entries()) {

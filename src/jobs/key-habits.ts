@@ -1,0 +1,85 @@
+// What a container does with keys and configs that works beside an operator's keys, and not beside jobssh's.
+import { posix } from 'node:path';
+import { keyFileFor } from '../ssh/keys.js';
+import { HOST_KEY } from '../ssh/paths.js';
+import { hasDefaultSshd } from './commands.js';
+import type { Job } from './job.js';
+import type { TaskSpec } from './kind.js';
+import { showsLauncher } from './launcher-commands.js';
+import { commandLine } from './main-container.js';
+import { OR_SERVE, usesOurSshd } from './own-sshd.js';
+import type { Problem } from './refusal.js';
+import { containersOf, type Container } from './schema.js';
+import { hidesKnownHosts } from './ssh-options.js';
+import { ownSshdsIn } from './sshd-command.js';
+
+const HOST_KEY_PATH = `/etc/ssh/${HOST_KEY}`;
+const CHANGES_USER = /(^|[\s;&|(/])(su|gosu|su-exec|runuser|setpriv|sudo( -\w{1,3}){0,3} -\w{0,3}u) /;
+
+export function keyHabits({ settings, portIsSet }: Job, task: TaskSpec): Problem[] {
+  const { keyType, sshDir, hostKeyChecking } = settings;
+  const isStrict = hostKeyChecking === 'strict';
+  return containersOf(task.template).flatMap((container) => {
+    const line = commandLine(container);
+    // An entrypoint that the spec does not show may start it too.
+    const mayRunImageSshd = !usesOurSshd(task) && !hasDefaultSshd(container, task.operatorSsh);
+    const habits: [shows: boolean, what: string, fix: string][] = [
+      [
+        mayRunImageSshd && !portIsSet && mountsAny(container, '/etc/ssh/sshd_config', '/etc/ssh/sshd_config.d'),
+        'mounts a config for sshd, whose port jobssh cannot see',
+        `set jobssh.dev/port to it, ${OR_SERVE}`,
+      ],
+      [
+        mayRunImageSshd && isStrict && hasOwnHostKey(container),
+        'gives sshd a host key of its own, which its peers could not verify',
+        `leave sshd its default host keys, ${OR_SERVE}`,
+      ],
+      [
+        writesHostKey(line),
+        `changes ${HOST_KEY_PATH}, which jobssh mounts`,
+        'use ssh-keygen -A, or leave that step out',
+      ],
+      [
+        isStrict && hidesKnownHosts(container),
+        "gives its launcher another UserKnownHostsFile, which lacks the peers' key",
+        'remove that option',
+      ],
+      [
+        keyFileFor(keyType) !== 'id_rsa' && /\bid_rsa\b/.test(line),
+        `names id_rsa, but the job's key type is ${keyType}`,
+        'set jobssh.dev/key-type: rsa',
+      ],
+      [
+        sshDir.startsWith('/root/') &&
+          showsLauncher({ name: '', command: [line.replace(/["']/g, ' ')] }) &&
+          CHANGES_USER.test(line),
+        "runs its launcher as another user, who could not read the job's key",
+        "have the keys go to that user's ~/.ssh",
+      ],
+    ];
+    return habits.filter(([shows]) => shows).map(([, what, fix]) => ({ problem: `task ${task.name} ${what}`, fix }));
+  });
+}
+
+function mountsAny({ volumeMounts }: Container, ...paths: string[]): boolean {
+  return volumeMounts?.some(({ mountPath }) => paths.includes(posix.resolve('/', mountPath))) ?? false;
+}
+
+/** The setting, as an option or in a config that the command writes. */
+const HOST_KEY_SETTING = /(?:\b|-o|\\n)HostKey[ =]["']?([^\s"';\\]{1,200})/gi;
+
+/** Peers accept the job's host key, and its client key as images for mpi-operator serve it. */
+function hasOwnHostKey(container: Container): boolean {
+  const named = [
+    ...ownSshdsIn(container).flatMap(({ hostKeys }) => hostKeys),
+    ...[...commandLine(container).matchAll(HOST_KEY_SETTING)].map(([, path = '']) => path),
+  ];
+  const namesAnother = named.length > 0 && !named.some((path) => path === HOST_KEY_PATH || path.endsWith('/id_rsa'));
+  return namesAnother || mountsAny(container, '/etc/ssh', HOST_KEY_PATH);
+}
+
+function writesHostKey(line: string): boolean {
+  const isWrite = (step: string): boolean =>
+    /\/etc\/ssh\/ssh_host_?(\*|ecdsa_key|\$)/.test(step) && /\b(rm|mv|chmod|chown|ssh-keygen)\b/.test(step);
+  return line.split(/[;&|\n]/).some(isWrite);
+}

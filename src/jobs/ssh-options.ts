@@ -1,0 +1,42 @@
+// What a container's command and variables show of the options for its logins. They override any config of jobssh's.
+import { commandLine } from './main-container.js';
+import type { Container } from './schema.js';
+
+/** Where Open MPI, MPICH and Intel MPI take options for ssh. */
+const FOR_SSH = String.raw`(?:plm_[rs]sh_(?:args|agent)|HYDRA_\w{0,20}EXTRA_ARGS|-bootstrap-exec-args)[= ]["']?(?:[\w/]{0,40}ssh )?`;
+const SWITCHES = '46AaCfgKkNnqTtvXxYy';
+const OTHER_OPTIONS = String.raw`(?:-[${SWITCHES}]{1,9} |-[cEFilmo] ?(?:\\?["'][^"']{1,99}["']|[^\s"'\\]\S{0,199}) ){0,12}?`;
+const PORT_OPTION = String.raw`${OTHER_OPTIONS}(?:-[${SWITCHES}]{0,9}p ?|-o ?\\?["']?[Pp]ort[ =])`;
+const VALUE = String.raw`["']?(?<port>\d{1,5}\b|\$[({]?\w+(?::-\d{1,5})?)`;
+/** A replica's name, or a loop's usual variable for one. Any other destination may be a server outside the job. */
+const PEER = String.raw`[})"']{0,2} ${OTHER_OPTIONS}["']?(?:\w+@)?(?:[a-z][a-z\d-]{0,60}-\d+(?![\w-])|\$\{?(?:h|host|node|worker)\b)`;
+
+const PORTS = [
+  `${FOR_SSH}${PORT_OPTION}${VALUE}`,
+  String.raw`\bhorovodrun(?: -\S{1,99}(?: [^-\s]\S{0,999})?){0,20}? (?:-p|--ssh-port)[= ]${VALUE}`,
+  ` --ssh_port[= ]${VALUE}`,
+  String.raw`\bssh ${PORT_OPTION}${VALUE}${PEER}`,
+].map((source) => new RegExp(source));
+const KNOWN_HOSTS = new RegExp(String.raw`${FOR_SSH}${OTHER_OPTIONS}-o ?\\?["']?UserKnownHostsFile`);
+
+function textOf(container: Container): string {
+  const variables = (container.env ?? []).map(({ name, value }) => `${name}=${value}`);
+  return [commandLine(container), ...variables].join('\n').replace(/(?:\\\n|[ \t])+/g, ' ');
+}
+
+/** The port on which it logs in to its peers, if it names one. `hidden` stands for a variable whose value is not shown. */
+export function loginPort(container: Container): number | 'hidden' | undefined {
+  const text = textOf(container);
+  const given = PORTS.map((pattern) => pattern.exec(text)?.groups?.port).find(Boolean);
+  if (given === undefined) return undefined;
+  const [, variable, fallback] = /^\$\W?(\w+)(?::-(\d+))?/.exec(given) ?? [];
+  const set = container.env?.findLast(({ name }) => name === variable);
+  const port = Number(variable === undefined ? given : set ? set.value : fallback);
+  return Number.isInteger(port) && port >= 1 && port <= 65_535 ? port : 'hidden';
+}
+
+/** It gives its launcher another known_hosts, and counts on a config to accept the hosts that are not in it. */
+export function hidesKnownHosts(container: Container): boolean {
+  const text = textOf(container);
+  return KNOWN_HOSTS.test(text) && !/StrictHostKeyChecking[ =](no|off|accept-new)/i.test(text);
+}
