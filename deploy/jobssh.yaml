@@ -688,7 +688,7 @@ spec:
       - {apiGroups: [batch.volcano.sh], apiVersions: [v1alpha1], resources: [jobs], operations: [CREATE]}
       - {apiGroups: [kubeflow.org], apiVersions: [v2beta1], resources: [mpijobs], operations: [CREATE]}
   validations:
-    - message: jobssh has not adopted this job; if it gives no reason, it is down or does not serve this namespace
+    - message: jobssh has not adopted this job, which is admitted as it is; if jobssh gives no reason, it is down or does not serve this namespace
       expression: "!(!object.metadata.?annotations[?'jobssh.dev/enabled'].hasValue() && (false || (request.resource.group == 'batch.volcano.sh' && dyn(object).?spec.?plugins.orValue({}).exists(name, name in [\"ssh\",\"mpi\"])) || (request.resource.group == 'kubeflow.org' && true)))"
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -4,6 +4,7 @@ import type { JobObject, Kind } from '../jobs/kind.js';
 import { KINDS, kindsCalled } from '../jobs/kinds.js';
 import { isDnsName } from '../jobs/names.js';
 import { Refusal } from '../jobs/refusal.js';
+import { annotationFor } from '../jobs/settings.js';
 import type { Api } from '../kube/api.js';
 import { hasCode } from '../kube/errors.js';
 import { pathOf } from '../kube/resources.js';
@@ -126,6 +127,11 @@ export async function findJob(
   return undefined;
 }
 
+/** In an adopted namespace, that is how a job says that it wants nothing of jobssh. */
+function hasOptedOut({ adoptedIf }: Kind, { metadata }: JobObject): boolean {
+  return adoptedIf !== undefined && metadata?.annotations?.[annotationFor('enabled')] === 'false';
+}
+
 /** Every job with an annotation of ours, served or not, also in the wrong place. With no namespace, in all of them. */
 export async function listJobs(api: Api, namespace: string | undefined, unseen: Unseen): Promise<Found[]> {
   const lists = KINDS.map((kind) =>
@@ -135,6 +141,7 @@ export async function listJobs(api: Api, namespace: string | undefined, unseen: 
         found.push(
           ...items
             .filter((object) => isAnnotated(object) || (!hasJobAsOwner(object) && misplacedIn(kind, object)))
+            .filter((object) => !hasOptedOut(kind, object))
             .map((object) => ({ kind, object }))
             .filter(isOwnJob),
         );

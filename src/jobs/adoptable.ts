@@ -43,7 +43,7 @@ function otherPort({ settings }: Job, tasks: TaskSpec[]): Problem[] {
 
 function hiddenLoginPort({ name, template }: TaskSpec): Problem[] {
   if (!template.spec.containers.some((container) => loginPort(container) === 'hidden')) return [];
-  return [{ problem: `task ${name} logs in on a port that jobssh cannot see`, fix: 'set jobssh.dev/port to it' }];
+  return [{ problem: `task ${name} sets a port for SSH that jobssh cannot see`, fix: 'set jobssh.dev/port to it' }];
 }
 
 function unusablePath({ operatorSsh }: TaskSpec): Problem[] {

@@ -10,15 +10,13 @@ import { commandLine } from './main-container.js';
 import { OR_SERVE, usesOurSshd } from './own-sshd.js';
 import type { Problem } from './refusal.js';
 import { containersOf, type Container } from './schema.js';
-import { hidesKnownHosts } from './ssh-options.js';
 import { ownSshdsIn } from './sshd-command.js';
 
 const HOST_KEY_PATH = `/etc/ssh/${HOST_KEY}`;
 const CHANGES_USER = /(^|[\s;&|(/])(su|gosu|su-exec|runuser|setpriv|sudo( -\w{1,3}){0,3} -\w{0,3}u) /;
 
 export function keyHabits({ settings, portIsSet }: Job, task: TaskSpec): Problem[] {
-  const { keyType, sshDir, hostKeyChecking } = settings;
-  const isStrict = hostKeyChecking === 'strict';
+  const { keyType, sshDir, hostKeyChecking, toolkit } = settings;
   return containersOf(task.template).flatMap((container) => {
     const line = commandLine(container);
     // An entrypoint that the spec does not show may start it too.
@@ -30,7 +28,7 @@ export function keyHabits({ settings, portIsSet }: Job, task: TaskSpec): Problem
         `set jobssh.dev/port to it, ${OR_SERVE}`,
       ],
       [
-        mayRunImageSshd && isStrict && hasOwnHostKey(container),
+        mayRunImageSshd && hostKeyChecking === 'strict' && hasOwnHostKey(container),
         'gives sshd a host key of its own, which its peers could not verify',
         `leave sshd its default host keys, ${OR_SERVE}`,
       ],
@@ -40,9 +38,9 @@ export function keyHabits({ settings, portIsSet }: Job, task: TaskSpec): Problem
         'use ssh-keygen -A, or leave that step out',
       ],
       [
-        isStrict && hidesKnownHosts(container),
-        "gives its launcher another UserKnownHostsFile, which lacks the peers' key",
-        'remove that option',
+        !toolkit && (container.env ?? []).some(({ name, value }) => name === 'SHELL' && /^[^/$]/.test(value ?? '')),
+        "sets SHELL to no absolute path, which stops an ssh with jobssh's config",
+        'give the whole path, or set jobssh.dev/toolkit: "true"',
       ],
       [
         keyFileFor(keyType) !== 'id_rsa' && /\bid_rsa\b/.test(line),
@@ -50,15 +48,19 @@ export function keyHabits({ settings, portIsSet }: Job, task: TaskSpec): Problem
         'set jobssh.dev/key-type: rsa',
       ],
       [
-        sshDir.startsWith('/root/') &&
-          showsLauncher({ name: '', command: [line.replace(/["']/g, ' ')] }) &&
-          CHANGES_USER.test(line),
+        sshDir.startsWith('/root/') && launchesWithoutKey(line),
         "runs its launcher as another user, who could not read the job's key",
         "have the keys go to that user's ~/.ssh",
       ],
     ];
     return habits.filter(([shows]) => shows).map(([, what, fix]) => ({ problem: `task ${task.name} ${what}`, fix }));
   });
+}
+
+/** A command that names ~/.ssh is taken to copy the key for that user. */
+function launchesWithoutKey(line: string): boolean {
+  const words = { name: '', command: [line.replace(/["']/g, ' ')] };
+  return CHANGES_USER.test(line) && showsLauncher(words) && !line.includes('.ssh');
 }
 
 function mountsAny({ volumeMounts }: Container, ...paths: string[]): boolean {

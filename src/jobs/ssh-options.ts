@@ -17,26 +17,21 @@ const PORTS = [
   ` --ssh_port[= ]${VALUE}`,
   String.raw`\bssh ${PORT_OPTION}${VALUE}${PEER}`,
 ].map((source) => new RegExp(source));
-const KNOWN_HOSTS = new RegExp(String.raw`${FOR_SSH}${OTHER_OPTIONS}-o ?\\?["']?UserKnownHostsFile`);
+/** The last `Port` before the file's name, since sed's pattern has the old one. */
+const IN_SSHD_CONFIG = new RegExp(String.raw`\bPort ${VALUE}(?:(?!Port |&&)[^;\n]){0,99}/etc/ssh/sshd_config`);
 
 function textOf(container: Container): string {
   const variables = (container.env ?? []).map(({ name, value }) => `${name}=${value}`);
   return [commandLine(container), ...variables].join('\n').replace(/(?:\\\n|[ \t])+/g, ' ');
 }
 
-/** The port on which it logs in to its peers, if it names one. `hidden` stands for a variable whose value is not shown. */
+/** The port on which it logs in to its peers, or that it writes into sshd's config. `hidden` stands for a variable whose value is not shown. */
 export function loginPort(container: Container): number | 'hidden' | undefined {
   const text = textOf(container);
-  const given = PORTS.map((pattern) => pattern.exec(text)?.groups?.port).find(Boolean);
+  const given = [...PORTS, IN_SSHD_CONFIG].map((pattern) => pattern.exec(text)?.groups?.port).find(Boolean);
   if (given === undefined) return undefined;
   const [, variable, fallback] = /^\$\W?(\w+)(?::-(\d+))?/.exec(given) ?? [];
   const set = container.env?.findLast(({ name }) => name === variable);
   const port = Number(variable === undefined ? given : set ? set.value : fallback);
   return Number.isInteger(port) && port >= 1 && port <= 65_535 ? port : 'hidden';
-}
-
-/** It gives its launcher another known_hosts, and counts on a config to accept the hosts that are not in it. */
-export function hidesKnownHosts(container: Container): boolean {
-  const text = textOf(container);
-  return KNOWN_HOSTS.test(text) && !/StrictHostKeyChecking[ =](no|off|accept-new)/i.test(text);
 }

@@ -109,6 +109,7 @@ export function jobSecret(
     networks: cluster.podNetworks,
     port: port === 'auto' ? { stanzas } : port,
     hasSelf: job.tasks.some((task) => logsInToItself(job, task)),
+    forOperatorKeys: job.adopted || job.tasks.some((task) => task.operatorSsh?.checksNoHost),
     asReleased: !scripts.version,
     lacksIsPeer: !scripts.version && !scripts.held?.['is-peer'],
     keyFile,

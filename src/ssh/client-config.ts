@@ -34,6 +34,8 @@ export interface ClientOptions {
   identity: 'key' | 'certificate' | 'renewed certificate';
   /** The algorithms of the keys in known_hosts; unset if hosts are not checked. */
   hostKeyAlgorithms?: string[];
+  /** The job was written for its operator's keys: it may copy them to another user, or pass its own UserKnownHostsFile. */
+  forOperatorKeys?: boolean;
   /** Whether some pods have a `selfStanza`. */
   hasSelf?: boolean;
   /** For a job that 0.1.0 or 0.2.0 started, whose pods can fail to start while this text changes. */
@@ -134,7 +136,8 @@ function hostLine({ name, alias, domain }: Peer): string {
   return `Host ${[name, alias, long, `${long}.*`].filter(Boolean).join(' ')}`;
 }
 
-function peerSettings({ port, keyFile, identity, hostKeyAlgorithms, asReleased }: ClientOptions): string[] {
+function peerSettings(options: ClientOptions): string[] {
+  const { port, keyFile, identity, hostKeyAlgorithms, asReleased, forOperatorKeys } = options;
   const hostChecking = hostKeyAlgorithms
     ? [
         'StrictHostKeyChecking yes',
@@ -147,6 +150,7 @@ function peerSettings({ port, keyFile, identity, hostKeyAlgorithms, asReleased }
   return [
     ...(typeof port === 'number' ? [`Port ${port}`] : []),
     ...(identity === 'renewed certificate' ? [] : [`IdentityFile ${KEYS_DIR}/${keyFile}`]),
+    ...(forOperatorKeys && identity !== 'renewed certificate' ? [`IdentityFile ~/.ssh/${keyFile}`] : []),
     ...(identity === 'certificate' ? [`CertificateFile ${KEYS_DIR}/${keyFile}-cert.pub`] : []),
     'IdentitiesOnly yes',
     'AddKeysToAgent no',
@@ -157,7 +161,7 @@ function peerSettings({ port, keyFile, identity, hostKeyAlgorithms, asReleased }
     // Launchers repeat ssh's notices once for each host: a banner, a new host key, a server with no post-quantum exchange.
     'LogLevel ERROR',
     ...hostChecking,
-    'GlobalKnownHostsFile /dev/null',
+    `GlobalKnownHostsFile ${forOperatorKeys && hostKeyAlgorithms ? `${KEYS_DIR}/known_hosts` : '/dev/null'}`,
     'CheckHostIP no',
     'UpdateHostKeys no',
   ].map((setting) => `  ${setting}`);

@@ -35,6 +35,7 @@ test.concurrent.each([
   ['adopted', { ssh: [], svc: [] }, {}, /^git$/m],
   ['adopted-user', { ssh: ['--ssh-key-file-path=/home/mpiuser/.ssh'], svc: [] }, { runAsUser: 1000 }, /^git$/m],
   ['annotated', { mpi: ['--master=mpimaster', '--worker=mpiworker'], ssh: ['--ssh-port=2222'] }, {}, REFUSED],
+  ['home-volume', { mpi: ['--master=mpimaster', '--worker=mpiworker'] }, {}, /^git$/m],
 ])('the job %s with the plugins %j outwaits a late worker and verifies it', async (name, plugins, user, ofServer) => {
   const manifest = manifestFor();
   manifest.metadata = { name, annotations: name === 'annotated' ? annotations() : undefined };
@@ -44,10 +45,16 @@ test.concurrent.each([
   );
   manifest.spec.tasks[1].replicas = 1;
   worker.containers[0].command = ['sh', '-c', user.runAsUser ? '/usr/sbin/sshd -D' : AS_ROOT];
+  if (name === 'home-volume') {
+    master.volumes = [{ name: 'home', emptyDir: {} }];
+    master.containers[0].volumeMounts = [{ name: 'home', mountPath: '/root' }];
+  }
   const peer = `${name}-mpiworker-0.${name}`;
   master.containers[0].command[2] = `
     mpirun --allow-run-as-root -H "\${MPI_HOST:-$(cat /etc/volcano/mpiworker.host)}" python3 -m mpi4py.bench helloworld || exit
-    ssh -v ${peer} true 2>&1 | grep -o 'is known and matches'
+    ssh -v -o UserKnownHostsFile=/dev/null ${peer} true 2>&1 | grep -o 'is known and matches'
+    if [ $(id -u) = 0 ]; then cp -rL ~/.ssh /home/mpiuser; chown -R mpiuser /home/mpiuser; as='su mpiuser'; fi
+    \${as:-sh} -c 'ssh ${peer} echo I am \\$USER'
     ssh root@${server.status.podIP} hostname; ssh -G git.example.com | grep ^stricthostkeychecking`;
   const job = await create(namespace, manifest);
   await runVolcano(job, ['mpiworker-0']);
@@ -58,6 +65,7 @@ test.concurrent.each([
   const { phase, log } = await ended(namespace, `${name}-mpimaster-0`);
   expect([phase, log]).toEqual(['Succeeded', expect.stringContaining(`process 0 of 1 on ${name}-mpiworker-0`)]);
   expect(log).toContain('is known and matches');
+  expect(log).toContain('I am mpiuser');
   expect(log).toMatch(ofServer);
   expect(log).toContain(`stricthostkeychecking ${ofServer === REFUSED ? 'ask' : 'false'}`);
 });

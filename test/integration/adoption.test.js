@@ -84,6 +84,7 @@ test.concurrent('new jobs are served whoever makes them, and the others are left
   expectUntouched((await send(namespace, earlier, 'replace')).job, volcano('earlier'));
   expect(JSON.stringify(await volcanoPod(earlier, 'worker', 0))).not.toContain('jobssh');
 
+  expect((await cli(namespace, 'status')).stdout).not.toContain('/out ');
   expect((await cli(namespace, 'status', name)).stdout).toMatch(/^Adopted: +yes/m);
   expect(JSON.parse((await cli(namespace, 'status', 'm', '-o', 'json')).stdout).adopted).toBe(true);
   expect((await cli(namespace, 'status', 'earlier')).stdout).toMatch(/not adopted.*older than the namespace's label/);

@@ -129,7 +129,7 @@ spec:
       - {apiGroups: [{{ .group }}], apiVersions: [{{ .version }}], resources: [{{ .plural }}], operations: [CREATE]}
       {{- end }}
   validations:
-    - message: jobssh has not adopted this job; if it gives no reason, it is down or does not serve this namespace
+    - message: jobssh has not adopted this job, which is admitted as it is; if jobssh gives no reason, it is down or does not serve this namespace
       expression: {{ include "jobssh.isAdoptable" $ | printf "!(%s)" | quote }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

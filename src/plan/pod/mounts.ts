@@ -38,9 +38,19 @@ export function mountsFor(
     { name: isShared ? VOLUMES.source : VOLUMES.files, mountPath: LIVE_DIR, readOnly: true },
     ...(settings.keyLifetime ? [{ name: VOLUMES.issued, mountPath: ISSUED_DIR, subPath: container.name }] : []),
     ...(prepared ? [preparedFile(prepared, 'keys', KEYS_DIR)] : keysDirFiles(plan)),
+    ...(prepared && hadOperatorSshInVolume(container, plan) ? [preparedFile(prepared, 'ssh', settings.sshDir)] : []),
     ...groups.filter((group) => group.every(isFree)).flat(),
     ...privilegeSeparationDirectory(spec, container, theirs),
   ];
+}
+
+/** The operator had mounted its keys at ssh-dir inside a volume of the author's, such as a home. Ours take that place. */
+function hadOperatorSshInVolume(container: V1Container, { job, replica }: PodPlan): boolean {
+  const { sshDir } = job.settings;
+  const ssh = replica.task.operatorSsh;
+  if (!ssh || (ssh.container ?? container.name) !== container.name || normalized(ssh.mountPath) !== sshDir)
+    return false;
+  return isCovered(sshDir, container) && !mountPointsOf(container).includes(sshDir);
 }
 
 function fixedKeyFiles(plan: PodPlan): string[] {
