@@ -1,7 +1,6 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import { isAdopted } from '../jobs/annotated.js';
 import { countHosts, listHosts } from '../jobs/hosts.js';
-import type { Job } from '../jobs/job.js';
+import { isAdopted, type Job } from '../jobs/job.js';
 import { hasKeys } from '../jobs/main-container.js';
 import { describeAttempts, isoTime, type AttemptStatus } from './attempt-lines.js';
 import { holdOf, jobFailure, repeatedFailure, runningLeader, startOf } from './attempt-problems.js';

@@ -1,6 +1,6 @@
 import { nameOf } from './job.js';
 import type { JobObject, Kind } from './kind.js';
-import { ADOPTED_ANNOTATION, KIND_LABEL, PREFIX } from './labels.js';
+import { KIND_LABEL, PREFIX } from './labels.js';
 import { Refusal } from './refusal.js';
 import { isEnabled } from './settings.js';
 
@@ -18,10 +18,6 @@ export function hasAnnotatedTemplate(kind: Kind, object: JobObject): boolean {
     if (error instanceof Refusal) return false;
     throw error;
   }
-}
-
-export function isAdopted(object: JobObject | undefined): boolean {
-  return object?.metadata?.annotations?.[ADOPTED_ANNOTATION] === 'true';
 }
 
 /** The controller watches the jobs that carry this label. */

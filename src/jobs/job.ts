@@ -54,6 +54,10 @@ export function usesHostNetwork(job: Job): boolean {
   return job.tasks.some((task) => task.hostNetwork);
 }
 
+export function isAdopted(object: JobObject | undefined): boolean {
+  return object?.metadata?.annotations?.[ADOPTED_ANNOTATION] === 'true';
+}
+
 /** At admission a job with `generateName` has no name yet; this one is as long as the real one will be. */
 export function nameOf({ metadata }: JobObject): string {
   return metadata?.name || `${(metadata?.generateName ?? '').slice(0, 58)}xxxxx`;
@@ -88,7 +92,7 @@ export function readJobOfAnySize(kind: Kind, object: JobObject): { job: Job; spe
     ...isSet,
     wantsAgent: wantsAgent(settings, own, spec.tasks),
     hasStore: annotations?.[STORE_ANNOTATION] !== undefined,
-    adopted: annotations?.[ADOPTED_ANNOTATION] === 'true',
+    adopted: isAdopted(object),
     tasks,
     phase: spec.phase,
     groups: spec.groups,

@@ -15,3 +15,7 @@ export function serviceNameFor(job: string): string {
   const stem = job.replaceAll('.', '-').replace(/^(?=\d)/, 'job-');
   return `${stem.slice(0, 52)}-${createHash('sha256').update(job).digest('hex').slice(0, 6)}-ssh`;
 }
+
+export function isPort(value: number | undefined): value is number {
+  return value !== undefined && Number.isInteger(value) && value >= 1 && value <= 65_535;
+}

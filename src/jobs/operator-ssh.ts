@@ -1,5 +1,6 @@
 import { hasDefaultSshd } from './commands.js';
 import type { TaskSpec } from './kind.js';
+import { isPort } from './names.js';
 import { probedPort } from './schema.js';
 import { sshDirectory, type Settings } from './settings.js';
 
@@ -15,6 +16,6 @@ export function operatorSettings(tasks: TaskSpec[], slots: number | undefined): 
   return {
     ...(sshDir && { sshDir }),
     ...(slots !== undefined && { slots: Math.max(slots, 1) }),
-    ...(port !== undefined && port >= 1 && port <= 65_535 && { port }),
+    ...(isPort(port) && { port }),
   };
 }

@@ -1,4 +1,5 @@
 import * as z from 'zod/mini';
+import { isPort } from './names.js';
 import { Refusal } from './refusal.js';
 
 /** YAML gives null for a key with no value, and Kubernetes reads that as absent. */
@@ -63,10 +64,19 @@ export function probedPort({ ports }: Container, given: z.infer<typeof probe>): 
 }
 
 export function probedPorts(each: Container): number[] {
-  const ports = [each.readinessProbe, each.startupProbe, each.livenessProbe].map(
-    (given) => probedPort(each, given) ?? 0,
-  );
-  return ports.filter((port) => port >= 1 && port <= 65_535);
+  return [each.readinessProbe, each.startupProbe, each.livenessProbe]
+    .map((given) => probedPort(each, given))
+    .filter(isPort);
+}
+
+/** What `${name:-fallback}` gives in this container. Unset if the spec sets the variable but does not show its value. */
+export function variableIn(
+  { env }: Container,
+  name: string | undefined,
+  fallback: string | undefined,
+): string | undefined {
+  const set = env?.findLast((variable) => variable.name === name);
+  return set ? (set.value ?? undefined) : fallback;
 }
 
 export const report = { reason: lenient(z.string()), message: lenient(z.string()) };

@@ -1,6 +1,7 @@
 // What a container's command and variables show of the options for its logins. They override any config of jobssh's.
 import { commandLine } from './main-container.js';
-import type { Container } from './schema.js';
+import { isPort } from './names.js';
+import { variableIn, type Container } from './schema.js';
 
 /** Where Open MPI, MPICH and Intel MPI take options for ssh. */
 const FOR_SSH = String.raw`(?:plm_[rs]sh_(?:args|agent)|HYDRA_\w{0,20}EXTRA_ARGS|-bootstrap-exec-args)[= ]["']?(?:[\w/]{0,40}ssh )?`;
@@ -16,9 +17,9 @@ const PORTS = [
   String.raw`\bhorovodrun(?: -\S{1,99}(?: [^-\s]\S{0,999})?){0,20}? (?:-p|--ssh-port)[= ]${VALUE}`,
   ` --ssh_port[= ]${VALUE}`,
   String.raw`\bssh ${PORT_OPTION}${VALUE}${PEER}`,
+  // The last `Port` before the file's name, since sed's pattern has the old one.
+  String.raw`\bPort ${VALUE}(?:(?!Port |&&)[^;\n]){0,99}/etc/ssh/sshd_config`,
 ].map((source) => new RegExp(source));
-/** The last `Port` before the file's name, since sed's pattern has the old one. */
-const IN_SSHD_CONFIG = new RegExp(String.raw`\bPort ${VALUE}(?:(?!Port |&&)[^;\n]){0,99}/etc/ssh/sshd_config`);
 
 function textOf(container: Container): string {
   const variables = (container.env ?? []).map(({ name, value }) => `${name}=${value}`);
@@ -28,10 +29,9 @@ function textOf(container: Container): string {
 /** The port on which it logs in to its peers, or that it writes into sshd's config. `hidden` stands for a variable whose value is not shown. */
 export function loginPort(container: Container): number | 'hidden' | undefined {
   const text = textOf(container);
-  const given = [...PORTS, IN_SSHD_CONFIG].map((pattern) => pattern.exec(text)?.groups?.port).find(Boolean);
+  const given = PORTS.map((pattern) => pattern.exec(text)?.groups?.port).find(Boolean);
   if (given === undefined) return undefined;
   const [, variable, fallback] = /^\$\W?(\w+)(?::-(\d+))?/.exec(given) ?? [];
-  const set = container.env?.findLast(({ name }) => name === variable);
-  const port = Number(variable === undefined ? given : set ? set.value : fallback);
-  return Number.isInteger(port) && port >= 1 && port <= 65_535 ? port : 'hidden';
+  const port = Number(variable === undefined ? given : variableIn(container, variable, fallback));
+  return isPort(port) ? port : 'hidden';
 }

@@ -1,6 +1,7 @@
 // What a container's command shows of an sshd that the author starts.
 import { commandLine } from './main-container.js';
-import { probedPorts, type Container } from './schema.js';
+import { isPort } from './names.js';
+import { probedPorts, variableIn, type Container } from './schema.js';
 
 export interface OwnSshd {
   /** Those that the command names. sshd then ignores the ports of its config, the job's among them. */
@@ -25,11 +26,10 @@ export function ownSshdsIn(container: Container): OwnSshd[] {
     .replace(/(^|\s)#\s.*/g, '');
   const optionLists = [...line.matchAll(WITH_OPTIONS)].map(([, options = '']) => options);
   return [...optionLists, ...(BARE.test(line) ? [''] : [])].map((options) => {
-    const named = [...options.matchAll(PORT)].map(([, digits, variable, fallback]) => {
-      const set = container.env?.findLast(({ name }) => name === variable);
-      return Number(digits ?? (set ? set.value : fallback));
-    });
-    const ports = named.filter((port) => Number.isInteger(port) && port >= 1 && port <= 65_535);
+    const named = [...options.matchAll(PORT)].map(([, digits, variable, fallback]) =>
+      Number(digits ?? variableIn(container, variable, fallback)),
+    );
+    const ports = named.filter(isPort);
     const hasOwnConfig = /\s-[A-Za-z]*f(?!\s*\/etc\/(ssh|jobssh)\/sshd_config\b)/.test(options);
     // A probe tells only of a container that runs nothing but sshd.
     const probed = named.length === 0 && hasOwnConfig && /^\S*sshd /.test(line);

@@ -1,6 +1,7 @@
 // What Volcano's ssh and mpi plugins mean for a job that keeps them. No message shows a flag's value: it could be a key.
 import { parseGoFlags, parseGoInteger, type GoFlags } from './go-flags.js';
 import type { JobSpec, TaskSpec } from './kind.js';
+import { isPort } from './names.js';
 import type { Problem } from './refusal.js';
 import { DEFAULT_SETTINGS, sshDirectory } from './settings.js';
 
@@ -30,7 +31,7 @@ export function withSshPlugin(spec: JobSpec, plugins: Plugins, job: string): Job
   const mountPath = ssh.values.get('ssh-key-file-path') ?? DEFAULT_SETTINGS.sshDir;
   const sshDir = sshDirectory(mountPath);
   const asked = parseGoInteger(ssh.values.get('ssh-port') ?? '');
-  const port = asked !== undefined && asked >= 1 && asked <= 65_535 ? asked : undefined;
+  const port = isPort(asked) ? asked : undefined;
   const { master, worker } = rolesIn(spec.tasks, mpi);
   const namesRoles = worker && (mpi?.values.has('master') || mpi?.values.has('worker'));
   // With no workers, the master's own replicas run the ranks.

@@ -1,6 +1,5 @@
-import { isAdopted } from '../jobs/annotated.js';
 import { parseGoInteger } from '../jobs/go-flags.js';
-import { nameOf } from '../jobs/job.js';
+import { isAdopted, nameOf } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
 import { ADOPTED_ANNOTATION } from '../jobs/labels.js';
 import { Refusal, quote } from '../jobs/refusal.js';

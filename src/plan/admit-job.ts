@@ -1,6 +1,6 @@
-import { isAdopted, isChild, isServed } from '../jobs/annotated.js';
+import { isChild, isServed } from '../jobs/annotated.js';
 import { recordEarlierContainers } from '../jobs/earlier-containers.js';
-import { nameOf, readJob, readJobOfAnySize, type Job } from '../jobs/job.js';
+import { isAdopted, nameOf, readJob, readJobOfAnySize, type Job } from '../jobs/job.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
 import { Refusal, sentenceOf } from '../jobs/refusal.js';
 import { checkRules } from '../jobs/rules.js';

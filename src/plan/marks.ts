@@ -1,8 +1,8 @@
 // What jobssh writes on a job that it serves: a label on the job and its templates, and notes in its annotations.
 import type { V1PodTemplateSpec } from '@kubernetes/client-node';
 import { isAdoptable } from '../jobs/adoptable.js';
-import { isAdopted, isServed } from '../jobs/annotated.js';
-import { nameOf } from '../jobs/job.js';
+import { isServed } from '../jobs/annotated.js';
+import { isAdopted, nameOf } from '../jobs/job.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
 import {
   ADOPTED_ANNOTATION,

@@ -10,8 +10,7 @@ import {
   hasOtherKeySettings,
   orphansInTheWay,
 } from '../controller/succession.js';
-import { isAdopted } from '../jobs/annotated.js';
-import { jobKey, nameOf, type Job } from '../jobs/job.js';
+import { isAdopted, jobKey, nameOf, type Job } from '../jobs/job.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
 import { kindOf } from '../jobs/kinds.js';
 import { Refusal } from '../jobs/refusal.js';
