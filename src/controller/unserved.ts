@@ -34,8 +34,9 @@ export async function reportUnserved(context: Context): Promise<void> {
 
 function needsKeys(kind: Kind, object: JobObject): boolean {
   try {
+    if (isChild(kind, object)) return false;
     const { phase, leftToOperator } = kind.read(object, '');
-    return !isChild(kind, object) && phase !== 'finished' && !leftToOperator;
+    return phase !== 'finished' && !leftToOperator;
   } catch (error) {
     if (error instanceof Refusal) return true;
     throw error;

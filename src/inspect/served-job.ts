@@ -45,8 +45,8 @@ export function servedJob(facts: Facts): ServedJob | Problem {
         return { code: 'misplaced-annotation', problem: nonJobProblem(maker), fix: maker.fix };
       return misplacedIn(kind, object) ?? notAdopted(facts) ?? NOT_ENABLED;
     }
-    const { leftToOperator } = kind.read(object, nameOf(object));
-    if (leftToOperator && !isServed(kind, object)) return { ...leftToOperator, code: 'left-to-operator' };
+    const leftToOperator = !isServed(kind, object) && kind.read(object, nameOf(object)).leftToOperator;
+    if (leftToOperator) return { ...leftToOperator, code: 'left-to-operator' };
     const job = isServed(kind, object)
       ? asServed(readJobOfAnySize(kind, object).job, secrets)
       : readJob(kind, object).job;

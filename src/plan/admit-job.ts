@@ -45,8 +45,8 @@ export function admitJob(
     const warnings = idle ? ['its annotations have no effect without jobssh.dev/enabled: "true"'] : [];
     return { object: frozen ? given : withoutMarks(kind, given), warnings };
   }
-  const { leftToOperator } = kind.read(given, nameOf(given));
-  if (leftToOperator && !wasServed)
+  const leftToOperator = !wasServed && kind.read(given, nameOf(given)).leftToOperator;
+  if (leftToOperator)
     return { object: frozen ? given : withoutMarks(kind, given), warnings: [sentenceOf(leftToOperator)] };
   if (old && !wasServed) {
     if (frozen && !isEnabled(before)) {

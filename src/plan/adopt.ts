@@ -1,7 +1,7 @@
 // A new job in a namespace with the label gets the annotation that its author would have written, and a mark.
 import { adoptionObstacle, isAdoptable } from '../jobs/adoptable.js';
 import { isChild } from '../jobs/annotated.js';
-import { nameOf, readJob } from '../jobs/job.js';
+import { nameOf } from '../jobs/job.js';
 import type { JobObject, Kind } from '../jobs/kind.js';
 import { ADOPTED_ANNOTATION } from '../jobs/labels.js';
 import { Refusal } from '../jobs/refusal.js';
@@ -18,7 +18,7 @@ export function adoptJob(kind: Kind, given: JobObject, cluster: ClusterSettings)
   const marks = { [annotationFor('enabled')]: 'true', [ADOPTED_ANNOTATION]: 'true' };
   const decision = admitJob(kind, withAnnotations(given, marks), undefined, cluster);
   const own = readKnownAnnotations(given.metadata?.annotations);
-  const obstacle = adoptionObstacle(readJob(kind, decision.object).job, spec, own);
+  const obstacle = decision.newlyServed && adoptionObstacle(decision.newlyServed, spec, own);
   if (obstacle) throw new Refusal(obstacle.problem, obstacle.fix);
   return decision;
 }
