@@ -1,6 +1,5 @@
 // Makes a job's store, and gives it the upload.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
 import { Unavailable } from '../inspect/errors.js';
 import { historyIn } from '../inspect/history.js';
 import { commandStatus } from '../inspect/leader.js';
@@ -11,8 +10,9 @@ import type { JobObject } from '../jobs/kind.js';
 import { amountOf } from '../jobs/quantity.js';
 import { quote } from '../jobs/refusal.js';
 import { COPY_VARIABLES, storeImageOf } from '../jobs/store.js';
+import { isAllowed } from '../kube/access.js';
 import { messageOf } from '../kube/errors.js';
-import { pathOf, type Resource } from '../kube/resources.js';
+import type { Resource } from '../kube/resources.js';
 import { withStore } from '../remote/store/client.js';
 import { CLAIMS, ensureStore } from '../remote/store/create.js';
 import { StoreGone, locateStore, storePod } from '../remote/store/locate.js';
@@ -25,7 +25,6 @@ import type { Upload } from './submit-folder.js';
 import { checkDigest, currentJob, markUpload, outcomeOf, putOffTtl, type Submitted } from './submit-marks.js';
 
 const QUANTITY = /^\d*\.?\d+([KMGTP]i|[kMGTP]|[eE]\d+)?$/;
-const REVIEWS = { group: 'authorization.k8s.io', version: 'v1', plural: 'selfsubjectaccessreviews' };
 /** With no right to delete, a Job whose store cannot start could not be taken back. */
 const RIGHTS: [verb: string, resource: Resource][] = [
   ['create', CLAIMS],
@@ -48,11 +47,9 @@ export function checkFit(upload: Upload | undefined, storeSize: string): void {
 }
 
 export async function checkRights({ api, namespace }: Session): Promise<void> {
-  const lacks = RIGHTS.map(async ([verb, { group, plural }]) => {
-    const spec = { resourceAttributes: { namespace, verb, group, resource: plural } };
-    const { status } = await api.create<V1SelfSubjectAccessReview>(pathOf(REVIEWS), { spec });
-    return status?.allowed ? [] : [`${verb} ${plural}`];
-  });
+  const lacks = RIGHTS.map(async ([verb, { group, plural }]) =>
+    (await isAllowed(api, { namespace, verb, group, resource: plural })) ? [] : [`${verb} ${plural}`],
+  );
   const lacking = (await Promise.all(lacks)).flat();
   if (lacking.length === 0) return;
   throw new UsageError(

@@ -1,4 +1,5 @@
 // The kubelet serves only the newest file of a log, and the pod's API does not say whether there were others.
+import { isAllowed } from '../kube/access.js';
 import type { Api } from '../kube/api.js';
 import { LIVE_DIR } from '../ssh/paths.js';
 import { commandContainer } from './leader.js';
@@ -55,12 +56,6 @@ async function startByNode(api: Api, source: Source, signal: AbortSignal): Promi
 }
 
 /** A refused request for a node's proxy would look like an attack in an audit log. */
-async function mayReadNode(api: Api, name: string): Promise<boolean> {
-  const body = { spec: { resourceAttributes: { verb: 'get', resource: 'nodes', subresource: 'proxy', name } } };
-  const review = await api
-    .call<{ status?: { allowed?: boolean } }>('POST', '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews', {
-      body,
-    })
-    .catch(() => undefined);
-  return review?.status?.allowed === true;
+function mayReadNode(api: Api, name: string): Promise<boolean> {
+  return isAllowed(api, { verb: 'get', resource: 'nodes', subresource: 'proxy', name }).catch(() => false);
 }
