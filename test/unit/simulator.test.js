@@ -41,7 +41,7 @@ test(`run keeps its promises in the jobs of seeds ${FIRST} to ${LAST}`, async ()
 test.each([
   [
     'a leader that is no host does not wait for its own clean-up',
-    ['leader-state.ts', 'isHost || name === roster.self', 'isHost'],
+    ['leader-orders.ts', 'isHost || name === roster.self', 'isHost'],
     /after its own clean-up had begun/,
   ],
   [

@@ -5,15 +5,8 @@ import { emptyHistory } from '../records.js';
 import { graceMs, pursue, ranksDeadline, setHistory } from './host.js';
 import { beginHandover, hasHandoverEnded, isHeld } from './leader-handover.js';
 import { enter, haveLinkedAnswered, remind, stopCounting } from './leader-phases.js';
-import {
-  followLayout,
-  giveOrder,
-  writeRecord,
-  type Ending,
-  type Leader,
-  type Phase,
-  type Stop,
-} from './leader-state.js';
+import { followLayout, giveOrder, writeRecord } from './leader-orders.js';
+import type { Ending, Leader, Phase, Stop } from './leader-state.js';
 import { isLinked, pendingNames } from './roster.js';
 import { SHORT_GRACE_MS, seconds, someOf, timeInWords, type Step } from './step.js';
 import { TIMED_OUT, type Verdict } from './verdict.js';

@@ -2,7 +2,8 @@
 // that comes later goes on from here, and does not start the command again.
 import { STAY_MS } from '../store/protocol.js';
 import { enter, haveLinkedAnswered } from './leader-phases.js';
-import { giveOrder, writeRecord, type Leader, type Phase } from './leader-state.js';
+import { giveOrder, writeRecord } from './leader-orders.js';
+import type { Leader, Phase } from './leader-state.js';
 import { isLinked, missingSince, pendingNames } from './roster.js';
 import { someOf, timeInWords, type Step } from './step.js';
 import { newAttempt, type Verdict } from './verdict.js';

@@ -1,5 +1,6 @@
 // What the leader's phases have in common.
-import { countTime, type Leader, type Phase } from './leader-state.js';
+import { countTime } from './leader-orders.js';
+import type { Leader, Phase } from './leader-state.js';
 import { isLinked, type Member } from './roster.js';
 import type { Step } from './step.js';
 

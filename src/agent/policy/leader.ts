@@ -11,9 +11,8 @@ import {
   noteLoss,
   onMessage,
   sendDirective,
-  type Command,
-  type Leader,
-} from './leader-state.js';
+} from './leader-orders.js';
+import type { Command, Leader } from './leader-state.js';
 import { join, newRoster } from './roster.js';
 import { SERVER_ENDED, Step, type Effect, type Layout, type LeaderEvent } from './step.js';
 
