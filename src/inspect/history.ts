@@ -24,6 +24,8 @@ export interface Reader {
 const MOST_LEADERS = 5;
 const MOST_INIT_LOGS = 20;
 const TAIL_LINES = 1000;
+/** More than a pipe holds. */
+const LONG_TAIL_LINES = 70_000;
 const TAIL_CHARACTERS = 1024 * 1024;
 /** A pod on a lost node never answers. */
 const TIMEOUT_MS = 5000;
@@ -38,7 +40,7 @@ export function logPath(pod: V1Pod): string {
 export async function withHistory(reader: Reader, job: Job, facts: Facts): Promise<Facts> {
   const leaders = leaderPods(job, facts.pods ?? []).slice(-MOST_LEADERS);
   const [logs, kept, events, pods] = await Promise.all([
-    Promise.all(leaders.map((pod) => lastLogsOf(reader, pod))),
+    Promise.all(leaders.map((pod) => lastLogsOf(reader, job, pod))),
     keptHistories(reader, [...leaders, ...(facts.pods ?? [])]),
     facts.podEvents ? {} : eventsAbout(reader.api, job),
     facts.pods && withCopyErrors(reader, facts.pods),
@@ -104,11 +106,25 @@ export async function eventsAbout(
 }
 
 /** The ends of a container's last two logs. */
-async function lastLogsOf(reader: Reader, pod: V1Pod): Promise<{ pod: V1Pod; previous?: string; current?: string }> {
+async function lastLogsOf(
+  reader: Reader,
+  job: Job,
+  pod: V1Pod,
+): Promise<{ pod: V1Pod; previous?: string; current?: string }> {
   const { state, lastState } = commandStatus(pod) ?? {};
+  const endOfLog = async (
+    end: V1ContainerStateTerminated | undefined,
+    previous: boolean,
+  ): Promise<string | undefined> => {
+    const tail = await tailOfLog(reader, pod, TAIL_LINES, previous);
+    if (!end || !job.wantsAgent || tail === undefined || tail.split('\n').length < TAIL_LINES) return tail;
+    // The runtime reads standard output and error apart, so the command's last output can land after the records.
+    const hasRecords = [end.message, tail].some((text) => recordsSaidBy(pod, text).length > 0);
+    return hasRecords ? tail : ((await tailOfLog(reader, pod, LONG_TAIL_LINES, previous)) ?? tail);
+  };
   const [previous, current] = await Promise.all([
-    lastState?.terminated && tailOfLog(reader, pod, TAIL_LINES, true),
-    (state?.running ?? state?.terminated) && tailOfLog(reader, pod, TAIL_LINES, false),
+    lastState?.terminated && endOfLog(lastState.terminated, true),
+    (state?.running ?? state?.terminated) && endOfLog(state?.terminated, false),
   ]);
   return { pod, previous, current };
 }
