@@ -65,8 +65,8 @@ export function endingsOfPod(job: Job, pod: V1Pod, events: Event[]): Ending[] {
   const [earlier, last] = [lastState?.terminated, state?.terminated].map(
     (end) => end && exitOf(job, host, pod, end, events),
   );
-  const stop = isLive(pod) ? undefined : stopOf(pod, events);
   const began = timeOf(state?.running?.startedAt) ?? last?.began;
+  const stop = isLive(pod) ? undefined : stopOf(pod, events, began);
   // A container that had ended before its pod was told to go did so by itself.
   const final = stop &&
     !(last && (last.cause === 'done' || last.at < stop.at)) && { status: last?.status, host, began, ...stop };
@@ -121,11 +121,12 @@ function hasGivenUp(job: Job, ending: Omit<Ending, 'cause'>, last: AttemptRecord
   return (!last || last.next === 'exit') && at - began >= job.settings.waitTimeout * 1000;
 }
 
-function stopOf(pod: V1Pod, events: Event[]): Pick<Ending, 'at' | 'cause' | 'detail'> | undefined {
+/** A kubelet can still start the container of a pod that has been told to go. The stop then counts from `began`. */
+function stopOf(pod: V1Pod, events: Event[], began = 0): Pick<Ending, 'at' | 'cause' | 'detail'> | undefined {
   const { status } = pod;
   const condition = disruptionOf(pod);
   const deleted = deletedAt(pod);
-  const at = timeOf(condition?.lastTransitionTime) ?? deleted ?? lastChangeOf(pod);
+  const at = Math.max(began, timeOf(condition?.lastTransitionTime) ?? deleted ?? lastChangeOf(pod));
   const cause = DISRUPTIONS[status?.reason ?? ''] ?? DISRUPTIONS[condition?.reason ?? ''];
   if ((cause || deleted) && hasLostNode(events)) return { at, cause: 'node-lost', detail: pod.spec?.nodeName };
   if (cause === 'node-lost') return { at, cause, detail: pod.spec?.nodeName };

@@ -135,6 +135,15 @@ describe("a leader that its operator ends after the job's failure", () => {
   });
 });
 
+test.each([
+  ['a-0 was evicted', { reason: 'Evicted' }, undefined],
+  ['a-0 was evicted or deleted', {}, 4],
+])('a stop whose time is before the start of its container still has its cause: %s', (line, status, deleted) => {
+  const leader = pod(0, exit(5, 6, 143), { deleted });
+  Object.assign(leader.status, status);
+  expect(inspect([leader], { failed: true }).lines).toEqual([line]);
+});
+
 describe('a container that dies again and again', () => {
   const lost = (attempt, began, ended, host, more) =>
     record(attempt, began, ended, 'lost', { host, next: 'again', ...more });
