@@ -6,6 +6,7 @@ import { sourcesIn } from '../inspect/log-source.js';
 import { lookAt, type Look } from '../inspect/look.js';
 import { outlookOf } from '../inspect/outlook.js';
 import { hasDownload } from '../inspect/store.js';
+import { sentenceOf } from '../jobs/refusal.js';
 import { hasCode } from '../kube/errors.js';
 import { UsageError } from './errors.js';
 import { namedJob } from './facts.js';
@@ -41,7 +42,7 @@ export function followJob(session: Session, argument: string, signal?: AbortSign
 
 async function withLook(session: Session, argument: string, run: (look: Look) => Promise<number>): Promise<number> {
   const found = await namedJob(session, argument);
-  if ('problem' in found) throw new Unavailable(`${found.problem}; ${found.fix}`);
+  if ('problem' in found) throw new Unavailable(sentenceOf(found));
   try {
     return await run(await lookAt(session.api, found));
   } catch (error) {
@@ -55,7 +56,7 @@ async function printLogs({ api }: Session, { job, facts }: Look, tail?: number):
   const sources = sourcesIn(leaderPods(job, facts.pods ?? []), now);
   if (sources.length === 0) {
     const elsewhere = runsElsewhere(facts);
-    if (elsewhere) throw new Unavailable(`${elsewhere.problem}; ${elsewhere.fix}`);
+    if (elsewhere) throw new Unavailable(sentenceOf(elsewhere));
     const outlook = outlookOf(job, facts, now);
     const why = outlook.is === 'waiting' ? `${outlook.what.problem}; -f waits for it` : "its leader's pods are gone";
     const kept = hasDownload(facts.object) ? '. The whole log comes with its results' : '';

@@ -1,6 +1,7 @@
 import type { Job } from '../jobs/job.js';
 import type { JobObject } from '../jobs/kind.js';
 import { KIND_LABEL, NAME_LABEL } from '../jobs/labels.js';
+import { sentenceOf } from '../jobs/refusal.js';
 import type { Api } from '../kube/api.js';
 import { pathOf } from '../kube/resources.js';
 import { Unavailable } from './errors.js';
@@ -26,7 +27,7 @@ export async function lookAt(api: Api, last: Found): Promise<Look> {
   const object = current && current.metadata?.uid === uid ? current : last.object;
   const deleted = object !== current || Boolean(object.metadata?.deletionTimestamp);
   const job = servedJob({ kind, object });
-  if ('problem' in job) throw new Unavailable(`jobssh does not serve ${kind.id}/${name}: ${job.problem}; ${job.fix}`);
+  if ('problem' in job) throw new Unavailable(`jobssh does not serve ${kind.id}/${name}: ${sentenceOf(job)}`);
   const podsWith = (labels: string): ReturnType<typeof podsWhere> =>
     podsWhere(api, namespace, `${KIND_LABEL}=${kind.id},${labels}`, (pod) => belongsTo(last, pod));
   const pods = await podsWith(`${NAME_LABEL}=${name}`);

@@ -5,6 +5,7 @@ import type { Job, Task } from '../jobs/job.js';
 import type { Replica } from '../jobs/kind.js';
 import { PREFIX } from '../jobs/labels.js';
 import { ON_TEMPLATE, nonJobKindOf, nonJobProblem } from '../jobs/non-job-kinds.js';
+import { sentenceOf } from '../jobs/refusal.js';
 import { admitJob } from '../plan/admit-job.js';
 import { authorKeyIn } from '../plan/author-key.js';
 import type { ClusterSettings } from '../plan/cluster-settings.js';
@@ -82,7 +83,7 @@ function unservedWarnings(object: Record<string, unknown>, found: JobInObject | 
     warnings.push('Trainer completes its template, so it cannot be rendered; render the JobSet that a TrainJob makes');
   if (nonJobKind?.kind === 'TrainJob' && passesThemOn())
     warnings.push('its pods come from its runtime, so it cannot be rendered; render the JobSet that it makes');
-  if (found && hasAnnotatedTemplate(found.kind, found.job)) warnings.push(`${ON_TEMPLATE.problem}; ${ON_TEMPLATE.fix}`);
+  if (found && hasAnnotatedTemplate(found.kind, found.job)) warnings.push(sentenceOf(ON_TEMPLATE));
   return warnings;
 }
 

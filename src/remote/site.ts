@@ -10,6 +10,7 @@ import { lastHost } from '../jobs/hosts.js';
 import { kindsCalled } from '../jobs/kinds.js';
 import { KIND_LABEL, NAME_LABEL } from '../jobs/labels.js';
 import { isDnsName } from '../jobs/names.js';
+import { sentenceOf } from '../jobs/refusal.js';
 import type { Api } from '../kube/api.js';
 import type { Executor } from '../kube/exec.js';
 
@@ -65,7 +66,7 @@ export async function findSite({ api, namespace }: Access, argument: string): Pr
 async function siteOfJob(api: Api, found: Found, labelled: V1Pod[] | undefined): Promise<Site> {
   const title = `${found.kind.id}/${found.object.metadata?.name}`;
   const job = servedJob(found);
-  if ('problem' in job) throw new Unavailable(`${title} has no SSH: ${job.problem}; ${job.fix}`);
+  if ('problem' in job) throw new Unavailable(`${title} has no SSH: ${sentenceOf(job)}`);
   const isOwn = (pod: V1Pod): boolean => belongsTo(found, pod);
   const pods = labelled?.filter((pod) => pod.metadata?.labels?.[KIND_LABEL] === job.kind.id && isOwn(pod));
   let members = rosterOf(job, pods ?? []);
@@ -74,7 +75,7 @@ async function siteOfJob(api: Api, found: Found, labelled: V1Pod[] | undefined):
     members = rosterOf(job, pods.concat(await podsWhere(api, job.namespace, `!${NAME_LABEL}`, isOwn)));
   }
   const elsewhere = pods && runsElsewhere({ ...found, pods: members.flatMap(({ pod }) => pod ?? []) });
-  if (elsewhere) throw new Unavailable(`${elsewhere.problem}; ${elsewhere.fix}`);
+  if (elsewhere) throw new Unavailable(sentenceOf(elsewhere));
   const hosts = members
     .toSorted((a, b) => Number(b.inHostfile) - Number(a.inHostfile))
     .map(({ host, task, pod }) => ({ name: host, task: task.name, pod, preparatory: task.preparatory }));
